@@ -1,0 +1,75 @@
+"""Compile, run and verify networks applied to their own output: x ← N(x).
+
+The names here are the whole public interface; docs/api.md describes them. Each is imported when
+first used, so that `import narrownet` costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "api.batch": "batch",
+    "api.bound": "bound",
+    "api.challenge": "audit make_challenge",
+    "api.check": "check",
+    "api.compile": "compile_machine compile_universal load_machine",
+    "api.convert": "convert",
+    "api.demo": "demo",
+    "api.files": "load_network load_query save_network save_query",
+    "api.ode": "ode",
+    "api.reduce": "reduce_formula reduce_machine",
+    "api.report": "write_report",
+    "api.run": "run",
+    "api.smooth": "smooth",
+    "api.system": "load_system",
+    "api.verify": "verify",
+    "machines.machine": "Machine",
+    "model.budget": "Monitor",
+    "model.errors": "InputError NarrownetWarning",
+    "model.network": "Layer Network",
+    "model.query": "Query",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if TYPE_CHECKING:
+    from narrownet.api.batch import batch as batch
+    from narrownet.api.bound import bound as bound
+    from narrownet.api.challenge import audit as audit
+    from narrownet.api.challenge import make_challenge as make_challenge
+    from narrownet.api.check import check as check
+    from narrownet.api.compile import compile_machine as compile_machine
+    from narrownet.api.compile import compile_universal as compile_universal
+    from narrownet.api.compile import load_machine as load_machine
+    from narrownet.api.convert import convert as convert
+    from narrownet.api.demo import demo as demo
+    from narrownet.api.files import load_network as load_network
+    from narrownet.api.files import load_query as load_query
+    from narrownet.api.files import save_network as save_network
+    from narrownet.api.files import save_query as save_query
+    from narrownet.api.ode import ode as ode
+    from narrownet.api.reduce import reduce_formula as reduce_formula
+    from narrownet.api.reduce import reduce_machine as reduce_machine
+    from narrownet.api.report import write_report as write_report
+    from narrownet.api.run import run as run
+    from narrownet.api.smooth import smooth as smooth
+    from narrownet.api.system import load_system as load_system
+    from narrownet.api.verify import verify as verify
+    from narrownet.machines.machine import Machine as Machine
+    from narrownet.model.budget import Monitor as Monitor
+    from narrownet.model.errors import InputError as InputError
+    from narrownet.model.errors import NarrownetWarning as NarrownetWarning
+    from narrownet.model.network import Layer as Layer
+    from narrownet.model.network import Network as Network
+    from narrownet.model.query import Query as Query
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'narrownet' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"narrownet.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,1 @@
+"""The proof checker. It imports only the model, and does no search."""

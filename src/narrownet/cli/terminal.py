@@ -1,0 +1,72 @@
+"""Text out: results on standard output, messages and progress on standard error."""
+
+import contextlib
+import json
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterator, Mapping
+
+from narrownet.model.budget import Monitor
+
+_ERASE_LINE = "\r\x1b[K"
+_QUIET_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
+_BAR = 20
+
+
+def plain(text: str) -> str:
+    """Return `text` on one line with control characters spelled out, so that it stays text."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    """Print one line of a result."""
+    print(plain(text))
+
+
+def tell(text: str) -> None:
+    """Print one line that is not part of the result."""
+    print((_ERASE_LINE if sys.stderr.isatty() else "") + plain(text), file=sys.stderr)
+
+
+def say_json(result: Mapping[str, object]) -> None:
+    """Print a result as one JSON object, with exact numbers as strings."""
+    from narrownet.model.numbers import as_text
+
+    print(json.dumps(result, default=as_text))
+
+
+class _ProgressLine(Monitor):
+    def __init__(self) -> None:
+        self.due = time.monotonic() + _QUIET_SECONDS
+        self.drawn = False
+
+    def update(self, text: str, fraction: float | None = None) -> None:
+        if time.monotonic() < self.due or not sys.stderr.isatty():
+            return
+        self.due, self.drawn = time.monotonic() + _REDRAW_SECONDS, True
+        if fraction is not None:
+            text = f"[{'#' * int(_BAR * min(fraction, 1)):{_BAR}}] {fraction:4.0%} {text}"
+        line = plain(text)[: shutil.get_terminal_size().columns - 1]
+        print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Monitor]:
+    """Show progress on a terminal. Ctrl-C asks the work to stop; a second one aborts it."""
+    monitor = _ProgressLine()
+
+    def stop(*_: object) -> None:
+        if monitor.stopped:
+            raise KeyboardInterrupt
+        monitor.stopped = True
+
+    before = signal.signal(signal.SIGINT, stop)
+    try:
+        yield monitor
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if monitor.drawn:
+            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Machines and formulas to networks, and the smooth and ODE transfers."""

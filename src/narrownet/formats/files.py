@@ -1,0 +1,83 @@
+"""Reading files within a size limit, and writing them atomically. A `.gz` ending means gzip."""
+
+import contextlib
+import gzip
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeAlias, cast
+
+from narrownet.model.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 256 * 2**20
+
+
+def kind(path: PathLike) -> str:
+    """Return the ending that names the format, such as `.onnx`: in lower case, without `.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def _gzipped(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file for reading; any failure to read it becomes an `InputError`."""
+    try:
+        with gzip.open(path) if _gzipped(path) else open(path, "rb") as stream:
+            yield cast(BinaryIO, stream)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read the file: {cause}", os.fspath(path)) from error
+
+
+def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Return a file's content, which may be `limit` bytes long after decompression."""
+    with reading(path) as stream:
+        data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"the content is over the limit of {limit / 2**20:g} MiB", os.fspath(path))
+    return data
+
+
+def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
+    """Return a UTF-8 file's text without its byte order mark, and with plain line ends."""
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        cause = f"byte {error.start} is not UTF-8; save the file as UTF-8 text"
+        raise InputError(cause, os.fspath(path)) from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that appears whole, in a folder made as needed, if the block ends normally."""
+    target = Path(path)
+    draft = target.parent / f".narrownet-{secrets.token_hex(6)}.part"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(draft, "xb") as stream:
+                if _gzipped(path):
+                    # No name and no time in the header, so that equal content gives equal bytes.
+                    with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
+                        yield cast(BinaryIO, packed)
+                else:
+                    yield stream
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write the file: {error.strerror}", os.fspath(path)) from error
+
+
+def write_file(path: PathLike, content: str | bytes) -> None:
+    """Write a whole file atomically; text is written as UTF-8."""
+    with writing(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,1 @@
+"""Turing machines, block-coding and the universal machine."""

@@ -1,0 +1,209 @@
+"""Networks: chains of layers with exact weights. Blocks, graphs and plants all lower to them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from narrownet.model.activation import IDENTITY, RELU, Activation
+from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError
+from narrownet.model.numbers import Number, Point, Rational, nearest_float, rational
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Floats: TypeAlias = "NDArray[np.float64]"
+
+MAX_LAYERS = 2_000_000
+
+
+class Layer:
+    """An affine map, one row per pre-activation, and then one activation.
+
+    The last `carry` rows skip the activation: that is how a residual connection or a plant's state
+    passes a layer. An activation of two arguments reads the other rows in adjacent pairs.
+    """
+
+    def __init__(
+        self, rows: Sequence[Affine], inputs: int, activation: Activation = RELU, carry: int = 0
+    ) -> None:
+        self.rows = tuple(rows)
+        self._shape(len(rows), inputs, activation, carry)
+
+    def _shape(self, size: int, inputs: int, activation: Activation, carry: int) -> None:
+        self.size = size
+        self.inputs = inputs
+        self.activation = activation
+        self.carry = size if activation == IDENTITY else carry
+        self.bends, odd = divmod(size - self.carry, activation.arity)
+        self.outputs = self.bends + self.carry
+        if odd or not 0 <= self.carry <= size:
+            raise InputError(f"{size} rows with {carry} carried do not fit {activation.name}")
+
+    @staticmethod
+    def dense(
+        weights: Sequence[Sequence[Number]],
+        bias: Sequence[Number],
+        activation: Activation | str = RELU,
+    ) -> Layer:
+        """Return the layer with one row of `weights` and one entry of `bias` per neuron."""
+        if len(weights) == 0 or len(weights) != len(bias) or len({len(r) for r in weights}) != 1:
+            raise InputError("a layer needs rows of one length, and one bias per row")
+        rows = [
+            Affine.of(enumerate(map(rational, row)), rational(constant))
+            for row, constant in zip(weights, bias, strict=True)
+        ]
+        if isinstance(activation, str):
+            activation = Activation.named(activation)
+        return Layer(rows, len(weights[0]), activation)
+
+    @cached_property
+    def floats(self) -> tuple[Floats, Floats]:
+        """The weight matrix and the bias, each entry rounded to the nearest float64."""
+        import numpy as np
+
+        weights = np.zeros((self.size, self.inputs))
+        for i, row in enumerate(self.rows):
+            for j, weight in row.terms:
+                weights[i, j] = nearest_float(weight)
+        return weights, np.array([nearest_float(row.constant) for row in self.rows])
+
+    @cached_property
+    def floats_are_exact(self) -> bool:
+        """Whether `floats` rounds nothing."""
+        values = {row.constant for row in self.rows} | {a for r in self.rows for _, a in r.terms}
+        return all(nearest_float(value) == value for value in values)
+
+    def __call__(self, point: Sequence[Rational]) -> Point:
+        z = [row(point) for row in self.rows]
+        arity = self.activation.arity
+        bent = [self.activation(*z[arity * i : arity * (i + 1)]) for i in range(self.bends)]
+        return (*bent, *z[self.size - self.carry :])
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        return self.inputs, self.activation, self.carry, self.rows
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.inputs, self.carry, self.rows))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Layer) and self._key == other._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"<Layer {self.inputs} -> {self.outputs}, {self.activation.name}>"
+
+
+class FloatLayer(Layer):
+    """A layer whose weights are finite floats. Its rational rows are made only when asked for."""
+
+    def __init__(
+        self, weights: Floats, bias: Floats, activation: Activation = RELU, carry: int = 0
+    ) -> None:
+        self.floats = weights.astype("float64", order="C"), bias.astype("float64")
+        self.floats_are_exact = True
+        self._shape(weights.shape[0], weights.shape[1], activation, carry)
+
+    @cached_property
+    def rows(self) -> tuple[Affine, ...]:  # type: ignore[override]
+        """The exact value of every weight."""
+        rows = []
+        for row, constant in zip(self.floats[0], self.floats[1].tolist(), strict=True):
+            used = row.nonzero()[0]
+            terms = zip(used.tolist(), map(Rational, row[used].tolist()), strict=True)
+            rows.append(Affine(tuple(terms), Rational(constant)))
+        return tuple(rows)
+
+
+@dataclass(frozen=True, repr=False)
+class Network:
+    """Layers applied in order. A network with as many outputs as inputs is a block.
+
+    `notes` holds JSON values for people and decoders, such as how to read a point as a tape.
+    Engines are given networks without them.
+    """
+
+    layers: tuple[Layer, ...]
+    notes: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", tuple(self.layers))
+        if not self.layers:
+            raise InputError("a network needs at least one layer")
+        for i, (before, layer) in enumerate(zip(self.layers, self.layers[1:], strict=False), 1):
+            if before.outputs != layer.inputs:
+                cause = f"reads {layer.inputs} values, but the layer before gives {before.outputs}"
+                raise InputError(cause, f"layers[{i}]")
+
+    @property
+    def inputs(self) -> int:
+        """The length of a point that goes in."""
+        return self.layers[0].inputs
+
+    @property
+    def outputs(self) -> int:
+        """The length of a point that comes out."""
+        return self.layers[-1].outputs
+
+    @property
+    def depth(self) -> int:
+        """The number of hidden layers: all but a last one that is affine."""
+        return len(self.layers) - (self.layers[-1].bends == 0)
+
+    @property
+    def width(self) -> int:
+        """The most neurons in a hidden layer."""
+        return max((layer.outputs for layer in self.layers[: self.depth]), default=0)
+
+    @property
+    def piecewise_linear(self) -> bool:
+        """Whether the exact engine can decide queries about it."""
+        return all(layer.activation.piecewise_linear for layer in self.layers)
+
+    @property
+    def exact(self) -> bool:
+        """Whether it takes rationals to rationals, so that it can be called."""
+        return all(layer.activation.exact for layer in self.layers)
+
+    def __call__(self, point: Sequence[Number]) -> Point:
+        """Return the exact image of one point."""
+        if len(point) != self.inputs:
+            raise InputError(f"the point has {len(point)} coordinates, not {self.inputs}")
+        values = tuple(map(rational, point))
+        for layer in self.layers:
+            values = layer(values)
+        return values
+
+    def require_block(self) -> None:
+        """Raise `InputError` unless the network can be applied to its own output."""
+        if self.inputs != self.outputs:
+            raise InputError(
+                f"a network with {self.inputs} inputs and {self.outputs} outputs cannot be "
+                "iterated; use one step, or close the loop in a system file"
+            )
+
+    def unroll(self, steps: int) -> Network:
+        """Return `steps` copies in a row, each affine output layer folded into the next copy."""
+        if steps == 1:
+            return self
+        self.require_block()
+        if steps < 1 or steps * len(self.layers) > MAX_LAYERS:
+            raise InputError(f"unroll from 1 to {MAX_LAYERS // len(self.layers):,} copies")
+        first, last = self.layers[0], self.layers[-1]
+        if last.bends or len(self.layers) == 1:
+            return Network(self.layers * steps, self.notes)
+        rows = [row.substitute(last.rows) for row in first.rows]
+        seam = Layer(rows, last.inputs, first.activation, first.carry)
+        middle = self.layers[1:-1]
+        return Network((first, *(*middle, seam) * (steps - 1), *middle, last), self.notes)
+
+    def __repr__(self) -> str:
+        return f"<Network {self.inputs} -> {self.outputs}, width {self.width}, depth {self.depth}>"

@@ -1,0 +1,133 @@
+"""The one question that the engines and the checker take: can a start reach a target?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from narrownet.model.activation import IDENTITY
+from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError
+from narrownet.model.network import Layer, Network
+from narrownet.model.numbers import Box, count
+from narrownet.model.query import Constraint, Polytope, Query, branches
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """The steps that count: `first` to `last`, both included; `last` is None for ever."""
+
+    first: int
+    last: int | None
+
+    @staticmethod
+    def of(
+        steps: int | str | None = None, within: int | str | None = None, forever: bool = False
+    ) -> Horizon:
+        """Return the horizon that the options name; with none of them, exactly one step."""
+        if (steps is not None) + (within is not None) + forever > 1:
+            raise InputError("give only one of steps, within and forever")
+        if forever:
+            return Horizon(0, None)
+        if within is not None:
+            return Horizon(0, count(within, "within"))
+        at = 1 if steps is None else count(steps, "steps")
+        return Horizon(at, at)
+
+    def __contains__(self, step: int) -> bool:
+        return self.first <= step and (self.last is None or step <= self.last)
+
+    def covers(self, other: Horizon) -> bool:
+        """Whether every step of `other` is a step of this horizon."""
+        return other.first in self and (
+            self.last is None or (other.last is not None and other.last <= self.last)
+        )
+
+    def __str__(self) -> str:
+        if self.last is None:
+            return f"for ever from step {self.first}" if self.first else "for ever"
+        if self.first == self.last:
+            return f"at step {self.first}"
+        if self.first == 0:
+            return f"within {self.last} step{'s' * (self.last != 1)}"
+        return f"at steps {self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """Starts in `init` against the union of `targets`. Both number their variables from 0."""
+
+    init: Polytope
+    targets: tuple[Polytope, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Does x ← network(x, w) meet a target, in some case, at some step of the horizon?
+
+    The network's last inputs w are chosen afresh at each step from `disturbances`. At step 1 alone
+    the network need not be a block.
+    """
+
+    network: Network
+    cases: tuple[Case, ...]
+    horizon: Horizon
+    disturbances: Box = ()
+
+    @property
+    def states(self) -> int:
+        """The length of a start."""
+        return self.network.inputs - len(self.disturbances)
+
+    @staticmethod
+    def of(network: Network, query: Query, horizon: Horizon) -> Problem:
+        """Return the problem that a query poses.
+
+        Where a constraint ties X to Y, the network is widened to hand on a copy of the start:
+        the query's own X and Y are then the leading coordinates of a start and of a state.
+        """
+        if (query.inputs, query.outputs) != (network.inputs, network.outputs):
+            raise InputError(
+                f"the query declares {query.inputs} inputs and {query.outputs} outputs, but the "
+                f"network has {network.inputs} and {network.outputs}; check that they go together"
+            )
+        iterated = horizon != Horizon(1, 1)
+        if iterated:
+            network.require_block()
+        n, m = query.inputs, query.outputs
+        # In a state, Y comes first and the copy of X after it.
+        renamed = [Affine.variable(m + i) for i in range(n)] + list(map(Affine.variable, range(m)))
+        cases: dict[Polytope, list[Polytope]] = {}
+        tied = False
+        for branch in branches(query.formula):
+            init, target = [], []
+            for constraint in branch:
+                terms = constraint.form.terms
+                if terms and terms[-1][0] >= n:
+                    tied |= terms[0][0] < n
+                    target.append(
+                        Constraint(constraint.form.substitute(renamed), constraint.strict)
+                    )
+                else:
+                    init.append(constraint)
+            cases.setdefault(tuple(init), []).append(tuple(target))
+        copied: Polytope = ()
+        if tied and iterated:
+            gaps = [Affine.variable(n + i) - Affine.variable(i) for i in range(n)]
+            copied = tuple(Constraint(gap * sign) for gap in gaps for sign in (1, -1))
+        return Problem(
+            _handing_on_start(network, iterated) if tied else Network(network.layers),
+            tuple(Case(init + copied, tuple(targets)) for init, targets in cases.items()),
+            horizon,
+        )
+
+
+def _handing_on_start(network: Network, iterated: bool) -> Network:
+    """Return (x, c) → (N(x), c) if iterated, else x → (N(x), x)."""
+    n = network.inputs
+    layers = []
+    if not iterated:
+        layers.append(Layer([*map(Affine.variable, range(n))] * 2, n, IDENTITY))
+    for layer in network.layers:
+        copy = tuple(Affine.variable(layer.inputs + i) for i in range(n))
+        layers.append(Layer(layer.rows + copy, layer.inputs + n, layer.activation, layer.carry + n))
+    return Network(tuple(layers))

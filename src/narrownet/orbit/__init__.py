@@ -1,0 +1,1 @@
+"""Exact iteration of a block from its weights."""

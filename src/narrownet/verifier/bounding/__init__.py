@@ -1,0 +1,1 @@
+"""The bounding engine: input splitting with outward-rounded linear relaxations."""

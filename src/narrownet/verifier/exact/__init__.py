@@ -1,0 +1,1 @@
+"""The exact engine: polytopes pushed through the network in integer arithmetic."""
