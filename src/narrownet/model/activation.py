@@ -1,9 +1,14 @@
 """What a neuron does to its pre-activations."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from narrownet.model.errors import InputError, quoted
-from narrownet.model.numbers import ONE, ZERO, Rational
+from narrownet.model.numbers import ONE, ZERO, Number, Rational, rational
+
+if TYPE_CHECKING:
+    from flint import arb
 
 PIECEWISE_LINEAR = ("identity", "relu", "leaky_relu", "gate")
 TRANSCENDENTAL = (
@@ -74,3 +79,36 @@ IDENTITY = Activation("identity")
 RELU = Activation("relu")
 GATE = Activation("gate")
 PRODUCT = Activation("product")
+
+
+@dataclass(frozen=True, init=False)
+class CustomActivation(Activation):
+    """An activation σ of the user's own, for `smooth`.
+
+    `function` takes a python-flint ball (`arb`) and returns a ball that holds its values there.
+    Within `radius` of `center`, σ must be three times differentiable with |σ″| ≤ `second` and
+    |σ‴| ≤ `third`; at `center`, neither σ′ nor σ″ may vanish. Every error bound rests on these.
+    """
+
+    function: "Callable[[arb], arb]" = field(init=False)
+    center: Rational = field(init=False)
+    radius: Rational = field(init=False)
+    second: Rational = field(init=False)
+    third: Rational = field(init=False)
+
+    def __init__(
+        self,
+        function: "Callable[[arb], arb]",
+        *,
+        center: Number,
+        second: Number,
+        third: Number,
+        radius: Number = 1,
+    ) -> None:
+        super().__init__("custom")
+        numbers = {"center": center, "radius": radius, "second": second, "third": third}
+        vars(self).update({k: rational(v, k) for k, v in numbers.items()}, function=function)
+        if not callable(function):
+            raise InputError("give a function from balls to balls, such as lambda x: x * x.tanh()")
+        if self.radius <= 0 or self.second <= 0 or self.third < 0:
+            raise InputError("radius and second must be positive, and third not negative")
