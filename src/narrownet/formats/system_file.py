@@ -1,0 +1,277 @@
+"""Reads the tables of a system, from a TOML file or from Python values."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from narrownet.formats.expression import KEYWORDS, NAME, parse
+from narrownet.formats.files import PathLike, read_text
+from narrownet.model.errors import InputError, quoted
+from narrownet.model.network import Network
+from narrownet.model.numbers import Box, Rational, count, rational
+from narrownet.model.problem import Horizon
+from narrownet.model.system.circuit import Circuit
+from narrownet.model.system.definition import Definition, Expression, Solver, Variable
+from narrownet.model.system.evaluation import Evaluator, suggestion
+from narrownet.model.system.step import Step, find_modes
+
+MAX_SYSTEM_BYTES = 2**19
+MAX_COORDINATES = 10_000
+MAX_SUBSTEPS = 1_000
+MAX_KEY_PARTS = 16
+
+_TABLES = ("state", "networks", "inputs", "define", "next", "flow", "solver", "property")
+_FORMS = "write [low, high], a number, a list of [low, high], or {center, radius, size}"
+# tomllib takes time and memory quadratic in the parts of a dotted key.
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
+
+
+def read_tables(path: PathLike) -> dict[str, Any]:
+    """Return the tables of a system file, with its decimals exact."""
+    text = read_text(path, MAX_SYSTEM_BYTES)
+    if _LONG_KEY.search(text):
+        raise InputError(f"a key has over {MAX_KEY_PARTS} dots; shorten it", os.fspath(path))
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else error
+        remedy = "put expressions, fractions and paths in quotes, and give each key once"
+        raise InputError(f"not valid TOML: {cause}; {remedy}", os.fspath(path)) from error
+
+
+def definition(
+    tables: Mapping[str, Any], load: Callable[[Any], Network], origin: str = ""
+) -> Definition:
+    """Return the system that `tables` describe. `load` reads an entry of [networks]."""
+    try:
+        system = _definition(tables, load, origin)
+    except InputError as error:
+        raise InputError(str(error), origin) from error
+    modes = find_modes(system)
+    if system.unsafe:
+        Step(system, modes, sketch=True).unsafe(system.unsafe)
+    return system
+
+
+def _definition(
+    tables: Mapping[str, Any], load: Callable[[Any], Network], origin: str
+) -> Definition:
+    _only(tables, "", _TABLES)
+    table = {name: _table(tables.get(name), name) for name in _TABLES}
+    _check_names(table)
+    _check_equations(table)
+    defines, following, flow = (
+        {key: _expression(value, f"{name}.{key}") for key, value in table[name].items()}
+        for name in ("define", "next", "flow")
+    )
+    unsafe = table["property"].get("unsafe")
+    horizon, first = _horizon(table["property"])
+    state, inputs = _variables(table["state"], "state"), _variables(table["inputs"], "inputs")
+    for variable in inputs:
+        if any(low > high for low, high in variable.box):
+            raise InputError(
+                "the low end is above the high end; swap them", f"inputs.{variable.name}"
+            )
+    return Definition(
+        state,
+        inputs,
+        {
+            key: _networks(value, load, f"networks.{key}")
+            for key, value in table["networks"].items()
+        },
+        defines,
+        following,
+        flow,
+        _solver(table["solver"], bool(flow)),
+        None if unsafe is None else _expression(unsafe, "property.unsafe"),
+        horizon,
+        first,
+        origin,
+    )
+
+
+def _table(value: Any, place: str) -> Mapping[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(f"this must be a table; write [{place}] and then name = value", place)
+    return value or {}
+
+
+def _only(table: Mapping[str, Any], prefix: str, keys: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in keys:
+            raise InputError(f"unknown key; {suggestion(str(key), keys)}", f"{prefix}{key}"[:80])
+
+
+def _check_names(tables: Mapping[str, Mapping[str, Any]]) -> None:
+    homes: dict[str, str] = {}
+    for table in ("state", "networks", "inputs", "define"):
+        for name in tables[table]:
+            if not isinstance(name, str) or not NAME.fullmatch(name) or name in KEYWORDS:
+                cause = "cannot be a name; use letters, digits and _, and no keyword"
+                raise InputError(f"{quoted(name)} {cause}", table)
+            if homes.setdefault(name, table) != table:
+                cause = f"the name is taken in [{homes[name]}]; rename one"
+                raise InputError(cause, f"{table}.{name}")
+
+
+def _check_equations(tables: Mapping[str, Mapping[str, Any]]) -> None:
+    state, following, flow = tables["state"], tables["next"], tables["flow"]
+    if not state:
+        raise InputError("the table is missing or empty; give the start, as in x = [0, 1]", "state")
+    for table in ("next", "flow"):
+        for name in tables[table]:
+            if name not in state:
+                cause = f"{quoted(name)} is not in [state]; {suggestion(str(name), state)}"
+                raise InputError(cause, f"{table}.{name}"[:80])
+    for name in state:
+        if name in following and name in flow:
+            raise InputError(f"{name} has an equation in [next] too; keep one", f"flow.{name}")
+        if name not in following and name not in flow:
+            table, held = ("flow", "0") if flow else ("next", name)
+            cause = f'the equation is missing; add one, or {name} = "{held}" to hold it constant'
+            raise InputError(cause, f"{table}.{name}")
+
+
+def _plain(value: Any) -> Any:
+    """Return a tuple, an array or a tensor as a list."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _expression(value: Any, place: str, rank: int = 2) -> Expression:
+    value = _plain(value)
+    if isinstance(value, str):
+        return parse(value, place)
+    if isinstance(value, list) and value and rank:
+        return Expression("list", tuple(_expression(item, place, rank - 1) for item in value))
+    if isinstance(value, list | Mapping):
+        raise InputError("write an expression in quotes, a number, a vector or a matrix", place)
+    return Expression("number", number=_number(value, place))
+
+
+def _number(value: Any, place: str) -> Rational:
+    """Return a number, or the value of text such as "-pi/3". A float means what it prints as."""
+    value = _plain(value)
+    if isinstance(value, list | Mapping):
+        raise InputError("this must be one number", place)
+    if not isinstance(value, str):
+        return rational(Decimal(repr(value)) if isinstance(value, float) else value, place)
+    evaluate, expression = Evaluator(Circuit(0)), parse(value, place)
+    try:
+        return evaluate.fixed(evaluate(expression), quoted(value))
+    except InputError as error:
+        raise InputError(str(error), place) from error
+
+
+def _count(value: Any, place: str) -> int:
+    value = _plain(value)
+    return count(value if isinstance(value, str) else str(_number(value, place)), place)
+
+
+def _variables(table: Mapping[str, Any], name: str) -> tuple[Variable, ...]:
+    variables, size = [], 0
+    for key, given in table.items():
+        place, value = f"{name}.{key}", _plain(given)
+        if isinstance(value, Mapping):
+            box, vector = _box(value, place)
+        elif isinstance(value, list) and any(isinstance(_plain(item), list) for item in value):
+            box, vector = tuple(_interval(item, place) for item in value), True
+        else:
+            box, vector = (_interval(value, place),), False
+        if (size := size + len(box)) > MAX_COORDINATES:
+            raise InputError(f"there are over {MAX_COORDINATES:,} coordinates; use fewer", place)
+        variables.append(Variable(key, box, vector))
+    return tuple(variables)
+
+
+def _interval(value: Any, place: str) -> tuple[Rational, Rational]:
+    ends = _plain(value) if isinstance(_plain(value), list) else [value, value]
+    if len(ends) != 2:
+        raise InputError(f"a range has 2 ends, not {len(ends)}; {_FORMS}", place)
+    return _number(ends[0], place), _number(ends[1], place)
+
+
+def _box(table: Mapping[str, Any], place: str) -> tuple[Box, bool]:
+    """Read {low, high} or {center, radius}: each a number or a list, and perhaps a size."""
+    given = {"center" if key == "centre" else key: _plain(value) for key, value in table.items()}
+    ranged = "low" in given or "high" in given
+    keys = ("low", "high") if ranged else ("center", "radius")
+    _only(given, f"{place}.", (*keys, "size"))
+    if not given.keys() >= {*keys} and (ranged or not given.keys() & {*keys}):
+        raise InputError("give both low and high, or a center or a radius", place)
+    sizes = {len(value) for value in given.values() if isinstance(value, list)}
+    if "size" in given:
+        sizes.add(_count(given["size"], f"{place}.size"))
+    size = max(sizes, default=1)
+    if len(sizes) > 1 or not 1 <= size <= MAX_COORDINATES:
+        raise InputError(
+            f"the lists and size need one length, from 1 to {MAX_COORDINATES:,}", place
+        )
+
+    def column(key: str) -> list[Rational]:
+        value, at = given.get(key, 0), f"{place}.{key}"
+        return (
+            [_number(v, at) for v in value]
+            if isinstance(value, list)
+            else [_number(value, at)] * size
+        )
+
+    pairs = zip(*map(column, keys), strict=True)
+    return tuple(pairs if ranged else ((c - r, c + r) for c, r in pairs)), bool(sizes)
+
+
+def _networks(
+    value: Any, load: Callable[[Any], Network], place: str
+) -> Network | tuple[Network, ...]:
+    try:
+        if isinstance(value, list | tuple) and value:
+            return tuple(map(load, value))
+        return load(value)
+    except InputError as error:
+        raise InputError(str(error), place) from error
+
+
+def _solver(table: Mapping[str, Any], needed: bool) -> Solver | None:
+    _only(table, "solver.", ("method", "period", "substeps"))
+    if not needed:
+        if table:
+            raise InputError("there is no [flow] to integrate; add one or remove this", "solver")
+        return None
+    method = table.get("method")
+    if not isinstance(method, str) or method.strip().lower() not in ("euler", "rk4"):
+        raise InputError('[flow] needs a method; write "euler" or "rk4"', "solver.method")
+    period = _number(table.get("period", 0), "solver.period")
+    if period <= 0:
+        raise InputError("[flow] needs the length of a step; give one above 0", "solver.period")
+    substeps = _count(table.get("substeps", 1), "solver.substeps")
+    if not 1 <= substeps <= MAX_SUBSTEPS:
+        raise InputError(f"give from 1 to {MAX_SUBSTEPS:,}", "solver.substeps")
+    return Solver(method.strip().lower(), period, substeps)
+
+
+def _horizon(table: Mapping[str, Any]) -> tuple[Horizon | None, int]:
+    """Return the horizon, if there is one, and the first step that counts."""
+    _only(table, "property.", ("unsafe", "within", "from", "steps"))
+    first, within = _count(table.get("from", 0), "property.from"), table.get("within")
+    if "steps" in table:
+        if within is not None or "from" in table:
+            raise InputError("this is one step; remove it, or within and from", "property.steps")
+        steps = _count(table["steps"], "property.steps")
+        return Horizon(steps, steps), 0
+    if within is None:
+        return None, first
+    if isinstance(within, str) and within.lower().replace(" ", "") == "forever":
+        return Horizon(first, None), first
+    try:
+        last = _count(within, "")
+    except InputError as error:
+        raise InputError(f'{error}, or as "forever"', "property.within") from error
+    if first > last:
+        raise InputError("this is past within, so no step counts; lower it", "property.from")
+    return Horizon(first, last), first

@@ -1,0 +1,1 @@
+"""Closed loops: their definition, and its lowering to the one problem that engines take."""

@@ -1,0 +1,233 @@
+"""Gives a parsed expression its value, as neurons of a circuit."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+
+from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError, quoted
+from narrownet.model.network import Network
+from narrownet.model.query import And, Formula, Or
+from narrownet.model.system.circuit import FALSE, HALF, TRUE, Circuit, constant, join, total
+from narrownet.model.system.definition import Expression
+from narrownet.model.system.values import (
+    FUNCTIONS,
+    MAX_RANK,
+    PI,
+    Algebra,
+    Choice,
+    Value,
+    require_arity,
+)
+
+_CONDITIONALS = ("if", "where", "ite", "ifelse")
+_CONSTANTS: dict[str, Value] = {
+    "pi": constant(PI), "true": TRUE, "True": TRUE, "false": FALSE, "False": FALSE,
+}  # fmt: skip
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return the remedy for an unknown word: the nearest known one, or a list of them."""
+    names = {name.lower(): name for name in known}
+    if near := difflib.get_close_matches(word.lower()[:40], names, 1):
+        return f"did you mean {quoted(names[near[0]])}?"
+    listed = ", ".join(list(names.values())[:12]) + ", ..." * (len(names) > 12)
+    return f"use one of {listed}" if names else "declare it first"
+
+
+class Evaluator(Algebra):
+    """Evaluates expressions over `names`.
+
+    With `guarded` set, a network in a branch that is not taken reads zeros, so that the exact
+    engine does not split on it. With `sketch` set, its outputs are bare variables: that is enough
+    to find slips and modes, and takes no time.
+    """
+
+    def __init__(self, circuit: Circuit, guarded: bool = False, sketch: bool = False) -> None:
+        super().__init__(circuit)
+        self.names: dict[str, Value] = {}
+        self.guarded, self.sketch = guarded, sketch
+        self.used_pi = self.used_guard = self.clamped = False
+        self.weights = 0
+        self._guard: Formula = TRUE
+        self._calls: dict[tuple[int, tuple[Affine, ...]], Value] = {}
+
+    def __call__(self, node: Expression) -> Value:
+        """Return the value of an expression."""
+        self.spend(1)
+        parts = node.parts
+        match node.kind:
+            case "number":
+                return constant(node.number)
+            case "name":
+                return self._look_up(node.name)
+            case "call":
+                return self._call(parts[0], parts[1:])
+            case "index":
+                return self._index(*parts)
+            case "if":
+                return self._branch(*parts)
+        return self._combine(node, [self(part) for part in parts])
+
+    def _combine(self, node: Expression, values: list[Value]) -> Value:
+        match node.kind:
+            case "list":
+                if 1 + max(map(_rank, values)) > MAX_RANK:
+                    raise InputError("lists nest deeper than a matrix; flatten them")
+                return tuple(values)
+            case "slice":
+                return self._slice(*values)
+            case "negate":
+                return self.each(Affine.__neg__, *values)
+            case "power":
+                return self.power(*values)
+            case "not":
+                return self.condition(values[0]).negated()
+            case "and" | "or":
+                return join(And if node.kind == "and" else Or, map(self.condition, values))
+            case "compare":
+                return self.each(partial(self._chain, node.signs), *values)
+            case "sum":
+                return self.each(partial(_signed_sum, ("+", *node.signs)), *values)
+        result = values[0]
+        for sign, value in zip(node.signs, values[1:], strict=True):
+            self.spend(10)
+            operation = self.circuit.multiply if sign == "*" else self.circuit.divide
+            result = (self.matmul if sign == "@" else partial(self.each, operation))(result, value)
+        return result
+
+    def _chain(self, signs: Sequence[str], *forms: Affine) -> Formula:
+        links = zip(signs, pairwise(forms), strict=True)
+        return join(And, [self.compare(sign, a, b) for sign, (a, b) in links])
+
+    def _look_up(self, name: str) -> Value:
+        if name in self.names:
+            return self.names[name]
+        if name in _CONSTANTS:
+            self.used_pi |= name == "pi"
+            return _CONSTANTS[name]
+        if name in FUNCTIONS:
+            raise InputError(f"{name} is a function; call it, as in {name}(x)")
+        remedy = suggestion(name, self.names)
+        raise InputError(f"unknown name {quoted(name)} (a define sees those above it); {remedy}")
+
+    def _call(self, callee: Expression, arguments: Sequence[Expression]) -> Value:
+        name = callee.name
+        if callee.kind == "name" and not _callable(self.names.get(name)):
+            if name in _CONDITIONALS:
+                require_arity(name, 3, len(arguments))
+                return self._branch(*arguments)
+            if name in FUNCTIONS:
+                return self.call(name, [self(argument) for argument in arguments])
+            if name not in self.names:
+                networks = [key for key, value in self.names.items() if _callable(value)]
+                remedy = suggestion(name, (*networks, *FUNCTIONS))
+                raise InputError(f"{quoted(name)} is no function and not in [networks]; {remedy}")
+        values = tuple(self.numbers(tuple(map(self, arguments))))
+        return self._apply(self(callee), values, quoted(name) if name else "the network")
+
+    def _apply(self, network: Value, arguments: tuple[Affine, ...], name: str) -> Value:
+        if isinstance(network, Choice):
+            calls = [partial(self._apply, option, arguments, name) for option in network.options]
+            return self._select(network.index, calls)
+        if not isinstance(network, Network):
+            remedy = "pick one, as in nets[0](x)" if _callable(network) else "write * to multiply"
+            raise InputError(f"what is called here is not one network; {remedy}")
+        require_arity(f"network {name}" if name[0] == "'" else name, network.inputs, len(arguments))
+        known = (id(network), arguments) in self._calls
+        if self.guarded and self._guard != TRUE and network.depth and not known:
+            self.used_guard = True
+            arguments = tuple(self.circuit.keep(self._guard, form) for form in arguments)
+        key = id(network), arguments
+        if key not in self._calls:
+            self.weights += sum(layer.size * layer.inputs for layer in network.layers)
+            self._calls[key] = self._outputs(network, arguments)
+        return self._calls[key]
+
+    def _outputs(self, network: Network, arguments: tuple[Affine, ...]) -> Value:
+        self.spend(network.outputs)
+        if self.sketch and any(form.terms for form in arguments):
+            return tuple(Affine.variable(-self.operations + i) for i in range(network.outputs))
+        outputs = self.circuit.apply(network, arguments)
+        narrows = network.outputs < network.layers[-1].inputs
+        return tuple(map(self.circuit.named, outputs) if narrows else outputs)
+
+    def _under(self, condition: Formula, branch: Callable[[], Value]) -> Value:
+        outer, self._guard = self._guard, join(And, (self._guard, condition))
+        value = branch()
+        self._guard = outer
+        return value
+
+    def _branch(self, test: Expression, then: Expression, otherwise: Expression) -> Value:
+        tested = self(test)
+        if isinstance(tested, tuple) and len(tested) > 1:
+            return self.each(self._choose_entry, tested, self(then), self(otherwise))
+        condition = self.condition(tested)
+        a = self._under(condition, partial(self, then))
+        b = self._under(condition.negated(), partial(self, otherwise))
+        if _callable(a) and _callable(b):
+            return Choice(self.number(condition), (b, a))
+        self.spend(30)
+        return self.each(partial(self.circuit.choose, condition), a, b)
+
+    def _choose_entry(self, test: Affine, then: Affine, otherwise: Affine) -> Affine:
+        return self.circuit.choose(self.condition(test), then, otherwise)
+
+    def _index(self, listed: Expression, position: Expression) -> Value:
+        index = self.number(self(position))
+        if index.terms and listed.kind == "list":
+            return self._select(index, [partial(self, part) for part in listed.parts])
+        entries = _entries(self(listed))
+        if index.terms:
+            return self._select(
+                index, [partial(entries.__getitem__, k) for k in range(len(entries))]
+            )
+        k = self.whole(index, "an index")
+        if not -len(entries) <= k < len(entries):
+            cause = f"index {quoted(index.constant)} is outside {len(entries)} values"
+            raise InputError(f"{cause}; count from 0 to {len(entries) - 1}")
+        return entries[k]
+
+    def _slice(self, listed: Value, *ends: Value) -> Value:
+        start, *stop = (self.whole(end, "the end of a slice") for end in ends)
+        entries = _entries(listed)
+        if not (part := entries[start : stop[0] if stop else None]):
+            raise InputError(f"the slice takes none of the {len(entries)} values; widen it")
+        return part
+
+    def _select(self, index: Affine, branches: Sequence[Callable[[], Value]]) -> Value:
+        self.spend(50 * len(branches))
+        levels = self.circuit.levels(index) or frozenset()
+        self.clamped |= any(v.denominator != 1 or not 0 <= v < len(branches) for v in levels)
+        edges = [self.circuit.compare(k + HALF - index, False) for k in range(len(branches) - 1)]
+        options = tuple(
+            self._under(join(And, (reached, passed.negated())), branch)
+            for (reached, passed), branch in zip(
+                pairwise([TRUE, *edges, FALSE]), branches, strict=True
+            )
+        )
+        if all(map(_callable, options)):
+            return Choice(index, options)
+        return self.each(lambda *forms: self.circuit.select(index, forms), *options)
+
+
+def _signed_sum(signs: Sequence[str], *forms: Affine) -> Affine:
+    return total(form if sign == "+" else -form for sign, form in zip(signs, forms, strict=True))
+
+
+def _entries(value: Value) -> tuple[Value, ...]:
+    if not isinstance(value, tuple):
+        remedy = "call the network first" if _callable(value) else "remove the index"
+        raise InputError(f"what is indexed here is not a vector; {remedy}")
+    return value
+
+
+def _callable(value: Value | None) -> bool:
+    return isinstance(value[0] if isinstance(value, tuple) else value, Network | Choice)
+
+
+def _rank(value: Value) -> int:
+    return 1 + max(map(_rank, value)) if isinstance(value, tuple) else 0

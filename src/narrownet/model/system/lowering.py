@@ -1,0 +1,184 @@
+"""Lowers a system to a problem, and maps the engines' answers back to the user's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from narrownet.model.activation import IDENTITY
+from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError, warn
+from narrownet.model.network import Layer, Network
+from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_text
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.query import Polytope, box_constraints, branches
+from narrownet.model.system.circuit import bits, constant
+from narrownet.model.system.definition import Definition
+from narrownet.model.system.step import Step, find_modes
+from narrownet.model.system.targets import linear_targets, observe, possible
+from narrownet.model.system.trace import Trace, follow
+from narrownet.model.system.values import PI
+from narrownet.model.verdict import Verdict
+
+MAX_TRACE_STEPS = 10_000
+
+_MAX_FOLDED_BITS = 160
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A system as a problem. `horizon`, `names` and `input_names` are in the user's terms.
+
+    Where the unsafe set is not linear in the state, the problem's state goes on after the user's
+    with the values that it reads. Those are a step late, and so is the problem's horizon: `delay`.
+    """
+
+    problem: Problem
+    horizon: Horizon
+    names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    description: str
+    delay: int
+
+    def explain(self, verdict: Verdict) -> tuple[Verdict, Trace | None]:
+        """Return an engine's verdict in the user's terms and, after `sat`, the whole trace.
+
+        There is an input for each step taken, and one more if the unsafe set was observed, since it
+        may read the last step's. A trace without inputs stops at `MAX_TRACE_STEPS`.
+        """
+        verdict = replace(verdict, safe_steps=max(verdict.safe_steps - self.delay, 0))
+        if verdict.witness is None or verdict.step is None:
+            return verdict, None
+        size, step = len(self.names), verdict.step - self.delay
+        inputs = verdict.disturbances or ((),) * min(step, MAX_TRACE_STEPS)
+        states, error = follow(self.problem.network, verdict.witness, inputs[:step])
+        trace = Trace(tuple(state[:size] for state in states), verdict.disturbances, error)
+        late = trace.states[step] if step < len(states) else None
+        reached = late if self.delay else verdict.reached
+        return replace(verdict, witness=trace.states[0], step=step, reached=reached), trace
+
+
+def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> Lowered:
+    """Return the problem that a system poses. Without its property, there are no targets."""
+    if with_property and system.unsafe is None:
+        cause = 'there is nothing to verify; add one, such as unsafe = "x > 1", or use bound'
+        raise InputError(cause, system.place("property.unsafe"))
+    for variable in system.state:
+        if any(low > high for low, high in variable.box):
+            place = system.place(f"state.{variable.name}")
+            warn(f"{place}: the initial set is empty, since a low end is above its high end")
+
+    modes = find_modes(system)
+    for guarded in (True, False):
+        step = Step(system, modes, guarded)
+        observed, targets = _targets(step) if with_property else ([], [])
+        network = step.circuit.network(step.following() + observed)
+        # Guards spare the exact engine its splits, but loosen the bounds of a non-linear system.
+        if network.piecewise_linear or not step.evaluate.used_guard:
+            break
+    if with_property and not targets:
+        warn(f"{system.place('property.unsafe')}: the unsafe set is empty, so nothing can reach it")
+    if step.clamped:
+        place = system.place(step.clamped)
+        warn(
+            f"{place}: an index may miss its list, which counts from 0; the nearest entry is taken"
+        )
+
+    delay, states, added = int(bool(observed)), len(system.start), len(observed)
+    moved = [Affine.variable(i + added * (i >= states)) for i in range(network.inputs)]
+    problem = Problem(
+        _folded(_reading(network, moved, network.inputs + added)),
+        (Case(box_constraints(system.start + ((ZERO, ZERO),) * added), tuple(targets)),),
+        Horizon(horizon.first + delay, None if horizon.last is None else horizon.last + delay),
+        system.disturbances,
+    )
+    names, input_names = (
+        tuple(name for variable in variables for name in variable.names)
+        for variables in (system.state, system.inputs)
+    )
+    description = _describe(system, step.evaluate.used_pi)
+    return Lowered(problem, horizon, names, input_names, description, delay)
+
+
+def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point, Lowered]:
+    """Return the step with every input at the centre of its range, as a block, and its start.
+
+    The start is `point`, or else the centre of the initial box.
+    """
+    start = _centre(system.start) if point is None else point
+    if len(start) != len(system.start):
+        raise InputError(f"the point has {len(start)} coordinates, not {len(system.start)}")
+    # Modes are found from the start, so a start outside the box needs a lowering of its own.
+    rest = iter(start)
+    state = [replace(v, box=tuple((x, x) for x in islice(rest, len(v.box)))) for v in system.state]
+    lowered = lower(replace(system, state=tuple(state)), system.horizon or Horizon(1, 1), False)
+    inputs = [
+        *map(Affine.variable, range(len(start))),
+        *map(constant, _centre(system.disturbances)),
+    ]
+    return _reading(lowered.problem.network, inputs, len(start)), start, lowered
+
+
+def _centre(box: Box) -> Point:
+    return tuple((low + high) / 2 for low, high in box)
+
+
+def _targets(step: Step) -> tuple[list[Affine], list[Polytope]]:
+    """Return the values to observe, if any are needed, and the targets."""
+    assert step.system.unsafe is not None
+    condition, states = step.unsafe(step.system.unsafe), len(step.system.start)
+    linear = linear_targets(step.circuit, condition, states)
+    if linear is not None:
+        return [], possible(step.circuit, linear)
+    try:
+        return observe(possible(step.circuit, branches(condition)), states)
+    except InputError:
+        # Too many branches: let the network work out the whole condition.
+        flag = step.circuit.compare(1 - step.circuit.indicator(condition), False)
+        return observe(branches(flag), states)
+
+
+def _reading(network: Network, forms: Sequence[Affine], inputs: int) -> Network:
+    """Return the network that reads `forms` of that many new inputs."""
+    if len(forms) == inputs:
+        return network
+    first = network.layers[0]
+    rows = [row.substitute(forms) for row in first.rows]
+    return Network((Layer(rows, inputs, first.activation, first.carry), *network.layers[1:]))
+
+
+def _folded(network: Network) -> Network:
+    """Merge each affine layer into the next, where the rows stay sparse and short."""
+    layers: list[Layer] = []
+    for layer in network.layers:
+        while layers and layers[-1].activation == IDENTITY and _folds(layers[-1].rows, layer.rows):
+            before = layers.pop()
+            rows = [row.substitute(before.rows) for row in layer.rows]
+            layer = Layer(rows, before.inputs, layer.activation, layer.carry)
+        layers.append(layer)
+    return Network(tuple(layers))
+
+
+def _folds(before: Sequence[Affine], after: Sequence[Affine]) -> bool:
+    supports = [{i for i, _ in row.terms} for row in before]
+    merged = sum(len(set().union(*(supports[i] for i, _ in row.terms))) for row in after)
+    if merged > 1.25 * sum(len(row.terms) for row in (*before, *after)):
+        return False
+    return max(map(bits, before), default=0) + max(map(bits, after)) <= _MAX_FOLDED_BITS
+
+
+def _describe(system: Definition, used_pi: bool) -> str:
+    text = "the discrete-time system of [next], checked at each step"
+    if solver := system.solver:
+        method = "RK4" if solver.method == "rk4" else "forward Euler"
+        text = (
+            f"the discrete system that {method} makes of [flow], with period "
+            f"{_short_text(solver.period)} and {solver.substeps} substep"
+            f"{'s' * (solver.substeps != 1)}, checked at multiples of the period only"
+        )
+    return text + f"; pi stands for {_short_text(PI)}" * used_pi
+
+
+def _short_text(value: Rational) -> str:
+    return (as_decimal(value) or as_text(value)).removesuffix(".0")
