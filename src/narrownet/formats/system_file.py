@@ -162,7 +162,7 @@ def _number(value: Any, place: str) -> Rational:
         raise InputError("this must be one number", place)
     if not isinstance(value, str):
         return rational(Decimal(repr(value)) if isinstance(value, float) else value, place)
-    evaluate, expression = Evaluator(Circuit(0)), parse(value, place)
+    evaluate, expression = Evaluator(Circuit(0), sketch=True), parse(value, place)
     try:
         return evaluate.fixed(evaluate(expression), quoted(value))
     except InputError as error:

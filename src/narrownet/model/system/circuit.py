@@ -33,6 +33,8 @@ def constant(value: Rational | int) -> Affine:
 def direction(form: Affine) -> tuple[Terms, Rational]:
     """Return (t, k) with form = k·t + a constant, where the first coefficient of t is 1."""
     scale = form.terms[0][1]
+    if scale == 1:
+        return form.terms, scale
     return tuple((i, a / scale) for i, a in form.terms), scale
 
 
@@ -74,6 +76,7 @@ class Circuit(Graph):
         super().__init__(inputs)
         self.neurons: dict[int, tuple[Activation, tuple[Affine, ...]]] = {}
         self._levels: dict[Terms, Levels] = {}
+        self._lengths: set[int] = set()  # Hashing a long form is slow, so it is looked up seldom.
 
     def neuron(self, activation: Activation, *arguments: Affine) -> Affine:
         """Return activation(*arguments), and remember how it was made."""
@@ -90,7 +93,7 @@ class Circuit(Graph):
 
     def levels(self, form: Affine) -> Levels | None:
         """Return a finite set that holds every value of `form`, if one is known."""
-        if len(form.terms) > 1:
+        if len(form.terms) in self._lengths:
             terms, scale = direction(form)
             if terms in self._levels:
                 return frozenset(scale * v + form.constant for v in self._levels[terms])
@@ -106,6 +109,7 @@ class Circuit(Graph):
         """Record that `form` takes no values but `levels`, and return it."""
         if form.terms:
             terms, scale = direction(form)
+            self._lengths.add(len(terms))
             known = frozenset((v - form.constant) / scale for v in levels)
             self._levels[terms] = known & self._levels.get(terms, known)
         return form
@@ -139,7 +143,9 @@ class Circuit(Graph):
             return Affine()
         if condition == TRUE:
             return value
-        if not isinstance(condition, Constraint):
+        if band := _band(condition):
+            kept = self.keep(band[0], value) - self.keep(band[1].negated(), value)
+        elif not isinstance(condition, Constraint):
             needed = len(condition.parts) if isinstance(condition, And) else 1
             held = total(self.indicator(part) for part in condition.parts)
             kept = self._gate(held - needed + HALF, value)
@@ -261,6 +267,18 @@ def tournament(match: Callable[[T, T], T], players: Sequence[T]) -> T:
         return players[0]
     middle = (len(players) + 1) // 2
     return match(tournament(match, players[:middle]), tournament(match, players[middle:]))
+
+
+def _band(condition: Formula) -> tuple[Constraint, Constraint] | None:
+    """Return the two sides of low ≤ x ≤ high, where the failure of one implies the other."""
+    match condition:
+        case And((Constraint() as first, Constraint() as second)):
+            (s, j), (t, k) = direction(first.form), direction(second.form)
+            if s == t and j * k < 0:
+                gap = first.form.constant / abs(j) + second.form.constant / abs(k)
+                if gap < 0 or (gap == 0 and not (first.strict and second.strict)):
+                    return first, second
+    return None
 
 
 def _short(form: Affine) -> Affine:

@@ -23,6 +23,10 @@ from narrownet.model.system.values import (
     require_arity,
 )
 
+# For the expressions as written, and for a step with all of its substeps.
+MAX_OPERATIONS = 400_000
+MAX_STEP_OPERATIONS = 5_000_000
+
 _CONDITIONALS = ("if", "where", "ite", "ifelse")
 _CONSTANTS: dict[str, Value] = {
     "pi": constant(PI), "true": TRUE, "True": TRUE, "false": FALSE, "False": FALSE,
@@ -47,7 +51,7 @@ class Evaluator(Algebra):
     """
 
     def __init__(self, circuit: Circuit, guarded: bool = False, sketch: bool = False) -> None:
-        super().__init__(circuit)
+        super().__init__(circuit, MAX_OPERATIONS if sketch else 2 * MAX_STEP_OPERATIONS)
         self.names: dict[str, Value] = {}
         self.guarded, self.sketch = guarded, sketch
         self.used_pi = self.used_guard = self.clamped = False

@@ -10,13 +10,13 @@ from narrownet.model.errors import InputError
 from narrownet.model.query import And, Formula, Or
 from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, Levels, total
 from narrownet.model.system.definition import Definition, Expression, Solver, Variable
-from narrownet.model.system.evaluation import Evaluator
+from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator
 from narrownet.model.system.values import Value
 
 MAX_WEIGHTS = 20_000_000
 
 _MAX_MODE_ROUNDS = 16
-_MODE_OPERATIONS = 200_000
+_MODE_OPERATIONS = 100_000
 _LONG_FORM = 12
 _LONG_CONDITION = 64
 
@@ -53,7 +53,8 @@ class Step:
             ends = self._integrate(system.solver, flowing, [start[i] for i in places])
             forms.update(zip(places, ends, strict=True))
         if self.evaluate.weights > MAX_WEIGHTS:
-            raise self._too_large()
+            cause = f"one step applies over {MAX_WEIGHTS:,} weights; use fewer calls or substeps"
+            raise InputError(cause, system.place("solver.substeps" if system.solver else "next"))
         return [forms[i] for i in range(len(forms))]
 
     def unsafe(self, expression: Expression) -> Formula:
@@ -144,18 +145,13 @@ class Step:
             x = [a + b * h for a, b in zip(x, k, strict=True)]
             if self.evaluate.sketch:
                 # One substep shows every slip, and what the rest would cost.
-                with self._at("solver.substeps"):
-                    rest = solver.substeps - 1
-                    self.evaluate.spend(rest * (self.evaluate.operations - operations) // 4)
-                    self.evaluate.weights += rest * (self.evaluate.weights - weights)
-                return x
+                cost = solver.substeps * (self.evaluate.operations - operations)
+                if cost > MAX_STEP_OPERATIONS:
+                    cause = f"one step takes over {MAX_STEP_OPERATIONS:,} operations; use fewer"
+                    raise InputError(cause, self.system.place("solver.substeps"))
+                self.evaluate.weights += (solver.substeps - 1) * (self.evaluate.weights - weights)
+                break
         return x
-
-    def _too_large(self) -> InputError:
-        cause = f"one step applies over {MAX_WEIGHTS:,} weights; use fewer calls or substeps"
-        return InputError(
-            cause, self.system.place("solver.substeps" if self.system.solver else "next")
-        )
 
 
 def find_modes(system: Definition) -> dict[int, Levels]:

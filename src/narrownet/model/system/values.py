@@ -35,7 +35,6 @@ class Choice:
 
 Value: TypeAlias = "Affine | Formula | Network | Choice | tuple[Value, ...]"
 
-MAX_OPERATIONS = 1_000_000
 MAX_POWER = 1_000
 MAX_RANK = 2
 
@@ -53,8 +52,8 @@ class Algebra:
     With `plain` set, a comparison of an argmax becomes comparisons of its scores, as targets need.
     """
 
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit = circuit
+    def __init__(self, circuit: Circuit, allowance: int) -> None:
+        self.circuit, self.allowance = circuit, allowance
         self.plain = False
         self.operations = 0
         self._scores: dict[Terms, tuple[Affine, Sequence[Affine]]] = {}
@@ -62,10 +61,10 @@ class Algebra:
     def spend(self, operations: int) -> None:
         """Count work, so that a short file cannot ask for an endless lowering."""
         self.operations += operations
-        if self.operations > MAX_OPERATIONS:
+        if self.operations > self.allowance:
             raise InputError(
-                f"one step takes over {MAX_OPERATIONS:,} operations; use fewer substeps, or "
-                "move large matrices into a network"
+                f"the expressions take over {self.allowance:,} operations; name long sums in "
+                "[define], or move large matrices into a network"
             )
 
     def number(self, value: Value) -> Affine:
