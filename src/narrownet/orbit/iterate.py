@@ -1,31 +1,54 @@
-"""Exact iteration of a block, from a point or from the vertices of a convex set."""
+"""Exact iteration of a block, from a point or from the vertices of a convex set.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+Four methods move the same exact point: through the layers, from piece to piece, by remembered
+macro-steps, and in a compiled kernel. Which is fastest depends on the block and the orbit, so they
+take turns, each for a share of the time that follows its speed. The result does not depend on that.
+"""
 
-from narrownet.model.budget import Budget
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, TypeAlias
+
+from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.network import Network
-from narrownet.model.numbers import Box, Point
+from narrownet.model.numbers import Point
 from narrownet.model.query import Polytope
+from narrownet.orbit.atlas import Atlas
+from narrownet.orbit.forms import Hull
+from narrownet.orbit.frame import Frame, diagonalising
+from narrownet.orbit.layerwise import Layerwise
+from narrownet.orbit.pieces import separators
+from narrownet.orbit.stepwise import step, stepwise
+from narrownet.orbit.walk import Leap, Walk
+from narrownet.orbit.windows import Windows
 
+__all__ = ["MAX_POINT_BITS", "End", "Leap", "Orbit", "Stepper", "iterate"]
 
-@dataclass(frozen=True, eq=False)
-class Leap:
-    """On the closed box, `steps` steps are one affine map, and no target is met before the last."""
+End: TypeAlias = Literal["steps", "target", "split", "cycle", "size", "budget"]
 
-    box: Box
-    steps: int
-    parts: tuple["Leap", ...] = ()
+MAX_POINT_BITS = 2**26
+
+_SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.2
+# Loading the kernel takes about this long, so it waits for a run that will repay it.
+_LOAD_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Orbit:
-    """Where the vertices are after `steps` steps, and why they went no further."""
+    """Where the vertices are after `steps` steps, none of which began in a target.
+
+    `end` says why they went no further: the `steps` asked for are done; the point is in a `target`,
+    or the set may touch one; the next step would `split` the set; with no count given, they are on
+    a `cycle`; a number passed the `size` limit; or the `budget` is spent. If they were seen to come
+    back, `period` is a multiple of the least period. `leaps` prove the steps, if recorded.
+    """
 
     points: tuple[Point, ...]
     steps: int
-    end: Literal["steps", "target", "split", "budget"]
+    end: End
     period: int | None = None
     leaps: tuple[Leap, ...] = ()
 
@@ -40,31 +63,141 @@ class Orbit:
         return self.end == "target"
 
 
+@dataclass
+class _Method:
+    """A way to move a walk until its turn is over, and how that has gone."""
+
+    move: Callable[[Walk, Budget, Budget], None]
+    least_share: float
+    seconds: float = 0.0
+    recent_steps: float = 0.0
+    recent_seconds: float = 1e-9
+
+    @property
+    def speed(self) -> float:
+        return self.recent_steps / self.recent_seconds
+
+    def take_turn(self, walk: Walk, seconds: float, budget: Budget) -> None:
+        done, started = walk.done, time.thread_time()
+        self.move(walk, budget.slice(seconds), budget)
+        spent = max(time.thread_time() - started, 1e-5)
+        self.seconds += spent
+        self.recent_seconds = self.recent_seconds / 2 + spent
+        self.recent_steps = self.recent_steps / 2 + min(walk.done - done, 2**100)
+
+
 class Stepper:
-    """Iterates one block against one union of targets."""
+    """Iterates one block against one union of targets, and keeps what it learns between calls.
+
+    With `record`, every step taken is covered by a leap, and a set moves only while its bounding
+    box can. Sets and leaps need a piecewise-linear block; a point needs only an exact one.
+    """
 
     def __init__(
         self, network: Network, targets: Sequence[Polytope] = (), record: bool = False
     ) -> None:
-        self.network, self.targets, self.record = network, targets, record
+        network.require_block()
+        self._record = record
+        self._linear = network.piecewise_linear
+        self._atlas = Atlas(network, tuple(targets))
+        self._layerwise = _Method(Layerwise(network, targets), 1 / 128)
+        self._by_pieces = [
+            _Method(partial(stepwise, self._atlas), 1 / 32),
+            _Method(Windows(self._atlas, record), 1 / 12),
+        ]
+        self._compiled = False
+        self._steps = 0
+        self._pieces_for_frame = 2
+        self._reframed: tuple[Frame, Stepper] | None = None
 
     def advance(self, vertices: Sequence[Point], steps: int | None, budget: Budget) -> Orbit:
-        """Take `steps` steps (None: no limit), or fewer."""
-        points, done, leaps = tuple(vertices), 0, []
-        while True:
-            end: Literal["steps", "target", "split", "budget"] = "split"
-            if any(all(any(map(c.holds, points)) for c in t) for t in self.targets):
-                end = "target"
-            elif done == steps:
-                end = "steps"
-            elif budget.spent:
-                end = "budget"
-            elif len(points) == 1:
-                if self.record:
-                    leaps.append(Leap(tuple((x, x) for x in points[0]), 1))
-                points, done = (self.network(points[0]),), done + 1
-                continue
-            return Orbit(points, done, end, None, tuple(leaps))
+        """Take `steps` steps, or with None as many as possible. To go on, pass the points back."""
+        walk = Walk(tuple(map(tuple, vertices)), steps, self._record)
+        try:
+            while not (end := self._end(walk, budget)):
+                if self._reframed:
+                    return self._advance_reframed(*self._reframed, walk, budget)
+                if not self._take_turn(walk, budget):
+                    end = "split"
+                    break
+                fraction = None if steps is None else walk.done / steps
+                budget.monitor.update(f"step {walk.done:,}", fraction)
+        except OutOfTime:
+            end = self._end(walk, budget) or "budget"
+        return Orbit(walk.points, walk.done, end, walk.period, tuple(walk.leaps))
+
+    def _end(self, walk: Walk, budget: Budget) -> End | None:
+        peak = Hull(walk.points).peak
+        if not all(separators(target, peak) for target in self._atlas.targets):
+            return "target"
+        if not walk.left:
+            return "steps" if not walk.endless else "cycle" if walk.period else "size"
+        if walk.length > MAX_POINT_BITS:
+            return "size"
+        return "budget" if budget.spent else None
+
+    def _take_turn(self, walk: Walk, budget: Budget) -> bool:
+        """Let the method that is furthest behind its share move; return whether the set can."""
+        methods = self._methods(walk)
+        best = max(method.speed for method in methods) or 1.0
+        shares = [max(method.speed / best, method.least_share) for method in methods]
+        method, share = min(zip(methods, shares, strict=True), key=lambda m: m[0].seconds / m[1])
+        elapsed = sum(method.seconds for method in methods)
+        before = walk.done
+        method.take_turn(walk, min(max(share * elapsed / 4, _SHORTEST_TURN), _LONGEST_TURN), budget)
+        if walk.done == before and method is self._layerwise:
+            raise OutOfTime
+        if walk.done == before and not step(self._atlas, walk, budget):
+            return False
+        walk.mark()
+        self._steps += walk.done - before
+        if not self._record and self._atlas.pieces:
+            self._consider_kernel(elapsed, min(walk.left, 2**100) / best, budget)
+            self._consider_frame(elapsed)
+        return True
+
+    def _methods(self, walk: Walk) -> list[_Method]:
+        if self._record or len(walk.points) > 1:
+            if not self._linear:
+                raise ValueError("sets and leaps need a piecewise-linear block")
+            return self._by_pieces
+        # A piece costs many plain steps to derive, the more so the more inputs there are.
+        if not self._linear or self._steps < self._atlas.network.inputs**2:
+            return [self._layerwise]
+        return [*self._by_pieces, self._layerwise]
+
+    def _consider_kernel(self, elapsed: float, expected: float, budget: Budget) -> None:
+        if self._compiled:
+            return
+        allowed = budget.deadline - time.monotonic()
+        repays = (
+            elapsed > _LOAD_SECONDS / 4
+            and expected > _LOAD_SECONDS
+            and max(allowed, elapsed) > 2 * _LOAD_SECONDS
+        )
+        if (repays or "narrownet.orbit.kernel" in sys.modules) and self._atlas.pieces[-1].shifts:
+            budget.monitor.update("loading the compiled kernel")
+            from narrownet.orbit.shifts import Shifts
+
+            self._by_pieces.append(_Method(Shifts(self._atlas), 1 / 16))
+            self._compiled = True
+
+    def _consider_frame(self, elapsed: float) -> None:
+        pieces = self._atlas.pieces
+        if elapsed > 0.05 and self._pieces_for_frame <= min(len(pieces), 64):
+            self._pieces_for_frame = 2 * len(pieces)
+            if frame := diagonalising(pieces):
+                targets = [frame.target(target) for target in self._atlas.targets]
+                inner = Stepper(frame.block(self._atlas.network), targets)
+                self._reframed = frame, inner
+
+    @staticmethod
+    def _advance_reframed(frame: Frame, inner: "Stepper", walk: Walk, budget: Budget) -> Orbit:
+        points = [frame.into(point) for point in walk.points]
+        orbit = inner.advance(points, None if walk.endless else walk.left, budget)
+        points = [frame.back(point) for point in orbit.points]
+        period = walk.period or orbit.period
+        return replace(orbit, points=tuple(points), steps=walk.done + orbit.steps, period=period)
 
 
 def iterate(
