@@ -3,12 +3,12 @@ import random
 import mpmath
 import pytest
 from flint import arb, ctx
+from smooth_oracle import FUNCTIONS, real
 
 from narrownet.model.activation import GATE, NAMES, PRODUCT, Activation, CustomActivation
 from narrownet.model.enclosure import ball, derivative, enclose, endpoints, image, span
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import Rational as Q  # noqa: N814
-from smooth_oracle import FUNCTIONS, real
+from narrownet.model.numbers import Rational as Q
 
 UNARY = [Activation.named(name) for name in NAMES if name not in ("gate", "product")]
 UNARY += [Activation("swish", Q(p)) for p in ("-3/2", "0", "1/3")] + [Activation("elu", Q(2))]

@@ -20,6 +20,7 @@ _UNDERFLOW_BITS = 4096
 # On a ball narrower than this, a formula loses too little to be worth a look at both ends.
 _NARROW = 2.0**-40
 _UNBOUNDED = arb(0, math.inf)
+UNIT = arb(0, 1)
 
 
 def ball(value: Rational) -> arb:
@@ -86,9 +87,7 @@ def derivative(activation: Activation, x: arb, order: int) -> arb:
         beta = ball(activation.parameter)
         return _over("swish", beta * x, order) * beta ** (order - 1)
     if name in ("sin", "cos"):
-        turn = order + (name == "cos")
-        value = x.cos() if turn % 2 else x.sin()
-        return -value if turn % 4 >= 2 else value
+        return _sine(x, order + (name == "cos"))
     return _identity(x, order) if name == "identity" else _over(name, x, order)
 
 
@@ -162,18 +161,29 @@ def _custom(activation: CustomActivation, x: arb, order: int) -> arb:
     if not abs(x - ball(activation.center)) + step < ball(activation.radius):
         return _UNBOUNDED
     second, third = ball(activation.second), ball(activation.third)
-    middle, unit = x.mid(), arb(0, 1)
+    middle = x.mid()
     if order == 1:
         slope = (f(middle + step) - f(middle - step)) / (2 * step)
-        return slope + unit * (third * step * step + second * x.rad())
+        return slope + UNIT * (third * step * step + second * x.rad())
     if order == 2:
         curvature = (f(middle + step) - 2 * f(middle) + f(middle - step)) / (step * step)
-        return curvature + unit * third * (step + x.rad())
-    return unit * third
+        return curvature + UNIT * third * (step + x.rad())
+    return UNIT * third
 
 
 def _identity(x: arb, order: int) -> arb:
     return arb(order == 1) if order else x
+
+
+def _sine(x: arb, order: int) -> arb:
+    radius = x.rad()
+    if radius < _NARROW:
+        # The library's own radius does not shrink at a peak, which iterated sines rely on.
+        pair = x.mid().sin_cos()
+        value = pair[order % 2] + UNIT * radius * (abs(pair[1 - order % 2]) + radius)
+    else:
+        value = x.cos() if order % 2 else x.sin()
+    return -value if order % 4 >= 2 else value
 
 
 def _square(x: arb, order: int) -> arb:

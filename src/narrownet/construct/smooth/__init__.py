@@ -1,0 +1,1 @@
+"""Rebuilding a narrow ReLU block with another activation (Theorem 10)."""

@@ -1,0 +1,28 @@
+"""A leaky-ReLU network of width 5 that equals the source on the cube."""
+
+from narrownet.construct.smooth.source import Source, variables
+from narrownet.model.activation import IDENTITY, Activation
+from narrownet.model.errors import InputError
+from narrownet.model.network import Layer
+
+
+def leaky_layers(source: Source, activation: Activation) -> list[Layer]:
+    """Spend a layer on each bend: ReLU(u) = (σ(u) − α·u)/(1 − α).
+
+    One neuron holds σ(u). The others carry the registers, u among them, as σ(x + R) − R.
+    """
+    slope, reach = activation.parameter, source.reach
+    if slope == 1:
+        raise InputError("with slope 1, leaky ReLU is linear; choose another slope", "slope")
+    layers: list[Layer] = []
+    size = source.size
+    registers = variables(size)
+    for stage in source.stages:
+        registers = stage.settle([row.substitute(registers) for row in stage.layer.rows])
+        for i in stage.bends:
+            layers.append(Layer([*(x + reach for x in registers), registers[i]], size, activation))
+            size = len(registers) + 1
+            *carriers, bent = variables(size)
+            registers = [neuron - reach for neuron in carriers]
+            registers[i] = (bent - registers[i] * slope) / (1 - slope)
+    return [*layers, Layer([row.substitute(registers) for row in source.output], size, IDENTITY)]
