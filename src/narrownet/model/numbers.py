@@ -127,3 +127,22 @@ def float_below(value: Rational) -> float:
 def float_above(value: Rational) -> float:
     """Return the least float that is at least `value`."""
     return -float_below(-value)
+
+
+def is_float32(value: Rational) -> bool:
+    """Whether a float32 holds `value` exactly."""
+    numerator, denominator = abs(value.numerator), value.denominator
+    digits = numerator.bit_length() - (numerator.bit_scan1() or 0)
+    dyadic = denominator.bit_count() == 1
+    return dyadic and digits <= 24 and denominator <= 2**149 and abs(value) < 2**128
+
+
+def binary_unit(value: Rational) -> Rational:
+    """Return a power of two above the positive `value`, and less than four times it."""
+    return Rational(2) ** (value.numerator.bit_length() - value.denominator.bit_length() + 1)
+
+
+def hull(first: Box | None, second: Box) -> Box:
+    """Return the least box around both; the first may be missing."""
+    pairs = zip(first or second, second, strict=True)
+    return tuple((min(a, c), max(b, d)) for (a, b), (c, d) in pairs)

@@ -1,0 +1,110 @@
+"""Invariants made of grid cells: round every piece out to the grid until nothing new appears.
+
+This serves where no single box returns into itself: attractors that are sets, and orbits that never
+repeat but whose leading digits stay within a finite family.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import ONE, Rational, binary_unit
+from narrownet.verifier.exact.piece import Halfspace, Piece, Span, box_halfspaces
+from narrownet.verifier.exact.traps import Alive
+from narrownet.verifier.exact.walk import State, Walk
+
+# Per coordinate, 2j is the grid point j and 2j + 1 is the closed interval from it to the next.
+Cell: TypeAlias = tuple[int, ...]
+
+MAX_CELLS = 1_000_000
+# A guess is given up once it strays this many times further out than the pieces it began with.
+_REACH = 16
+
+
+class Cells(NamedTuple):
+    """The `members` of a grid with one spacing per coordinate."""
+
+    spacing: list[Rational]
+    members: set[Cell]
+
+    def box(self, cell: Cell) -> Alive:
+        """Return a cell as halfspaces."""
+        spans = [(k // 2 * h, (k + 1) // 2 * h) for k, h in zip(cell, self.spacing, strict=True)]
+        return box_halfspaces(spans)
+
+    def covering(self, piece: Piece) -> list[range] | None:
+        """Return, per coordinate, the indices of cells that cover a piece; None if unbounded."""
+        box = piece.box(len(self.spacing))
+        if box is None:
+            return None
+        ranges = []
+        for (low, high), spacing in zip(box, self.spacing, strict=True):
+            first, last = int(math.floor(low / spacing)), int(math.ceil(high / spacing))
+            ranges.append(range(2 * first + (first < last), 2 * last + 1, 2))
+        return ranges
+
+    def locate(self, piece: Piece) -> Cell | Halfspace:
+        """Return a member that holds the covered piece, or else a grid plane to split it on."""
+        ranges = self.covering(piece) or []
+        for i, indices in enumerate(ranges):
+            if len(indices) > 1:
+                plane: list[Span] = [(None, None)] * len(ranges)
+                plane[i] = None, indices[len(indices) // 2] // 2 * self.spacing[i]
+                return box_halfspaces(plane)[0]
+        options = [(k,) if k % 2 else (k, k - 1, k + 1) for (k,) in ranges]
+        return next(cell for cell in product(*options) if cell in self.members)
+
+
+def closed_cells(
+    walk: Walk, frontier: Sequence[State], refinement: int, budget: Budget
+) -> Cells | None:
+    """Return cells that cover the frontier and every later state, and meet no target; or None."""
+    generators = [g for state in frontier for g in state.piece.generators]
+    if not all(g[0] for g in generators):
+        return None
+    extents = [
+        binary_unit(max(ONE / 2, *(abs(Rational(g[i], g[0])) for g in generators)))
+        for i in range(1, walk.size + 1)
+    ]
+    cells = Cells(list(_spacing(walk, extents, refinement)), set())
+    limits = [2 * _REACH * extent / h for extent, h in zip(extents, cells.spacing, strict=True)]
+    fresh: list[Cell] = []
+
+    def cover(piece: Piece) -> bool:
+        ranges = cells.covering(piece)
+        if ranges is None or any(
+            max(-r.start, r.stop) > limit for r, limit in zip(ranges, limits, strict=True)
+        ):
+            return False
+        if len(cells.members) + math.prod((r.stop - r.start + 1) // 2 for r in ranges) > MAX_CELLS:
+            return False
+        new = [cell for cell in product(*ranges) if cell not in cells.members]
+        cells.members.update(new)
+        fresh.extend(new)
+        return True
+
+    if not all(cover(state.piece) for state in frontier):
+        return None
+    # Breadth first, so that a grid that is too coarse fails early. `fresh` grows as it is read.
+    for cell in fresh:
+        for state in walk.arrivals(walk.start(cells.box(cell), budget), budget):
+            living = walk.living(state, budget)
+            if any(walk.hits(state.piece, budget)) or (living and not cover(living.piece)):
+                return None
+    return cells
+
+
+def _spacing(walk: Walk, extents: list[Rational], refinement: int) -> Iterator[Rational]:
+    """Refine all coordinates but those whose bound in the target is itself a trap.
+
+    Such a one only moves toward that trap, and a fine grid on it would multiply the cells.
+    """
+    final = [form for target in walk.targets for form, _ in target]
+    for i, extent in enumerate(extents, 1):
+        trapped = any(
+            form in final and form[i] and form[1:].count(0) == walk.size - 1
+            for form, _ in walk.alive[0]
+        )
+        yield extent if trapped else extent / 2**refinement

@@ -1,0 +1,120 @@
+"""The exact engine's entry points. It decides any piecewise-linear problem, given time."""
+
+from collections import deque
+from itertools import chain
+
+from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.numbers import Box, Rational, hull
+from narrownet.model.problem import Problem
+from narrownet.model.proof import Sink
+from narrownet.model.query import Polytope
+from narrownet.model.verdict import Ranges, Verdict
+from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVertices
+from narrownet.verifier.exact.prover import Unproved, prove
+from narrownet.verifier.exact.search import Search
+from narrownet.verifier.exact.stage import integer_layers
+from narrownet.verifier.exact.starts import Start
+from narrownet.verifier.exact.walk import Walk
+from narrownet.verifier.witness import replay
+
+_TOO_MANY = f"a piece has over {MAX_GENERATORS:,} vertices; fix some inputs or narrow their ranges"
+_ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
+_LONG_ORBIT = 10_000
+MAX_TUBE = 10_000
+
+
+def accepts(problem: Problem) -> bool:
+    """Whether the engine can take the problem."""
+    return problem.network.piecewise_linear
+
+
+def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdict:
+    """Search the cases in turn. After `unsat`, a proof's sections have gone to `proof`."""
+    searches: list[Search] = []
+    try:
+        layers = integer_layers(problem.network, budget)
+        walks: dict[tuple[Polytope, ...], Walk] = {}
+        for case in problem.cases:
+            if case.targets not in walks:
+                walks[case.targets] = Walk(problem, layers, case.targets, budget)
+            searches.append(Search(walks[case.targets], case, budget))
+        _take_turns(searches)
+        if not any(search.found or search.doubtful for search in searches):
+            if proof:
+                for search in searches:
+                    prove(search, proof, budget)
+            return Verdict("unsat")
+        stopped = Verdict("unknown", reason=_ON_A_FACE)
+    except OutOfTime:
+        safe = min((search.safe_steps for search in searches if not search.done), default=0)
+        whole = len(searches) == len(problem.cases) and not any(s.doubtful for s in searches)
+        stopped = Verdict("timed-out", safe_steps=safe * whole)
+    except TooManyVertices:
+        stopped = Verdict("unknown", reason=_TOO_MANY)
+    except Unproved:
+        stopped = Verdict("unknown", reason=_ON_A_FACE)
+    found = next((search.found for search in searches if search.found), None)
+    return _confirmed(problem, found, budget) if found else stopped
+
+
+def _take_turns(searches: list[Search]) -> None:
+    turns = deque((search, search.strides()) for search in searches)
+    while turns:
+        search, strides = turns.popleft()
+        next(strides, None)
+        if search.found:
+            return
+        if not search.done:
+            turns.append((search, strides))
+
+
+def _confirmed(problem: Problem, start: Start, budget: Budget) -> Verdict:
+    if start.step > _LONG_ORBIT and not start.free:
+        # From a single point the search was itself the exact run; a replay would repeat it.
+        return Verdict("sat", start.point, start.step, start.reached)
+    try:
+        # A short replay is not worth losing a witness for.
+        limit = budget if start.step > _LONG_ORBIT else None
+        verdict = replay(problem, start.point, start.step, start.disturbances, limit)
+    except OutOfTime:
+        return Verdict("timed-out", reason="a witness was found, but not replayed in time")
+    assert verdict is not None, "the exact engine's witness does not replay"
+    return verdict
+
+
+def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
+    """Return exact ranges, whatever the gap, from the vertices of every piece."""
+    horizon, size = problem.horizon, problem.network.outputs
+    if horizon.last is None:
+        return Ranges(None, None, reason="the pieces of an unbounded horizon cannot be listed")
+    tube: dict[int, Box] = {}
+    inner: Box | None = None
+    try:
+        walk = Walk(problem, integer_layers(problem.network, budget), (), budget)
+        pending = [
+            state
+            for case in problem.cases
+            for state in walk.start([Halfspace.of(c, problem.states) for c in case.init], budget)
+        ]
+        starts = list(pending)
+        if horizon.last == 0:
+            pending.clear()
+        for state in chain(starts, walk.arrivals(pending, budget)):
+            budget.monitor.update(f"step {state.step:,}, {walk.work:,} pieces")
+            if horizon.last > MAX_TUBE and state.may_leap(horizon.first):
+                state = walk.leap(state, horizon.first, budget)
+            if 0 < state.step < horizon.last:
+                pending.append(state)
+            box = state.piece.box(size if state.step else problem.states)
+            if box is None:
+                return Ranges(None, None, reason="the starts are unbounded; bound every input")
+            if horizon.last <= MAX_TUBE:
+                tube[state.step] = hull(tube.get(state.step), box)
+            if state.step in horizon:
+                inner = hull(inner, box)
+    except OutOfTime:
+        return Ranges(inner, None, reason="timed out")
+    except TooManyVertices:
+        return Ranges(inner, None, reason=_TOO_MANY)
+    reason = "" if inner else "there are no starts"
+    return Ranges(inner, inner, tuple(tube[step] for step in sorted(tube)), reason)

@@ -1,0 +1,111 @@
+"""Guesses boxes that hold some pieces and return into themselves, and proves or drops each."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from time import monotonic
+
+from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.numbers import ONE, Point, Rational, binary_unit
+from narrownet.verifier.exact.piece import Piece, Span, box_halfspaces, integers
+from narrownet.verifier.exact.traps import Alive
+from narrownet.verifier.exact.walk import State, Walk
+
+
+def returning_boxes(
+    walk: Walk, frontier: Sequence[State], boxes: list[Alive], budget: Budget
+) -> None:
+    """Add to `boxes` ones from which every run misses the targets until it is in a box again."""
+    groups = [frontier] if len(frontier) == 1 else [frontier, *([state] for state in frontier)]
+    for group in groups:
+        if all(any(s.piece.inside(box, budget) for box in boxes) for s in group):
+            continue
+        together = group[0].piece.moved([g for s in group for g in s.piece.generators])
+        spans = [together.span(i) for i in range(walk.size)]
+        orbit = _orbit(walk, group[0].piece.centre(walk.size), _part(budget, 1 / 3))
+        for guess in dict.fromkeys(map(box_halfspaces, _guesses(spans, orbit, group[0].step))):
+            with suppress(OutOfTime):
+                if _returns(walk, guess, boxes, 2 * len(orbit), _part(budget, 1 / 2)):
+                    boxes.append(guess)
+                    break
+        budget.check()
+
+
+def _part(budget: Budget, share: float) -> Budget:
+    return budget.slice(share * (budget.deadline - monotonic()))
+
+
+def _orbit(walk: Walk, point: Point, budget: Budget) -> list[Point]:
+    """Return the orbit of a point under central disturbances, as far as time allows."""
+    calm = [(low + high) / 2 for low, high in walk.problem.disturbances]
+    orbit = [point]
+    with suppress(OutOfTime):
+        while len(orbit) < 3 or orbit[-1] != point:
+            start = Piece.space(0).moved([integers([ONE, *orbit[-1], *calm])])
+            image = next(walk.images(start, budget), None)
+            if image is None:
+                break
+            orbit.append(image.centre(walk.size))
+    return orbit
+
+
+def _guesses(spans: list[Span], orbit: list[Point], step: int) -> Iterator[list[Span]]:
+    if len(orbit) < 3:
+        return
+    if orbit[-1] == orbit[0]:
+        yield spans
+    # The lag at which the orbit comes closest to its start is the likeliest period.
+    lag = min(
+        range(1, (len(orbit) + 1) // 2),
+        key=lambda p: max(abs(a - b) for a, b in zip(orbit[0], orbit[p], strict=True)),
+    )
+    series = list(zip(*orbit[: 2 * lag + 1 : lag], strict=True))
+    yield [_extrapolated(span, *xs) for span, xs in zip(spans, series, strict=True)]
+    # Only near steps, so that the box shrinks as the search moves on.
+    near = list(zip(*orbit[:: lag if lag < step else 1][: step + 2], strict=True))
+    yield [_inflated(span, xs) for span, xs in zip(spans, near, strict=True)]
+
+
+def _extrapolated(span: Span, x0: Rational, x1: Rational, x2: Rational) -> Span:
+    """Stretch a span to the limit of a geometric sequence, or without end if it does not settle."""
+    low, high = span
+    if x1 == x0:
+        return span
+    ratio = (x2 - x1) / (x1 - x0)
+    if abs(ratio) >= 1:
+        return (low, None) if x1 > x0 else (None, high)
+    shift = (x1 - x0) / min(ONE, 1 - ratio)
+    return (
+        None if low is None else min(low, low + shift),
+        None if high is None else max(high, high + shift),
+    )
+
+
+def _inflated(span: Span, values: Sequence[Rational]) -> Span:
+    """Return a span with short ends and room around `span` and `values`, or a steady drift."""
+    low, high = span
+    if low is None or high is None:
+        return span
+    low, high = min(low, *values), max(high, *values)
+    if low == high:
+        return span
+    room = (high - low) / 2
+    unit = binary_unit(room) / 8
+    moves = [b - a for a, b in zip(values, values[1:], strict=False)]
+    drifts = len(moves) > 1 and abs(moves[-1]) >= abs(moves[0])
+    return (
+        None if drifts and max(moves) < 0 else math.floor((low - room) / unit) * unit,
+        None if drifts and min(moves) > 0 else math.ceil((high + room) / unit) * unit,
+    )
+
+
+def _returns(walk: Walk, guess: Alive, boxes: list[Alive], limit: int, budget: Budget) -> bool:
+    """Whether each run from `guess` is in it or in `boxes` within `limit` steps, and safe so far."""
+    pending = walk.start(guess, budget)
+    for state in walk.arrivals(pending, budget):
+        if state.step > limit or any(walk.hits(state.piece, budget)):
+            return False
+        living = walk.living(state, budget)
+        if living and not any(living.piece.inside(box, budget) for box in (guess, *boxes)):
+            pending.append(living)
+    return True

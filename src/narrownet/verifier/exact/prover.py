@@ -1,0 +1,6 @@
+class Unproved(Exception):
+    pass
+
+
+def prove(search, sink, budget):
+    raise Unproved

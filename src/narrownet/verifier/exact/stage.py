@@ -1,0 +1,194 @@
+"""One layer in integers, applied to whole pieces."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from itertools import chain
+from math import gcd, lcm
+from operator import itemgetter, mul
+from typing import Any, TypeAlias
+
+from narrownet.model.budget import Budget
+from narrownet.model.network import FloatLayer, Layer, Network
+from narrownet.verifier.exact.piece import Halfspace, Piece, Vector
+
+# Indices into a generator, whose entry 0 is the denominator, and their coefficients.
+Row: TypeAlias = tuple[Vector, Vector]
+Kernel: TypeAlias = Callable[[list[Vector]], list[Vector] | None]
+
+# Writing a kernel costs about as much as this many slow visits, if the layer is this small.
+_VISITS_BEFORE_KERNEL = 12
+_MAX_KERNEL_TERMS = 2_000
+
+
+class IntegerLayer:
+    """A layer's rows, multiplied by their common denominator `scale`."""
+
+    def __init__(self, layer: Layer) -> None:
+        self.inputs, self.bends = layer.inputs, layer.bends
+        self.gate = layer.activation.name == "gate"
+        self.slope = layer.activation.parameter
+        ratios: list[list[tuple[int, tuple[Any, Any]]]]
+        if isinstance(layer, FloatLayer):
+            weights, bias = layer.floats
+            ratios = [
+                [(j, w.as_integer_ratio()) for j, w in enumerate((b, *row.tolist())) if w or not j]
+                for row, b in zip(weights, bias.tolist(), strict=True)
+            ]
+        else:
+            ratios = [
+                [(j + 1, w.as_integer_ratio()) for j, w in ((-1, row.constant), *row.terms)]
+                for row in layer.rows
+            ]
+        self.scale = scale = lcm(*{q for row in ratios for _, (_, q) in row})
+        self.rows: list[Row] = [
+            (tuple([j for j, _ in row]), tuple([int(p * (scale // q)) for _, (p, q) in row]))
+            for row in ratios
+        ]
+
+    @cached_property
+    def directions(self) -> list[tuple[Row, int]]:
+        """For each row, the direction that parallel rows share, and this row's multiple of it."""
+        result = []
+        for indices, (_, *weights) in self.rows:
+            multiple = gcd(*weights) * (-1 if weights and weights[0] < 0 else 1)
+            result.append(((indices[1:], tuple([w // multiple for w in weights])), multiple))
+        return result
+
+    @cached_property
+    def _readers(self) -> list[tuple[Callable[[Vector], Vector], Vector]]:
+        # The extra index keeps `itemgetter` returning a tuple; `map` never reaches it.
+        return [(itemgetter(*indices, 0), weights) for indices, weights in self.rows]
+
+    def preactivations(self, g: Vector) -> Vector:
+        """Return the generator under the affine map, with its further coordinates carried along."""
+        z = [sum(map(mul, weights, read(g))) for read, weights in self._readers]
+        return (g[0] * self.scale, *z, *[o * self.scale for o in g[self.inputs + 1 :]])
+
+
+def integer_layers(network: Network, budget: Budget) -> list[IntegerLayer]:
+    """Return the layers in integers. Equal layers become one object, so their work is shared."""
+    made: dict[Hashable, IntegerLayer] = {}
+    result = []
+    for layer in network.layers:
+        budget.check()
+        key: Hashable = layer
+        if isinstance(layer, FloatLayer):
+            key = (layer.activation, layer.carry, *(part.tobytes() for part in layer.floats))
+        result.append(made.get(key) or made.setdefault(key, IntegerLayer(layer)))
+    return result
+
+
+class Stage:
+    """A layer, behind the halfspaces outside which nothing matters."""
+
+    def __init__(self, layer: IntegerLayer, alive: Sequence[Halfspace]) -> None:
+        self.layer, self.alive = layer, alive
+        self.kernels: dict[int, Kernel] = {}
+        self._visits = 0
+
+    def split(self, piece: Piece, budget: Budget) -> list[Piece]:
+        """Return the images of the parts of `piece` on which the layer is affine."""
+        self._count_visit(len(piece.generators[0]))
+        alive = piece.within(self.alive, budget)
+        if alive is None:
+            return []
+        layer = self.layer
+        before = alive.moved([layer.preactivations(g) for g in alive.generators])
+        if layer.gate:
+            return _gated(before, layer.bends, budget)
+        parts = [before]
+        columns = list(zip(*before.generators, strict=True))
+        for i in range(1, layer.bends + 1):
+            if min(columns[i]) < 0 < max(columns[i]):
+                parts = [half for part in parts for half in _halves(part, i, budget)]
+        return [part.moved([self._bent(z) for z in part.generators]) for part in parts]
+
+    def _bent(self, z: Vector) -> Vector:
+        end, slope = self.layer.bends + 1, self.layer.slope
+        if not slope:
+            return (z[0], *[v if v > 0 else 0 for v in z[1:end]], *z[end:])
+        p, q = int(slope.numerator), int(slope.denominator)
+        return tuple([v * (p if v < 0 and i < end else q) for i, v in enumerate(z)])
+
+    def _count_visit(self, length: int) -> None:
+        self._visits += 1
+        if self._visits >= _VISITS_BEFORE_KERNEL and length not in self.kernels:
+            terms = sum(len(indices) for indices, _ in self.layer.rows)
+            if not self.layer.gate and terms <= _MAX_KERNEL_TERMS:
+                self.kernels[length] = self._kernel(length)
+
+    def _kernel(self, length: int) -> Kernel:
+        """Write straight-line Python for the layer, which is several times faster than loops.
+
+        It maps generators of `length` entries, or returns None if the piece needs cutting. Nothing
+        but our own integers goes into the source.
+        """
+        layer = self.layer
+        p, q = int(layer.slope.numerator), int(layer.slope.denominator)
+        body = [
+            f"if {_sum(range(len(form)), form)} {'>=' if strict else '>'} 0: return None"
+            for form, strict in self.alive
+        ]
+        for i, row in enumerate(layer.rows):
+            body.append(f"z{i} = {_sum(*row)}")
+            if i < layer.bends:
+                body.append(f"if z{i} < 0: below |= {1 << i}; z{i} = {_times(p, f'z{i}')}")
+                body.append(f"elif z{i}: above |= {1 << i}; z{i} = {_times(q, f'z{i}')}")
+        entries = chain(
+            [_times(layer.scale * q, "v0")],
+            (_times(1 if i < layer.bends else q, f"z{i}") for i in range(len(layer.rows))),
+            (_times(layer.scale * q, f"v{j}") for j in range(layer.inputs + 1, length)),
+        )
+        lines = [
+            "def kernel(generators):",
+            "  images = []; below = above = 0",
+            f"  for {''.join(f'v{j}, ' for j in range(length))}in generators:",
+            *(f"    {line}" for line in body),
+            f"    images.append(({', '.join(entries)},))",
+            "  return None if below & above else images",
+        ]
+        names: dict[str, Kernel] = {}
+        exec("\n".join(lines), names)
+        return names["kernel"]
+
+
+def _times(factor: int, name: str) -> str:
+    return {0: "0", 1: name, -1: f"-{name}"}.get(factor) or f"{factor:#x} * {name}"
+
+
+def _sum(indices: Sequence[int], weights: Vector) -> str:
+    terms = [_times(w, f"v{j}") for j, w in zip(indices, weights, strict=True) if w]
+    # Python's compiler recurses once per `+`.
+    return f"sum(({', '.join(terms)}))" if len(terms) > 50 else " + ".join(terms) or "0"
+
+
+def _halves(piece: Piece, index: int, budget: Budget) -> list[Piece]:
+    """Split where an entry changes sign. Both halves keep the boundary: the bend is continuous."""
+    values = [g[index] for g in piece.generators]
+    if not min(values) < 0 < max(values):
+        return [piece]
+    budget.check()
+    halves = (piece.cut(values, False, budget), piece.cut([-v for v in values], False, budget))
+    return [half for half in halves if half]
+
+
+def _gated(piece: Piece, gates: int, budget: Budget) -> list[Piece]:
+    """Apply gates. They jump, so the boundary belongs to the open side alone."""
+    parts: list[tuple[Piece, tuple[bool, ...]]] = [(piece, ())]
+    for i in range(gates):
+        budget.check()
+        parts = [
+            (half, (*opened, sign < 0))
+            for part, opened in parts
+            for sign in (1, -1)
+            if (half := part.cut([sign * g[2 * i + 1] for g in part.generators], sign > 0, budget))
+        ]
+    return [
+        part.moved(
+            [
+                (g[0], *map(mul, opened, g[2 : 2 * gates + 1 : 2]), *g[2 * gates + 1 :])
+                for g in part.generators
+            ]
+        )
+        for part, opened in parts
+    ]

@@ -1,0 +1,82 @@
+"""From a piece that meets the target back to a start, chosen to survive other tools' floats."""
+
+import math
+from typing import NamedTuple
+
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import ONE, ZERO, Point, Rational, binary_unit, is_float32
+from narrownet.verifier.exact.piece import Piece, Span, box_halfspaces
+from narrownet.verifier.exact.walk import Root, State, Walk
+
+
+class Start(NamedTuple):
+    """A start and the disturbances that take it to `reached`, in a target, in `step` steps.
+
+    `flaws` is 0 if its free coordinates are float32 numbers with room on both sides. It is
+    `free` if it was chosen among others.
+    """
+
+    point: Point
+    disturbances: tuple[Point, ...]
+    step: int
+    reached: Point
+    flaws: int
+    free: bool
+
+
+def start_of(walk: Walk, state: State, budget: Budget) -> Start | None:
+    """Return a start of `state`, or None if the point chosen lies on a face that a hull filled in."""
+    states, piece, root = walk.problem.states, state.piece, state.root
+    size = walk.size if state.step else states
+    point, pinned, flaws = _origin(piece, root, size, budget)
+    reached, disturbances = pinned.centre(size), []
+    while root.before:
+        disturbances.append(point[states:])
+        before = root.before.piece.within(box_halfspaces([(x, x) for x in point[:states]]), budget)
+        if before is None:
+            return None
+        root = root.before.root
+        point, _, _ = _origin(before, root, states, budget)
+    free = bool(disturbances) or None in root.fixed
+    return Start(point, tuple(reversed(disturbances)), state.step, reached, flaws, free)
+
+
+def _origin(piece: Piece, root: Root, size: int, budget: Budget) -> tuple[Point, Piece, int]:
+    """Fix the free coordinates in turn, each well inside what the earlier ones leave."""
+    point, index, flaws = [], size, 0
+    for value in root.fixed:
+        if value is None:
+            span = piece.span(index)
+            value = _inside(span)
+            flaws |= 2 * (not is_float32(value)) | (span[0] == value)
+            pinned = piece.within(box_halfspaces([(None, None)] * index + [(value, value)]), budget)
+            assert pinned is not None, "a convex set holds the relative interior of its closure"
+            piece, index = pinned, index + 1
+        point.append(value)
+    return tuple(point), piece, flaws
+
+
+def _inside(span: Span) -> Rational:
+    """Return a short binary fraction inside the span: in its middle half, if a float32 is there."""
+    low, high = span
+    if low is None:
+        high = ONE if high is None else high
+        low = high - 4 * max(ONE, abs(high))
+    if high is None:
+        high = low + 4 * max(ONE, abs(low))
+    if low == high:
+        return low
+    quarter = (high - low) / 4
+    central, anywhere = _shortest(low + quarter, high - quarter), _shortest(low, high)
+    return anywhere if is_float32(anywhere) and not is_float32(central) else central
+
+
+def _shortest(low: Rational, high: Rational) -> Rational:
+    """Return the binary fraction strictly between the ends that has the fewest digits."""
+    if low < 0 < high:
+        return ZERO
+    # No two multiples of this unit fit between the ends, so one that does is the shortest.
+    unit = binary_unit(high - low)
+    while (value := (math.floor(low / unit) + 1) * unit) >= high:
+        unit /= 2
+    return value

@@ -1,0 +1,186 @@
+"""Pieces carried through whole steps of a problem, each remembering where it started."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import ONE, ZERO, Rational
+from narrownet.model.problem import Horizon, Problem
+from narrownet.model.query import Polytope
+from narrownet.orbit.iterate import Stepper
+from narrownet.verifier.exact.piece import (
+    MAX_GENERATORS,
+    Halfspace,
+    Piece,
+    TooManyVertices,
+    box_halfspaces,
+    integers,
+    primitive,
+)
+from narrownet.verifier.exact.stage import IntegerLayer, Stage
+from narrownet.verifier.exact.traps import traps
+
+# Common factors are divided out this often, and at the end of a step.
+_LAYERS_PER_REDUCTION = 16
+_CALM_BEFORE_LEAP = 8
+SHORTEST_LEAP = 64
+
+
+class Root(NamedTuple):
+    """Where a piece started: the coordinates that were fixed, and None for each that was free.
+
+    The generators carry the free ones after the state. Under disturbances a piece starts afresh at
+    each step, from the state `before`.
+    """
+
+    fixed: tuple[Rational | None, ...]
+    before: State | None = None
+
+
+class State(NamedTuple):
+    """A piece after `step` steps, of which the last `calm` did not split it."""
+
+    piece: Piece
+    step: int
+    root: Root
+    calm: int = 0
+
+    def may_leap(self, until: int) -> bool:
+        """Whether macro-steps are worth their set-up: it has stayed whole and has far to go."""
+        return self.calm >= _CALM_BEFORE_LEAP and until - self.step >= SHORTEST_LEAP
+
+
+def polyhedron(
+    halfspaces: Sequence[Halfspace], size: int, budget: Budget
+) -> tuple[Piece, Root] | None:
+    """Return the intersection of the halfspaces, or None if it is empty.
+
+    Fixed coordinates are substituted first, so the work depends on the dimension it really has.
+    """
+    lows: list[set[Rational]] = [set() for _ in range(size)]
+    highs: list[set[Rational]] = [set() for _ in range(size)]
+    for (constant, *normal), _ in halfspaces:
+        used = [i for i, c in enumerate(normal) if c]
+        if len(used) == 1:
+            (i,) = used
+            (highs if normal[i] > 0 else lows)[i].add(Rational(-constant, normal[i]))
+    fixed = [min(low & high, default=None) for low, high in zip(lows, highs, strict=True)]
+    free = [i for i, value in enumerate(fixed) if value is None]
+    if 2 ** sum(bool(lows[i] and highs[i]) for i in free) > MAX_GENERATORS:
+        raise TooManyVertices
+    base = integers([ONE, *(value or ZERO for value in fixed)])
+    reduced = []
+    for form, strict in halfspaces:
+        constant = sum(c * b for c, b in zip(form, base, strict=False))
+        padded = form + (0,) * (size + 1 - len(form))
+        reduced.append(Halfspace((constant, *(padded[i + 1] * base[0] for i in free)), strict))
+    piece = Piece.space(len(free)).within(reduced, budget)
+    if piece is None:
+        return None
+    generators = []
+    for d, *chosen in piece.generators:
+        whole = [d * b for b in base]
+        for i, value in zip(free, chosen, strict=True):
+            whole[i + 1] = value * base[0]
+        generators.append(primitive((*whole, *(whole[i + 1] for i in free))))
+    return piece.moved(generators), Root(tuple(fixed))
+
+
+class Walk:
+    """The step of one problem, with the traps of one union of targets."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        layers: Sequence[IntegerLayer],
+        targets: Sequence[Polytope],
+        budget: Budget,
+    ) -> None:
+        self.problem, self.size = problem, problem.network.outputs
+        self.iterated = problem.horizon != Horizon(1, 1)
+        self.targets = [tuple(Halfspace.of(c, self.size) for c in target) for target in targets]
+        self.alive = traps(layers, problem.states, self.targets, self.iterated, budget)
+        keys = list(zip(layers, self.alive, strict=True))
+        shared = {key: Stage(*key) for key in dict.fromkeys(keys)}
+        self.stages = [shared[key] for key in keys]
+        self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
+        self._steppers = Stepper(problem.network), Stepper(problem.network, targets)
+        self.work = 0
+
+    def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
+        """Return the polyhedron as a list of one state, or of none if it is empty."""
+        made = polyhedron(halfspaces, self.problem.states, budget)
+        return [State(made[0], step, made[1])] if made else []
+
+    def hits(self, piece: Piece, budget: Budget) -> Iterator[Piece]:
+        """Yield the part of `piece` in each target that it meets."""
+        return (part for target in self.targets if (part := piece.within(target, budget)))
+
+    def living(self, state: State, budget: Budget) -> State | None:
+        """Return the part of a state that is in no trap."""
+        piece = state.piece.within(self.alive[0], budget)
+        return state if piece is state.piece else piece and state._replace(piece=piece, calm=0)
+
+    def arrivals(self, pending: list[State], budget: Budget) -> Iterator[State]:
+        """Take states off `pending`, last first, and yield the pieces of each a step later.
+
+        To follow a piece further, the caller puts it back on `pending`.
+        """
+        while pending:
+            state = pending.pop()
+            piece, root = state.piece, state.root
+            if self.noise:
+                facets = piece.facets(self.problem.states, budget)
+                made = polyhedron([*facets, *self.noise], self.problem.network.inputs, budget)
+                if made is None:
+                    continue
+                piece, root = made[0], made[1]._replace(before=state)
+            for image in self.images(piece, budget):
+                calm = state.calm + 1 if image.cuts == piece.cuts else 0
+                yield State(image, state.step + 1, root, calm)
+
+    def images(self, start: Piece, budget: Budget) -> Iterator[Piece]:
+        """Yield the images under the network of the living affine parts of a piece."""
+        stages, last = self.stages, len(self.stages)
+        stack = [(start, 0)]
+        while stack:
+            budget.check()
+            piece, depth = stack.pop()
+            generators = piece.generators
+            self.work += 1
+            while depth < last:
+                stage = stages[depth]
+                depth += 1
+                kernel = stage.kernels.get(len(generators[0]))
+                moved = kernel and kernel(generators)
+                if not moved:
+                    budget.check()
+                    parts = stage.split(piece.moved(generators), budget)
+                    if not parts:
+                        break
+                    piece = parts.pop()
+                    moved = piece.generators
+                    stack += [(part, depth) for part in parts]
+                if depth % _LAYERS_PER_REDUCTION == 0 or depth == last:
+                    moved = list(map(primitive, moved))
+                generators = moved
+            else:
+                yield piece.moved(generators)
+
+    def leap(self, state: State, until: int, budget: Budget) -> State:
+        """Return the state after as many macro-steps as keep it whole and clear of the targets."""
+        generators, first = state.piece.generators, self.problem.horizon.first
+        if self.noise or not all(g[0] for g in generators):
+            return state
+        counted = state.step >= first
+        steps = (until if counted else min(until, first)) - state.step
+        points = [tuple(Rational(v, g[0]) for v in g[1:]) for g in generators]
+        orbit = self._steppers[counted].advance([p[: self.size] for p in points], steps, budget)
+        moved = [
+            integers([ONE, *now, *before[self.size :]])
+            for now, before in zip(orbit.points, points, strict=True)
+        ]
+        calm = state.calm if orbit.end == "steps" else 0
+        return State(state.piece.moved(moved), state.step + orbit.steps, state.root, calm)

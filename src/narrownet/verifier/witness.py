@@ -1,0 +1,105 @@
+"""Replays a witness on the problem's own network, apart from the engine that found it."""
+
+from collections.abc import Sequence
+
+from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.numbers import Box, Point, Rational
+from narrownet.model.problem import Problem
+from narrownet.model.query import Constraint, Polytope
+from narrownet.model.verdict import Verdict
+from narrownet.orbit.iterate import iterate
+
+# Products double the length of exact numbers, so only this many layers of them are run exactly.
+_MAX_EXACT_PRODUCTS = 12
+_PRECISIONS = (128, 1024, 8192)
+_SHORT_ORBIT = 64
+
+
+def replay(
+    problem: Problem,
+    start: Point,
+    step: int,
+    disturbances: Sequence[Point] = (),
+    budget: Budget | None = None,
+) -> Verdict | None:
+    """Return `sat` if this orbit provably meets a target at `step`, else None.
+
+    Raises `OutOfTime` only if given a budget.
+    """
+    budget = budget or Budget()
+    targets = [
+        target
+        for case in problem.cases
+        if len(start) == problem.states and all(c.holds(start) for c in case.init)
+        for target in case.targets
+    ]
+    if not targets or step not in problem.horizon or not _allowed(problem, step, disturbances):
+        return None
+    network = problem.network
+    products = step * sum(not layer.activation.piecewise_linear for layer in network.layers)
+    if not products or (network.exact and products <= _MAX_EXACT_PRODUCTS):
+        reached = _exactly(problem, start, step, disturbances, budget)
+        if not any(all(c.holds(reached) for c in target) for target in targets):
+            return None
+        return Verdict("sat", start, step, reached, tuple(disturbances))
+    for bits in _PRECISIONS:
+        box = _enclosed(problem, start, step, disturbances, bits, budget)
+        if box and any(_within(box, target) for target in targets):
+            middle = tuple((low + high) / 2 for low, high in box)
+            return Verdict("sat", start, step, middle, tuple(disturbances))
+        if box and all(any(_within(box, (c.negated(),)) for c in t) for t in targets):
+            break
+    return None
+
+
+def _allowed(problem: Problem, step: int, disturbances: Sequence[Point]) -> bool:
+    box = problem.disturbances
+    return len(disturbances) == (step if box else 0) and all(
+        len(w) == len(box) and all(low <= x <= high for x, (low, high) in zip(w, box, strict=True))
+        for w in disturbances
+    )
+
+
+def _exactly(
+    problem: Problem, point: Point, steps: int, disturbances: Sequence[Point], budget: Budget
+) -> Point:
+    if steps > _SHORT_ORBIT and not disturbances:
+        orbit = iterate(problem.network, point, steps, budget)
+        if orbit.steps < steps:
+            raise OutOfTime
+        return orbit.point
+    for step in range(steps):
+        budget.check()
+        point = problem.network(point + (disturbances[step] if disturbances else ()))
+    return point
+
+
+def _enclosed(
+    problem: Problem,
+    start: Point,
+    steps: int,
+    disturbances: Sequence[Point],
+    bits: int,
+    budget: Budget,
+) -> Box | None:
+    """Return a box around the point reached, or None if the enclosure is not finite."""
+    from flint import ctx
+
+    from narrownet.model.enclosure import ball, endpoints, image
+
+    with ctx.workprec(bits):
+        balls = list(map(ball, start))
+        for step in range(steps):
+            budget.check()
+            fresh = map(ball, disturbances[step] if disturbances else ())
+            balls = image(problem.network, [*balls, *fresh])
+        return tuple(map(endpoints, balls)) if all(b.is_finite() for b in balls) else None
+
+
+def _within(box: Box, polytope: Polytope) -> bool:
+    return all(c.holds(_worst_corner(box, c)) for c in polytope)
+
+
+def _worst_corner(box: Box, constraint: Constraint) -> list[Rational]:
+    signs = constraint.form.dense(len(box))
+    return [high if sign > 0 else low for sign, (low, high) in zip(signs, box, strict=True)]
