@@ -212,7 +212,7 @@ def test_full_caches_start_afresh(monkeypatch):
     while walk.left:
         method(walk, Budget(), Budget())
     assert walk.points[0] == plain(network, start, 1500)[0]
-    assert len(pieces.pieces) == 1 < pieces.derived and len(method._jumps) < 10
+    assert len(pieces.pieces) == 1 and len(method._jumps) < 10
 
 
 def test_growth_ends_at_the_size_limit(monkeypatch):

@@ -1,5 +1,6 @@
 """The pieces of a block that orbits have visited, found again without a pass through the layers."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,13 +25,16 @@ class _Node:
 
 
 class Atlas:
-    """Pieces in a tree of their own walls, derived when first met. A full atlas starts afresh."""
+    """Pieces in a tree of their own walls, derived when first met. A full atlas starts afresh.
+
+    `seconds` is the processor time spent deriving them.
+    """
 
     def __init__(self, network: Network, targets: Sequence[Polytope]) -> None:
         self.network = network
         self.targets = targets
         self.pieces: list[Piece] = []
-        self.derived = 0
+        self.seconds = 0.0
         self._root = _Node()
         self._coefficients = 0
 
@@ -52,8 +56,11 @@ class Atlas:
         """Return a piece that contains the points, or None if a neuron or target may cut them."""
         peak = Hull(points).peak
         piece = self.known(peak, after)
-        if piece is None and (piece := derive(self.network, self.targets, points, budget)):
-            self._insert(piece, peak)
+        if piece is None:
+            started = time.thread_time()
+            if piece := derive(self.network, self.targets, points, budget):
+                self._insert(piece, peak)
+            self.seconds += time.thread_time() - started
         return piece
 
     def _leaf(self, peak: Peak) -> _Node:
@@ -71,7 +78,6 @@ class Atlas:
         forms = (*piece.forms, *(wall.form for wall in piece.region))
         self._coefficients += sum(len(form.terms) + 1 for form in forms)
         self.pieces.append(piece)
-        self.derived += 1
         node = self._leaf(peak)
         if node.piece is None:
             node.piece = piece

@@ -34,6 +34,10 @@ MAX_POINT_BITS = 2**26
 _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.2
 # Loading the kernel takes about this long, so it waits for a run that will repay it.
 _LOAD_SECONDS = 1.0
+_FREE_SECONDS = 0.1
+_REUSE = 8
+# Keeps speeds within floats.
+_COUNTLESS = 2**100
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class _Method:
 
     move: Callable[[Walk, Budget, Budget], None]
     least_share: float
+    steps: int = 0
     seconds: float = 0.0
     recent_steps: float = 0.0
     recent_seconds: float = 1e-9
@@ -77,13 +82,12 @@ class _Method:
     def speed(self) -> float:
         return self.recent_steps / self.recent_seconds
 
-    def take_turn(self, walk: Walk, seconds: float, budget: Budget) -> None:
-        done, started = walk.done, time.thread_time()
-        self.move(walk, budget.slice(seconds), budget)
-        spent = max(time.thread_time() - started, 1e-5)
-        self.seconds += spent
-        self.recent_seconds = self.recent_seconds / 2 + spent
-        self.recent_steps = self.recent_steps / 2 + min(walk.done - done, 2**100)
+    def charge(self, steps: int, seconds: float) -> None:
+        seconds = max(seconds, 1e-5)
+        self.steps += steps
+        self.seconds += seconds
+        self.recent_seconds = self.recent_seconds / 2 + seconds
+        self.recent_steps = self.recent_steps / 2 + min(steps, _COUNTLESS)
 
 
 class Stepper:
@@ -106,7 +110,6 @@ class Stepper:
             _Method(Windows(self._atlas, record), 1 / 12),
         ]
         self._compiled = False
-        self._steps = 0
         self._pieces_for_frame = 2
         self._reframed: tuple[Frame, Stepper] | None = None
 
@@ -143,16 +146,22 @@ class Stepper:
         shares = [max(method.speed / best, method.least_share) for method in methods]
         method, share = min(zip(methods, shares, strict=True), key=lambda m: m[0].seconds / m[1])
         elapsed = sum(method.seconds for method in methods)
-        before = walk.done
-        method.take_turn(walk, min(max(share * elapsed / 4, _SHORTEST_TURN), _LONGEST_TURN), budget)
-        if walk.done == before and method is self._layerwise:
-            raise OutOfTime
-        if walk.done == before and not step(self._atlas, walk, budget):
-            return False
+        turn = budget.slice(min(max(share * elapsed / 4, _SHORTEST_TURN), _LONGEST_TURN))
+        before, deriving, started = walk.done, self._atlas.seconds, time.thread_time()
+        method.move(walk, turn, budget)
+        if walk.done == before:
+            budget.check()
+            if not step(self._atlas, walk, budget):
+                return False
         walk.mark()
-        self._steps += walk.done - before
+        steps, seconds = walk.done - before, time.thread_time() - started
+        # Deriving a piece is slow once; while pieces get reused, it is held against no method.
+        reused = sum(m.steps for m in self._by_pieces) > _REUSE * len(self._atlas.pieces)
+        if reused or self._atlas.seconds < _FREE_SECONDS:
+            seconds -= self._atlas.seconds - deriving
+        method.charge(steps, seconds)
         if not self._record and self._atlas.pieces:
-            self._consider_kernel(elapsed, min(walk.left, 2**100) / best, budget)
+            self._consider_kernel(elapsed, min(walk.left, _COUNTLESS) / best, budget)
             self._consider_frame(elapsed)
         return True
 
@@ -162,7 +171,7 @@ class Stepper:
                 raise ValueError("sets and leaps need a piecewise-linear block")
             return self._by_pieces
         # A piece costs many plain steps to derive, the more so the more inputs there are.
-        if not self._linear or self._steps < self._atlas.network.inputs**2:
+        if not self._linear or self._layerwise.steps < self._atlas.network.inputs**2:
             return [self._layerwise]
         return [*self._by_pieces, self._layerwise]
 
@@ -172,14 +181,14 @@ class Stepper:
         allowed = budget.deadline - time.monotonic()
         repays = (
             elapsed > _LOAD_SECONDS / 4
-            and expected > _LOAD_SECONDS
+            and max(expected, elapsed) > _LOAD_SECONDS
             and max(allowed, elapsed) > 2 * _LOAD_SECONDS
         )
         if (repays or "narrownet.orbit.kernel" in sys.modules) and self._atlas.pieces[-1].shifts:
             budget.monitor.update("loading the compiled kernel")
             from narrownet.orbit.shifts import Shifts
 
-            self._by_pieces.append(_Method(Shifts(self._atlas), 1 / 16))
+            self._by_pieces.append(_Method(Shifts(self._atlas), 1 / 6))
             self._compiled = True
 
     def _consider_frame(self, elapsed: float) -> None:

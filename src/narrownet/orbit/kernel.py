@@ -19,7 +19,11 @@ LOW, HIGH, SHIFT, BASE, IMAGE = range(5)
 # LIKELY is the row that last came after this one; the columns from NEXT on hold single steps that did.
 STEPS, CHILD, SIBLING, LIKELY, NEXT = range(5)
 LINKS = 12
-MAX_SHIFT = 31
+# A move shifts in at most two parts, each of less than a limb.
+_PART = 31
+MAX_SHIFT = 2 * _PART
+# Unsigned indices spare numba its test for negative ones.
+_ONE = np.uint64(1)
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]
@@ -33,10 +37,11 @@ def _fits(rows: Words, row: int, heads: Words, depths: Words) -> bool:
     return inside
 
 
+# The loop allocates nothing, so it does without reference counts (_nrt), which would dominate it.
 _SIGNATURE = "(i8[:, :, ::1], i8[:, ::1], i8[::1], i8[::1], u4[:, ::1], i8, i8, i8)"
 
 
-@njit(_SIGNATURE, cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@njit(_SIGNATURE, cache=True, nogil=True, _nrt=False)  # type: ignore[untyped-decorator]
 def advance(
     rows: Words,
     links: Words,
@@ -80,24 +85,27 @@ def advance(
         for lane in range(len(heads)):
             head, depth = heads[lane] - rows[row, lane, BASE], depths[lane]
             shift = rows[row, lane, SHIFT]
-            if shift > 0:
-                count = min(shift, depth)
+            while shift > 0:
+                part = min(shift, _PART)
+                count = min(part, depth)
                 depth -= count
-                limb, offset = depth >> 5, depth & 31
+                limb, offset = np.uint64(depth >> 5), depth & 31
                 bits = np.int64(stacks[lane, limb]) >> offset
-                bits |= (np.int64(stacks[lane, limb + 1]) & 0x7FFFFFFF) << (32 - offset)
-                head = (head << shift) + ((bits & ((1 << count) - 1)) << (shift - count))
-            elif shift < 0:
-                count = -shift
+                bits |= (np.int64(stacks[lane, limb + _ONE]) & 0x7FFFFFFF) << (32 - offset)
+                head = (head << part) + ((bits & ((1 << count) - 1)) << (part - count))
+                shift -= part
+            while shift < 0:
+                count = min(-shift, _PART)
                 bits = head & ((1 << count) - 1)
                 head >>= count
+                shift += count
                 while depth == 0 and count and not bits & 1:
                     bits >>= 1
                     count -= 1
-                limb, offset = depth >> 5, depth & 31
+                limb, offset = np.uint64(depth >> 5), depth & 31
                 bits = (bits << offset) | (np.int64(stacks[lane, limb]) & ((1 << offset) - 1))
                 stacks[lane, limb] = bits & 0xFFFFFFFF
-                stacks[lane, limb + 1] = bits >> 32
+                stacks[lane, limb + _ONE] = bits >> 32
                 depth += count
             heads[lane], depths[lane] = head + rows[row, lane, IMAGE], depth
         done += links[row, STEPS]

@@ -173,8 +173,8 @@ class _Lanes:
             )
 
     def reserve(self, moves: int) -> None:
-        """Make room for `moves` moves, each of which pushes less than a limb."""
-        limbs = int(self.depths.max()) // 32 + moves + 2
+        """Make room for `moves` moves, each of which pushes less than two limbs."""
+        limbs = int(self.depths.max()) // 32 + 2 * moves + 2
         if limbs > self.stacks.shape[1]:
             old = self.stacks
             self.stacks = np.zeros((len(old), 2 * limbs), np.uint32)
@@ -224,7 +224,7 @@ class Shifts:
         while True:
             # Frequent samples at first, while there is most to merge.
             self._calls += 1
-            moves = min(4 * self._calls + 101, _MAX_MOVES)
+            moves = min(self._calls**2 // 4 + 101, _MAX_MOVES)
             lanes.reserve(moves)
             state = lanes.heads, lanes.depths, lanes.stacks
             limit = min(walk.left - done, 2**62)

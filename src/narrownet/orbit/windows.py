@@ -34,6 +34,8 @@ _MAX_PARTS = 64
 _MAX_RADIX = 256
 _FIRST_WINDOW = 16
 _MAX_WINDOW = 2**18
+# A recorded window is written out in a proof.
+_MAX_RECORDED_WINDOW = 2**11
 _MAX_LEVEL = 64
 # How many jumps of the point are watched before a higher level is considered.
 _TRIAL = 24
@@ -53,10 +55,6 @@ def _numbers(forms: Map) -> list[Rational]:
     return [form.constant for form in forms] + [a for form in forms for _, a in form.terms]
 
 
-def _window(level: int) -> int:
-    return min(_FIRST_WINDOW << level, _MAX_WINDOW)
-
-
 class Windows:
     """Moves a point or a set by remembered jumps. A full cache starts afresh."""
 
@@ -67,7 +65,7 @@ class Windows:
         self._jumps: dict[tuple[object, ...], _Jump] = {}
         self._bytes = 0
         self._composed = 0
-        self._level = self._tries = self._hits = 0
+        self._level = self._tries = self._hits = self._steps = self._steps_below = 0
         self._turn = Budget()
         # Whether a jump was cut short by the step count or the clock, and is not worth keeping.
         self._cut = False
@@ -95,15 +93,20 @@ class Windows:
         """Go up a level where jumps recur, or are short beside the numbers they are applied to."""
         self._tries += 1
         self._hits += hit
+        self._steps += jump.steps
         if self._tries < _TRIAL:
             return False
-        recurring = 4 * self._hits >= 3 * self._tries
-        self._tries = self._hits = 0
-        short = _TRIAL * max(jump.bits, _window(self._level)) < walk.length
-        if (recurring or short) and jump.bits < _MAX_JUMP_BITS and self._level < _MAX_LEVEL:
-            self._level += 1
-            return True
-        return False
+        recurring = 4 * self._hits >= 3 * _TRIAL
+        short = _TRIAL * max(jump.bits, self._window(self._level)) < walk.length
+        last_climb_paid = 2 * self._steps > 3 * self._steps_below
+        room = jump.bits < _MAX_JUMP_BITS and self._level < _MAX_LEVEL
+        if climbs := (recurring or short) and last_climb_paid and room:
+            self._level, self._steps_below = self._level + 1, self._steps
+        self._tries = self._hits = self._steps = 0
+        return climbs
+
+    def _window(self, level: int) -> int:
+        return min(_FIRST_WINDOW << level, _MAX_RECORDED_WINDOW if self._record else _MAX_WINDOW)
 
     def _grid(self, level: int) -> mpz:
         """Return the cells per unit: a power of the base in which the block shifts digits."""
@@ -111,7 +114,9 @@ class Windows:
             slopes = {a for p in self._atlas.pieces for form in p.forms for _, a in form.terms}
             radix = lcm(*(a.denominator for a in slopes))
             radix = radix if 1 < radix <= _MAX_RADIX and radix.bit_count() > 1 else mpz(2)
-            self._grids.append(radix ** math.ceil(_window(len(self._grids)) / math.log2(radix)))
+            self._grids.append(
+                radix ** math.ceil(self._window(len(self._grids)) / math.log2(radix))
+            )
         return self._grids[level]
 
     def _jump(self, level: int, box: Box, limit: int, after: Piece | None) -> _Jump | None:
@@ -152,7 +157,7 @@ class Windows:
                 break
             # Where the map only grows, few parts a level make a balanced product tree.
             if len(parts) == _MAX_PARTS or (
-                len(parts) % 4 == 0 and length(_numbers(forms)) > 8 * _window(level)
+                len(parts) % 4 == 0 and length(_numbers(forms)) > 8 * self._window(level)
             ):
                 break
             box = image_box(forms, window)
