@@ -1,0 +1,50 @@
+"""Our own JSON files: exact numbers, no repeated keys, and a stated format and version."""
+
+import json
+import os
+from decimal import Decimal
+from typing import Any
+
+from narrownet.formats.files import PathLike, read_text
+from narrownet.model.errors import InputError, quoted
+
+MAX_JSON_BYTES = 128 * 2**20
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """Return the object in a file. Numbers with a point or an exponent come as `Decimal`s."""
+    place = os.fspath(path)
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in members:
+                raise InputError(f"the key {quoted(key)} appears twice in one object", place)
+            members[key] = value
+        return members
+
+    text = read_text(path, MAX_JSON_BYTES)
+    try:
+        document = json.loads(text, parse_float=Decimal, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno}: {error.msg.lower()}"
+        raise InputError(cause, f"{place}:{error.lineno}") from error
+    except RecursionError as error:
+        raise InputError("lists or objects are nested too deeply", place) from error
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError) as error:
+        raise InputError("a bare number is too long; put it in quotes", place) from error
+    if not isinstance(document, dict):
+        raise InputError('the file must hold one object, such as {"format": ...}', place)
+    return document
+
+
+def require_format(document: dict[str, Any], name: str, version: int, place: str) -> None:
+    """Raise `InputError` unless `document` says that it is this version of this format."""
+    if document.get("format") != name:
+        found = quoted(document["format"]) if "format" in document else "missing"
+        raise InputError(f'"format" is {found}; it must be "{name}"', place)
+    if str(document.get("version")) not in (str(version), f"{version}.0"):
+        found = quoted(document["version"]) if "version" in document else "missing"
+        raise InputError(f'"version" is {found}; this release reads version {version}', place)

@@ -1,0 +1,130 @@
+"""The network file: a row of exact weights per neuron, and one activation per layer."""
+
+import json
+import os
+from typing import Any
+
+from narrownet.formats.carry import carried_rows, paired, unpaired
+from narrownet.formats.files import PathLike, writing
+from narrownet.formats.json_file import read_json, require_format
+from narrownet.model.activation import DEFAULT_PARAMETERS, NAMES, Activation
+from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError, quoted
+from narrownet.model.network import MAX_LAYERS, Layer, Network
+from narrownet.model.numbers import Rational, as_text, rational
+
+FORMAT, VERSION = "narrownet-network", 1
+
+# What a file may cost once its exponents are written out.
+MAX_TOTAL_BITS = 2**31
+
+
+def read_network_json(path: PathLike) -> Network:
+    """Return the network in a file."""
+    return network_of(read_json(path), os.fspath(path))
+
+
+def network_of(document: dict[str, Any], place: str) -> Network:
+    """Return the network in a document from `read_json`."""
+    require_format(document, FORMAT, VERSION, place)
+    entries, notes = document.get("layers"), document.get("notes", {})
+    if not isinstance(entries, list) or not 0 < len(entries) <= MAX_LAYERS:
+        raise InputError(f'"layers" must be a list of 1 to {MAX_LAYERS:,} layers', place)
+    if not isinstance(notes, dict):
+        raise InputError('"notes" must be an object', place)
+    numbers = _Numbers()
+    try:
+        layers = [_layer(entry, numbers, f"layers[{i}]") for i, entry in enumerate(entries)]
+        network = Network(tuple(layers), json.loads(json.dumps(notes, default=float)))
+    except InputError as error:
+        raise InputError(str(error), place) from error
+    return unpaired(network, document.get("carried"))
+
+
+class _Numbers:
+    """Parses each spelling once: weights repeat, most of all zero."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, Rational] = {}
+        self.bits = 0
+
+    def row(self, entries: object, place: str) -> list[Rational]:
+        if not isinstance(entries, list) or not entries:
+            raise InputError('expected a list of numbers, such as ["1", "-1/4"]', place)
+        try:
+            return [self.known[entry] for entry in entries]
+        except (KeyError, TypeError):
+            return [self.number(entry, place, i) for i, entry in enumerate(entries)]
+
+    def number(self, entry: Any, place: str, index: int) -> Rational:
+        if isinstance(entry, str) and entry in self.known:
+            return self.known[entry]
+        value = rational(entry, f"{place}[{index}]")
+        self.bits += value.numerator.bit_length() + value.denominator.bit_length()
+        if self.bits > MAX_TOTAL_BITS:
+            raise InputError(f"the weights take more than {MAX_TOTAL_BITS >> 23} MiB", place)
+        if isinstance(entry, str):
+            self.known[entry] = value
+        return value
+
+
+def _layer(entry: object, numbers: _Numbers, place: str) -> Layer:
+    if not isinstance(entry, dict):
+        raise InputError('a layer is an object with "weights", "bias" and "activation"', place)
+    for key in ("weights", "bias", "activation"):
+        if key not in entry:
+            raise InputError(f'"{key}" is missing', place)
+    bias, weights = numbers.row(entry["bias"], f"{place}.bias"), entry["weights"]
+    if not isinstance(weights, list) or len(weights) != len(bias):
+        raise InputError(f'"weights" must be a list of {len(bias)} rows, one per bias', place)
+    rows = []
+    for i, constant in enumerate(bias):
+        row = numbers.row(weights[i], f"{place}.weights[{i}]")
+        if len(row) != len(weights[0]):
+            cause = f"has {len(row)} weights, but the first row has {len(weights[0])}"
+            raise InputError(cause, f"{place}.weights[{i}]")
+        rows.append(Affine(tuple([term for term in enumerate(row) if term[1]]), constant))
+    parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
+    activation = Activation.named(str(entry["activation"]), parameter, f"{place}.activation")
+    carry = entry.get("carry", 0)
+    if type(carry) is not int or not 0 <= carry <= len(rows):
+        raise InputError(f"{quoted(carry)} is not a count from 0 to {len(rows)}", f"{place}.carry")
+    try:
+        return Layer(rows, len(weights[0]), activation, carry)
+    except InputError as error:
+        raise InputError(str(error), place) from error
+
+
+def write_network_json(network: Network, path: PathLike) -> None:
+    """Write a network exactly, one layer to a line."""
+    head: dict[str, object] = {"format": FORMAT, "version": VERSION}
+    if network.notes:
+        head["notes"] = dict(network.notes)
+    if counts := carried_rows(network):
+        head["carried"] = counts
+    lines: dict[int, bytes] = {}
+    layers = paired(network).layers
+    with writing(path) as stream:
+        stream.write(json.dumps(head)[:-1].encode() + b',\n "layers": [')
+        for i, layer in enumerate(layers):
+            if id(layer) not in lines:
+                lines[id(layer)] = json.dumps(_entry(layer)).encode()
+            stream.write((b",\n  " if i else b"\n  ") + lines[id(layer)])
+        stream.write(b"]}\n")
+
+
+def _entry(layer: Layer) -> dict[str, object]:
+    name = layer.activation.name
+    if name not in NAMES:
+        raise InputError(f"the activation {quoted(name)} exists only in Python; it cannot be saved")
+    weights = [["0"] * layer.inputs for _ in range(layer.size)]
+    for texts, row in zip(weights, layer.rows, strict=True):
+        for index, weight in row.terms:
+            texts[index] = as_text(weight)
+    bias = [as_text(row.constant) for row in layer.rows]
+    entry: dict[str, object] = {"weights": weights, "bias": bias, "activation": name}
+    if name in DEFAULT_PARAMETERS:
+        entry["parameter"] = as_text(layer.activation.parameter)
+    if layer.carry and name != "identity":
+        entry["carry"] = layer.carry
+    return entry

@@ -1,0 +1,1 @@
+"""Evaluates an ONNX graph on symbolic inputs, and lowers what it computed to layers."""

@@ -1,0 +1,141 @@
+"""Runs a graph's nodes in order, skipping those that its outputs do not need."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from narrownet.formats.onnx_graph import activations, arithmetic, loops, shapes
+from narrownet.formats.onnx_graph.node import Node, Operator, Value
+from narrownet.formats.onnx_graph.tensors import array_of
+from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Trace
+from narrownet.formats.onnx_proto import proto
+from narrownet.model.errors import InputError, quoted
+
+MAX_NODES = 1_000_000
+
+OPERATORS: dict[str, Operator] = {
+    **shapes.operators,
+    **arithmetic.operators,
+    **activations.operators,
+    **loops.operators,
+}
+STANDARD_DOMAINS = ("", "ai.onnx")
+_CLASSIFYING = ("Softmax", "LogSoftmax", "ArgMax", "ZipMap")
+
+
+@dataclass
+class Evaluation:
+    """One model's evaluation. `values` holds the names in scope, innermost first."""
+
+    trace: Trace
+    opset: int
+    folder: Path | None
+    approximate: bool
+    cautions: dict[str, None] = field(default_factory=dict)
+    values: ChainMap[str, Any] = field(default_factory=ChainMap)
+    nodes: int = 0
+    elements: int = 0
+
+    def caution(self, message: str) -> None:
+        """Keep a warning until the model has been read."""
+        self.cautions[message] = None
+
+    def call(self, body: proto.GraphProto, arguments: Sequence[Value]) -> list[Value]:
+        """Return the outputs of a subgraph."""
+        if len(arguments) != len(body.input):
+            raise InputError(f"its body takes {len(body.input)} inputs, not {len(arguments)}")
+        given = {end.name: value for end, value in zip(body.input, arguments, strict=True)}
+        return self.run(body, given, [end.name for end in body.output])
+
+    def run(
+        self, graph: proto.GraphProto, given: dict[str, Value], outputs: Sequence[str]
+    ) -> list[Value]:
+        """Return the tensors named `outputs`."""
+        self.values.maps.insert(0, {tensor.name: tensor for tensor in graph.initializer} | given)
+        self.nodes += 1 + len(graph.node) + len(graph.initializer)
+        if self.nodes > MAX_NODES:
+            raise InputError(f"the graph unrolls to more than {MAX_NODES:,} nodes and weights")
+        for index, node in _needed(graph, outputs):
+            try:
+                self._evaluate(node)
+            except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+                # Besides our own, these are NumPy's refusals of shapes and attributes that clash.
+                cause = " ".join(str(error).split())
+                if not isinstance(error, InputError):
+                    cause = f"its inputs and attributes do not fit together ({cause[:150]})"
+                label = quoted(node.name, 80) if node.name else index
+                raise InputError(cause, f"node {label} ({quoted(node.op_type)[1:-1]})") from error
+        results = [self._value(name) for name in outputs]
+        del self.values.maps[0]
+        return results
+
+    def _value(self, name: str) -> Value:
+        for names in self.values.maps:
+            if (value := names.get(name)) is not None:
+                if isinstance(value, proto.TensorProto):
+                    value = names[name] = self._counted(array_of(value, self.folder))
+                return value  # type: ignore[no-any-return]
+        raise InputError(f"no earlier node or weight gives the tensor {quoted(name)}")
+
+    def _counted(self, value: Value) -> Value:
+        """Bound the memory that all tensors take; a view of another takes none."""
+        array = getattr(value, "ids", value)
+        if isinstance(array, np.ndarray) and array.base is None:
+            self.elements += array.size
+            if self.elements > MAX_WEIGHTS:
+                raise InputError(f"the tensors have more than {MAX_WEIGHTS:,} elements in all")
+        return value
+
+    def _evaluate(self, node: proto.NodeProto) -> None:
+        name, outputs = node.op_type, node.output[:]
+        if name not in OPERATORS or node.domain not in (*STANDARD_DOMAINS, "ai.onnx.ml"):
+            cause = "the operator is not supported; `narrownet supports --onnx-operators` lists all"
+            if name in _CLASSIFYING:
+                cause = (
+                    "the operator is not supported; keep the scores before it with "
+                    f"`narrownet convert --until {quoted(node.input[0], 200)}`"
+                )
+            raise InputError(cause)
+        inputs = [self._value(source) if source else None for source in node.input]
+        attributes = {entry.name: self._attribute(entry) for entry in node.attribute}
+        result = OPERATORS[name](Node(name, inputs, attributes, len(outputs), self))
+        results = result if isinstance(result, Sequence) else [result]
+        self.values.maps[0].update(zip(outputs, map(self._counted, results), strict=False))
+
+    def _attribute(self, entry: proto.AttributeProto) -> Any:
+        for single in ("i", "f", "g"):
+            if entry.HasField(single):
+                return getattr(entry, single)
+        if entry.HasField("t"):
+            return array_of(entry.t, self.folder)
+        if entry.HasField("s"):
+            return entry.s.decode()
+        # Some writers leave out a field that is zero.
+        zeros = {entry.INT: 0, entry.FLOAT: 0.0}
+        lists = [*entry.ints, *entry.floats, *(text.decode() for text in entry.strings)]
+        return zeros.get(entry.type, lists)
+
+
+def _needed(graph: proto.GraphProto, outputs: Sequence[str]) -> list[tuple[int, proto.NodeProto]]:
+    wanted, needed = set(outputs), []
+    for index, node in reversed(list(enumerate(graph.node))):
+        if not wanted.isdisjoint(node.output):
+            needed.append((index, node))
+            wanted.update(_reads(node))
+    return needed[::-1]
+
+
+def _reads(node: proto.NodeProto) -> list[str]:
+    """Return the names that a node reads, with all those in its subgraphs."""
+    names = [name for name in node.input if name]
+    if node.op_type in loops.operators:
+        for entry in node.attribute:
+            names += [name for inner in entry.g.node for name in _reads(inner)]
+            names += [end.name for end in entry.g.output]
+    return names

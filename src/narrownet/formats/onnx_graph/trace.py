@@ -1,0 +1,182 @@
+"""Symbolic tensors, and the record of the arithmetic done on them.
+
+Every scalar that depends on the input has a number, and a symbolic tensor is an array of those.
+So reshaping, slicing and joining are NumPy's own, and only arithmetic adds a step to the trace.
+"""
+
+import bisect
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from narrownet.model.activation import Activation
+from narrownet.model.errors import InputError
+from narrownet.model.numbers import Rational, nearest_float
+
+MAX_ELEMENTS = 2**25
+MAX_SCALARS = 2**24
+MAX_WEIGHTS = 2**26
+
+Ids: TypeAlias = NDArray[np.int64]
+# Integers, booleans, float64, or rationals (as objects) where floats would round.
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Symbolic:
+    """A tensor that depends on the input."""
+
+    ids: Ids
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As for a constant."""
+        return self.ids.shape
+
+
+Tensor: TypeAlias = Array | Symbolic
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """weights[m, n] · sources[n] + bias[m], defining the scalars from `first` on."""
+
+    first: int
+    sources: Ids
+    weights: Array
+    bias: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Sparse:
+    """Scalar first + i is the sum over k of weights[i, k] · sources[i, k], plus bias[i]."""
+
+    first: int
+    sources: Ids
+    weights: Array
+    bias: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Bend:
+    """Scalar first + i is activation(*sources[i])."""
+
+    first: int
+    sources: Ids
+    activation: Activation
+
+
+Step: TypeAlias = Dense | Sparse | Bend
+
+
+def size_of(step: Step) -> int:
+    """Return how many scalars a step defines."""
+    return len(step.sources if isinstance(step, Bend) else step.bias)
+
+
+def require_size(shape: tuple[int, ...] | list[int]) -> None:
+    """Refuse a tensor that is too large, before it is made."""
+    size = 1
+    for length in shape:
+        size *= max(abs(int(length)), 1)
+        if size > MAX_ELEMENTS:
+            raise InputError(f"a tensor has more than {MAX_ELEMENTS:,} elements")
+
+
+def finite(array: Array) -> Array:
+    """Return a constant as weights: float64 or rationals, with no NaN or infinity."""
+    if array.dtype == object:
+        return array
+    if array.dtype.kind != "f":
+        return narrowed(rationals(array))
+    if not np.isfinite(array).all():
+        raise InputError("a weight is NaN or infinite")
+    return array
+
+
+def rationals(array: Array) -> Array:
+    """Return a constant with rational entries, on which NumPy's arithmetic is exact."""
+    if array.dtype == object:
+        return array
+    values = (finite(array) if array.dtype.kind == "f" else array).ravel().tolist()
+    return np.fromiter(map(Rational, values), object, array.size).reshape(array.shape)
+
+
+def narrowed(array: Array | Rational) -> Array:
+    """Return rationals as float64 if that rounds none of them."""
+    exact = np.asarray(array, object)
+    floats = [nearest_float(Rational(value)) for value in exact.flat]
+    return np.array(floats).reshape(exact.shape) if floats == exact.ravel().tolist() else exact
+
+
+class Trace:
+    """The steps so far. The first `inputs` scalars are the network's input."""
+
+    def __init__(self, inputs: int) -> None:
+        self.inputs = self.scalars = inputs
+        self.steps: list[Step] = []
+        self.weights = 0
+
+    def _add(self, step: Step) -> Ids:
+        self.steps.append(step)
+        self.scalars += size_of(step)
+        self.weights += step.sources.size if isinstance(step, Bend) else step.weights.size
+        if self.scalars > MAX_SCALARS or self.weights > MAX_WEIGHTS:
+            raise InputError(
+                f"the graph has over {MAX_SCALARS:,} values or {MAX_WEIGHTS:,} weights"
+            )
+        return np.arange(step.first, self.scalars)
+
+    def dense(self, sources: Ids, weights: Array, bias: Array | None = None) -> Ids:
+        """Record weights · sources + bias for one vector."""
+        bias = np.zeros(len(weights)) if bias is None else finite(bias)
+        return self._add(Dense(self.scalars, sources, finite(weights), bias))
+
+    def sparse(self, sources: Ids, weights: Array | float, bias: Array | float = 0.0) -> Symbolic:
+        """Record the sum of weights · sources along the last axis, plus bias; all broadcast."""
+        weights, bias = finite(np.asarray(weights)), finite(np.asarray(bias))
+        full = np.broadcast_shapes(sources.shape, weights.shape, (*bias.shape, 1))
+        full = (*full[:-1], sources.shape[-1])
+        require_size(full)
+        flat = np.broadcast_to(bias, full[:-1]).ravel()
+        ids, factors = (
+            np.broadcast_to(a, full).reshape(len(flat), full[-1]) for a in (sources, weights)
+        )
+        return Symbolic(self._add(Sparse(self.scalars, ids, factors, flat)).reshape(full[:-1]))
+
+    def scaled(self, x: Symbolic, scale: Array | float, shift: Array | float = 0.0) -> Symbolic:
+        """Record scale · x + shift."""
+        scale, shift = np.asarray(scale), np.asarray(shift)
+        same_shape = np.broadcast_shapes(x.shape, scale.shape, shift.shape) == x.shape
+        if same_shape and (scale == 1).all() and not shift.any():
+            return x
+        return self.sparse(x.ids[..., None], scale[..., None], shift)
+
+    def stacked(self, *tensors: Tensor) -> Ids:
+        """Return the scalars of the broadcast tensors, side by side along a new last axis."""
+        require_size((*np.broadcast_shapes(*(tensor.shape for tensor in tensors)), len(tensors)))
+        return np.stack(np.broadcast_arrays(*(self.lifted(tensor).ids for tensor in tensors)), -1)
+
+    def bend(self, activation: Activation, *arguments: Tensor) -> Symbolic:
+        """Record an activation, element by element."""
+        ids = (
+            self.stacked(*arguments) if arguments[1:] else self.lifted(arguments[0]).ids[..., None]
+        )
+        step = Bend(self.scalars, ids.reshape(-1, len(arguments)), activation)
+        return Symbolic(self._add(step).reshape(ids.shape[:-1]))
+
+    def lifted(self, tensor: Tensor) -> Symbolic:
+        """Return a tensor as scalars of the trace, even if it is constant."""
+        if isinstance(tensor, Symbolic):
+            return tensor
+        return self.sparse(np.zeros((*tensor.shape, 0), np.int64), 0.0, tensor)
+
+    def origin(self, x: Symbolic) -> tuple[Step, Ids] | None:
+        """Return the one step that defines all of `x`, if there is one, and the rows of it."""
+        if not x.ids.size or x.ids.min() < self.inputs:
+            return None
+        after = bisect.bisect_right(self.steps, x.ids.min(), key=lambda step: step.first)
+        step = self.steps[after - 1]
+        return (step, x.ids - step.first) if x.ids.max() < step.first + size_of(step) else None

@@ -1,0 +1,106 @@
+"""Reads ONNX as the function that it computes over the reals, for one sample."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from narrownet.formats.carry import unpaired
+from narrownet.formats.files import PathLike, read_bytes
+from narrownet.formats.onnx_graph.evaluation import STANDARD_DOMAINS, Evaluation
+from narrownet.formats.onnx_graph.lowering import lowered
+from narrownet.formats.onnx_graph.node import Condition, Value
+from narrownet.formats.onnx_graph.tensors import FLOAT_TYPES
+from narrownet.formats.onnx_graph.trace import MAX_SCALARS, Symbolic, Trace
+from narrownet.formats.onnx_proto import CARRIED_KEY, NOTES_KEY, proto
+from narrownet.model.errors import InputError, quoted, warn
+from narrownet.model.network import Layer, Network
+
+OPSETS = range(6, 26)
+
+
+def read_onnx(path: PathLike, until: str | None = None, approximate: bool = False) -> Network:
+    """Return the network in a file; see `parse_onnx`."""
+    return parse_onnx(read_bytes(path), os.fspath(path), Path(path).parent, until, approximate)
+
+
+def parse_onnx(
+    data: bytes,
+    name: str = "model",
+    folder: Path | None = None,
+    until: str | None = None,
+    approximate: bool = False,
+) -> Network:
+    """Return the network in a serialised model, whose external data is in `folder`.
+
+    Inputs, and outputs, are flattened row-major and joined in order. `until` names a tensor to take
+    as the output. `approximate` rounds irrational constants where they would be refused.
+    """
+    try:
+        model = proto.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise InputError("not an ONNX model, or a damaged one; export it again", name) from error
+    try:
+        with np.errstate(all="ignore"):
+            layers, cautions = _layers(model, folder, until, approximate)
+    except InputError as error:
+        raise InputError(str(error), name) from error
+    for caution in cautions:
+        warn(f"{name}: {caution}")
+    if until:
+        return Network(layers)
+    ours = {entry.key: entry.value for entry in model.metadata_props}
+    try:
+        notes, counts = (
+            json.loads(ours.get(NOTES_KEY, "{}")),
+            json.loads(ours.get(CARRIED_KEY, "0")),
+        )
+        return unpaired(Network(layers, {**notes}), counts, ["relu"])
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError("narrownet's entries in the metadata are damaged", name) from error
+
+
+def _layers(
+    model: proto.ModelProto, folder: Path | None, until: str | None, approximate: bool
+) -> tuple[tuple[Layer, ...], list[str]]:
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    shapes = {end.name: _shape(end) for end in graph.input if end.name not in weights}
+    if not shapes or not graph.output:
+        raise InputError("not an ONNX model with an input and an output; export it again")
+    opset = max(
+        (entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS),
+        default=OPSETS[0],
+    )
+    given: dict[str, Value] = {}
+    size = 0
+    for name, shape in shapes.items():
+        if size + math.prod(shape) > MAX_SCALARS:
+            raise InputError(f"the inputs have more than {MAX_SCALARS:,} elements")
+        given[name] = Symbolic(np.arange(size, size := size + math.prod(shape)).reshape(shape))
+    evaluation = Evaluation(trace := Trace(size), opset, folder, approximate)
+    outputs = []
+    for value in evaluation.run(
+        graph, given, [until] if until else [end.name for end in graph.output]
+    ):
+        if isinstance(value, Condition) or not math.prod(value.shape):
+            raise InputError(
+                "an output is empty or a comparison; choose one with `convert --until`"
+            )
+        outputs.append(trace.lifted(value).ids.ravel())
+    return lowered(trace, np.concatenate(outputs)), list(evaluation.cautions)
+
+
+def _shape(end: proto.ValueInfoProto) -> list[int]:
+    """An open axis is the batch, and has length 1."""
+    tensor, place = end.type.tensor_type, f"input {quoted(end.name)}"
+    if tensor.elem_type not in FLOAT_TYPES:
+        raise InputError("only tensors of floats are supported", place)
+    lengths = [axis.dim_value for axis in tensor.shape.dim]
+    open_axes = sum(length <= 0 for length in lengths)
+    if not tensor.HasField("shape") or open_axes > 1 or len(lengths) > 32:
+        raise InputError("the shape is open; export with every axis fixed but the batch", place)
+    return [max(length, 1) for length in lengths]
