@@ -1,0 +1,35 @@
+"""Register programs: networks in which each hidden layer bends one scratch register."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from narrownet.model.activation import IDENTITY
+from narrownet.model.affine import Affine
+from narrownet.model.network import Layer, Network
+
+
+class Program:
+    """Builds a network on the registers x, y, scratch and, at width 4, flag.
+
+    Each register is an affine form of the last layer's neurons, so assigning to one costs no layer:
+    it folds into the next layer's weights. A form is good only until the next `bend`.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._neurons = [Affine.variable(i) for i in range(4)]
+        self._layers: list[Layer] = []
+        self.x, self.y, _, self.flag = self._neurons
+
+    def bend(self, form: Affine) -> Affine:
+        """Add a hidden layer, and return its scratch neuron ReLU(form).
+
+        The other registers pass through ReLU too, which keeps them if they are not negative.
+        """
+        self._layers.append(Layer((self.x, self.y, form, self.flag)[: self.width], self.width))
+        self.x, self.y, scratch, self.flag = self._neurons
+        return scratch
+
+    def finish(self, outputs: Sequence[Affine], notes: Mapping[str, Any]) -> Network:
+        """Return the network that ends in `outputs`."""
+        return Network((*self._layers, Layer(outputs, self.width, IDENTITY)), notes)
