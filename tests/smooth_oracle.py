@@ -1,5 +1,9 @@
 """Activations and network files evaluated with mpmath, sharing no code with narrownet."""
 
+import functools
+import json
+from pathlib import Path
+
 import mpmath
 from mpmath import mpf
 
@@ -34,3 +38,31 @@ def _sigmoid(x):
 def real(value):
     """A rational of any type as an mpmath number."""
     return mpf(int(value.numerator)) / int(value.denominator)
+
+
+def read_layers(path):
+    """The layers of a network file as (weights, bias, activation, parameter), in mpmath numbers."""
+
+    @functools.cache
+    def number(text):
+        numerator, _, denominator = text.partition("/")
+        return mpf(int(numerator, 0)) / int(denominator or "1", 0)
+
+    return [
+        (
+            [[(j, number(w)) for j, w in enumerate(row) if w != "0"] for row in layer["weights"]],
+            [number(b) for b in layer["bias"]],
+            FUNCTIONS[layer["activation"]],
+            number(layer.get("parameter", "0")),
+        )
+        for layer in json.loads(Path(path).read_text())["layers"]
+    ]
+
+
+def evaluate(layers, x):
+    for weights, bias, function, parameter in layers:
+        x = [
+            function(sum((w * x[j] for j, w in row), b), parameter)
+            for row, b in zip(weights, bias, strict=True)
+        ]
+    return x

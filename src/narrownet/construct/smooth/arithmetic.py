@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from flint import arb, ctx
 
@@ -96,7 +97,7 @@ def _check(activation: CustomActivation) -> None:
         if not all(isinstance(value, arb) and value.is_finite() for value in values):
             raise InputError("the activation must return a finite arb within radius of center")
         for name in (None, "second", "third"):
-            values = [(b - a) / step for a, b in zip(values, values[1:], strict=False)]
+            values = [(b - a) / step for a, b in pairwise(values)]
             if name and any(abs(value) > ball(getattr(activation, name)) for value in values):
                 raise InputError(f"the {name} derivative exceeds the bound given; raise it", name)
         for order, name in ((1, "first"), (2, "second")):

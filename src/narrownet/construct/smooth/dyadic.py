@@ -31,7 +31,7 @@ def power_below(value: Rational) -> Rational:
 
 
 def rounded(real: Callable[[], arb], tolerance: Rational) -> Rational:
-    """Return a short dyadic within `tolerance` of a number that `real` encloses at any precision."""
+    """Return a short dyadic within `tolerance` of what `real` encloses at any precision."""
     unit = power_below(tolerance)
     bits = max(0, -log_above(unit)) + 2 * _SPARE_BITS
     for factor in (1, 4, 16, 64):

@@ -22,7 +22,7 @@ _HALF = Rational(1, 2)
 
 @dataclass(frozen=True)
 class Link:
-    """One layer of a gate: pre-activations as forms of t, and the next t as a form of the neurons."""
+    """One layer of a gate: pre-activations as forms of t, and the next t as one of neurons."""
 
     arguments: tuple[Affine, ...]
     result: Affine

@@ -5,6 +5,7 @@ Each source layer is imitated to within 2/K, so every iterate is within 2A/K on 
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 
 from narrownet.construct.smooth.arithmetic import Arithmetic
 from narrownet.construct.smooth.dyadic import log_above, power_above, power_below
@@ -47,7 +48,7 @@ def gain_for(source: Source, activation: Activation, steps: int, error: Rational
 def error_bound(
     source: Source, activation: Activation, bits: int, steps: int | None
 ) -> Rational | None:
-    """Return how far any coordinate may be off within `steps` steps, or None if nothing is known."""
+    """Return how far any coordinate may be off within `steps` steps, or None if unknown."""
     if activation.name == "leaky_relu":
         return ZERO
     if steps is None:
@@ -157,7 +158,7 @@ def _gated(source: Source, arithmetic: Arithmetic, links: Sequence[Link]) -> lis
     tails = {
         size: [
             beside(carried[:size], link, result(before, size), size + len(before.arguments))
-            for before, link in zip(links, links[1:], strict=False)
+            for before, link in pairwise(links)
         ]
         for size in {stage.layer.size for stage in source.stages}
     }

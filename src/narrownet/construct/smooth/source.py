@@ -1,4 +1,4 @@
-"""The block to be rebuilt: its bends, its magnitudes on the unit cube, and how errors grow in it."""
+"""The block to be rebuilt: its bends, its magnitudes on the cube, and how errors grow in it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property
 from flint import arb, arb_mat, ctx
 
 from narrownet.construct.smooth.dyadic import power_above
-from narrownet.model.activation import RELU
+from narrownet.model.activation import IDENTITY, RELU
 from narrownet.model.affine import Affine
 from narrownet.model.enclosure import ball, endpoints
 from narrownet.model.errors import InputError
@@ -22,6 +22,11 @@ REGISTERS = 4
 def variables(size: int) -> list[Affine]:
     """Return the forms x[0], ..., x[size - 1]."""
     return [Affine.variable(i) for i in range(size)]
+
+
+def cube(size: int) -> Box:
+    """Return the unit cube."""
+    return ((ZERO, ONE),) * size
 
 
 @dataclass(frozen=True)
@@ -71,13 +76,12 @@ class Source:
     @cached_property
     def _ranges(self) -> list[Box]:
         """The pre-activations of each layer over the cube, by intervals; the outputs come last."""
-        box: Box = ((ZERO, ONE),) * self.size
+        box = cube(self.size)
         ranges = []
         for layer in self.hidden:
             box = tuple(_range(row, box) for row in layer.rows)
             ranges.append(box)
-            bent = [(max(low, ZERO), max(high, ZERO)) for low, high in box[: layer.bends]]
-            box = (*bent, *box[layer.bends :])
+            box = _rectified(layer, box)
         return [*ranges, tuple(_range(row, box) for row in self.output)]
 
     @cached_property
@@ -99,9 +103,18 @@ class Source:
         return power_above(1 + max(ONE, *ends))
 
     @property
-    def plainly_keeps_cube(self) -> bool:
-        """Whether intervals alone show that the cube maps into itself."""
-        return all(low >= 0 and high <= 1 for low, high in self._ranges[-1])
+    def image(self) -> Box:
+        """A box around the image of the cube, by intervals."""
+        return self._ranges[-1]
+
+    def ending(self, depth: int) -> tuple[Network, Box]:
+        """Return the last `depth` hidden layers with the output, and a box around what enters."""
+        cut = max(0, len(self.hidden) - depth)
+        size = self.hidden[-1].size if self.hidden else self.size
+        network = Network((*self.hidden[cut:], Layer(self.output, size, IDENTITY)))
+        if cut:
+            return network, _rectified(self.hidden[cut - 1], self._ranges[cut - 1])
+        return network, cube(self.size)
 
     def amplification(self, steps: int) -> Rational:
         """Return A: if each layer errs by ε, no value is off by more than A·ε within `steps` steps.
@@ -130,6 +143,11 @@ class Source:
 def _range(form: Affine, box: Box) -> Interval:
     low = sum((a * box[i][a < 0] for i, a in form.terms), form.constant)
     return low, sum((a * box[i][a > 0] for i, a in form.terms), form.constant)
+
+
+def _rectified(layer: Layer, box: Box) -> Box:
+    bent = [(max(low, ZERO), max(high, ZERO)) for low, high in box[: layer.bends]]
+    return (*bent, *box[layer.bends :])
 
 
 def _growth(rows: Sequence[Affine], inputs: int) -> arb_mat:

@@ -1,0 +1,116 @@
+"""What floats do to a network that `smooth` made: measured, since no bound covers it."""
+
+import math
+import os
+import random
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from narrownet.construct.smooth.record import Record, run_width
+from narrownet.formats.files import PathLike
+from narrownet.formats.rounding import rounded
+from narrownet.model.budget import Budget
+from narrownet.model.errors import InputError, warn
+from narrownet.model.network import Network
+from narrownet.model.numbers import ZERO, Rational, nearest_float
+from narrownet.orbit.enclosed import enclosed_orbit
+
+_MOST_POINTS, _FEWEST_POINTS = 80, 8
+_MOST_STEPS = 1_000
+_LAYER_VISITS = 100_000
+
+_Array = NDArray[np.floating[Any]]
+
+
+def _sigmoid(u: _Array) -> _Array:
+    return 1 / (1 + np.exp(-u))
+
+
+_FLOAT_FUNCTIONS: dict[str, Callable[[_Array, float], _Array]] = {
+    "identity": lambda u, _: u,
+    "tanh": lambda u, _: np.tanh(u),
+    "sigmoid": lambda u, _: _sigmoid(u),
+    "arctan": lambda u, _: np.arctan(u),
+    "gaussian": lambda u, _: np.exp(-u * u),
+    "sin": lambda u, _: np.sin(u),
+    "softplus": lambda u, _: np.logaddexp(u, 0),
+    "gelu": lambda u, _: u * np.vectorize(math.erfc, [u.dtype])(-u * math.sqrt(0.5)) / 2,
+    "swish": lambda u, beta: u * _sigmoid(beta * u),
+    "elu": lambda u, alpha: np.where(u >= 0, u, alpha * np.expm1(u)),
+    "leaky_relu": lambda u, slope: np.where(u >= 0, u, slope * u),
+}
+
+
+def measure_export(
+    network: Network, path: PathLike, precision: str, allow_inexact: bool
+) -> tuple[Network, float | None]:
+    """Return the network to be written in floats, and its error there if `smooth` made it.
+
+    The bound is lost if that error and the bound together exceed the delta asked for. The export is
+    then refused unless `allow_inexact`, and the notes no longer claim a bound.
+    """
+    record = Record.of(network)
+    if record is None or any(
+        layer.activation.name not in _FLOAT_FUNCTIONS or 0 < layer.carry < layer.size
+        for layer in network.layers
+    ):
+        return network, None
+    place = os.fspath(path)
+    try:
+        rounding = rounded(network, precision)
+    except InputError as error:
+        raise InputError(f"the error bound is lost: {error}", place) from error
+    steps = min(max(record.steps, 1), _MOST_STEPS)
+    error = _measure(network, rounding.network, precision, steps)
+    found = (
+        f"the error measured in {precision} is {error:.3g} within {steps} step{'s' * (steps > 1)}"
+    )
+    if record.delta is None:
+        lost, why = bool(rounding.changed), "rounding changes the exact weights"
+    else:
+        lost = not error + nearest_float(record.error_bound or ZERO) <= record.delta
+        why = f"delta is {nearest_float(record.delta):.3g}"
+    if lost and not allow_inexact:
+        remedy = "save as .json, or pass --allow-inexact (allow_inexact=True)"
+        raise InputError(f"the error bound is lost: {found}, and {why}; {remedy}", place)
+    warn(f"{place}: {found}" + ("; the error bound is lost" if lost else ", on sampled points"))
+    if lost or rounding.changed:
+        record = replace(record, error_bound=None)
+    return Network(network.layers, {**network.notes, "smooth": record.notes()}), error
+
+
+def _measure(exact: Network, saved: Network, precision: str, steps: int) -> float:
+    """Return how far float runs of `saved` stray from those of `exact`, from points of the cube."""
+    choose = random.Random(0)
+    inside = [[choose.randrange(2**20) / 2**20 for _ in range(exact.inputs)] for _ in range(64)]
+    corners = map(list, islice(product((0.0, 1.0), repeat=exact.inputs), 16))
+    affordable = _LAYER_VISITS // (steps * len(exact.layers))
+    starts = [*inside, *corners][: min(_MOST_POINTS, max(_FEWEST_POINTS, affordable))]
+    states = [np.array(starts, precision)]
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            states.append(_run(saved, states[-1]))
+    if not np.isfinite(states).all():
+        return math.inf
+    worst = 0.0
+    for i, start in enumerate(starts):
+        boxes = enclosed_orbit(exact, tuple(map(Rational, start)), Budget(), run_width(exact))
+        for state, box in zip(states[1:], boxes, strict=False):
+            gaps = [
+                abs(Rational(float(y)) - low) for y, (low, _) in zip(state[i], box, strict=True)
+            ]
+            worst = max(worst, nearest_float(max(gaps)))
+    return worst
+
+
+def _run(network: Network, values: _Array) -> _Array:
+    for layer in network.layers:
+        weights, bias = (part.astype(values.dtype) for part in layer.floats)
+        function = _FLOAT_FUNCTIONS[layer.activation.name]
+        values = function(values @ weights.T + bias, float(layer.activation.parameter))
+    return values

@@ -1,0 +1,39 @@
+"""`narrownet ode`."""
+
+from argparse import ArgumentParser, Namespace
+
+import narrownet
+from narrownet.cli.options import add_json, add_timeout
+from narrownet.cli.terminal import say, say_json, watching
+
+EXAMPLE = """
+narrownet compile bb4 -o bb4.json
+narrownet ode bb4.json -o field.json
+narrownet run field.json --point 1/3,1/3,0,0 --steps 107
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    """Add the command's arguments."""
+    parser.add_argument("network", metavar="NET", help="a ReLU block of width at most 4")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
+    parser.add_argument(
+        "--scheme",
+        default="euler",
+        help="euler (the default), or splitting for a block that keeps the unit cube",
+    )
+    parser.add_argument("--slope", metavar="A", help="splitting's leaky-ReLU slope (default 1/2)")
+    add_timeout(parser)
+    add_json(parser)
+
+
+def execute(args: Namespace) -> None:
+    """Write the field, and print its size."""
+    chosen = {name: getattr(args, name) for name in ("scheme", "slope", "output", "timeout")}
+    with watching() as monitor:
+        field = narrownet.ode(args.network, monitor=monitor, **chosen)
+    if args.json:
+        say_json({name: getattr(field, name) for name in ("dimension", "period", "scheme")})
+    else:
+        size = f"dimension {field.dimension}, period {field.period:,}"
+        say(f"wrote {args.output}: {field.scheme} scheme, {size}")
