@@ -1,5 +1,6 @@
 """Establishing that a block maps the unit cube into itself."""
 
+from collections.abc import Iterable
 from itertools import product
 
 from narrownet.construct.smooth.source import Source, cube
@@ -10,11 +11,20 @@ from narrownet.model.numbers import Box, Point, as_text
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.verdict import Verdict
-from narrownet.verifier import choice
+from narrownet.verifier.exact.engine import decide
 
 # A block usually ends in clamps, which settle the question whatever comes before them.
 _ENDINGS = (1, 4, 8, 16)
 _ENDING_SECONDS = 2.0
+
+
+def establish_cube(source: Source, budget: Budget) -> None:
+    """Raise `InputError` unless the block is shown, within the budget, to keep the cube."""
+    try:
+        require_cube(source, budget)
+    except OutOfTime:
+        cause = "stopped before it was settled whether the block keeps the unit cube"
+        raise InputError(f"{cause}; allow more time, or end the block with clamps") from None
 
 
 def require_cube(source: Source, budget: Budget) -> None:
@@ -35,14 +45,15 @@ def require_cube(source: Source, budget: Budget) -> None:
         raise OutOfTime
 
 
-def outside_cube(size: int) -> tuple[Polytope, ...]:
-    """Return the complement of the cube, as half-spaces."""
-    return tuple((side.negated(),) for side in box_constraints(cube(size)))
+def escape(network: Network, starts: Iterable[Polytope], budget: Budget) -> Verdict:
+    """Decide whether the network takes one of these starts out of the cube."""
+    outside = tuple((side.negated(),) for side in box_constraints(cube(network.outputs)))
+    cases = tuple(Case(init, outside) for init in starts)
+    return decide(Problem(network, cases, Horizon(1, 1)), budget)
 
 
 def _escape(network: Network, box: Box, budget: Budget) -> Verdict:
-    case = Case(box_constraints(box), outside_cube(network.outputs))
-    return choice.decide(Problem(network, (case,), Horizon(1, 1)), budget)
+    return escape(network, [box_constraints(box)], budget)
 
 
 def _require_inside(network: Network, start: Point) -> None:

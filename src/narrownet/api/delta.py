@@ -7,7 +7,7 @@ reach further, so a witness that is too far away becomes a cut, and the engine i
 
 from dataclasses import dataclass, replace
 
-from narrownet.api.cube import outside_cube, require_cube
+from narrownet.api.cube import escape, require_cube
 from narrownet.construct.smooth.rebuild import error_bound, recognise
 from narrownet.construct.smooth.source import Source, variables
 from narrownet.model.activation import IDENTITY
@@ -15,7 +15,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational, nearest_float
-from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, Polytope, Query, branches, stated_box
 from narrownet.model.verdict import Verdict
 from narrownet.orbit.enclosed import SHARP, enclosed_orbit, iterate_enclosed
@@ -75,9 +75,7 @@ def _tracking_error(
     require_cube(source, budget)
     size = problem.states
     identity = Network((Layer(variables(size), size, IDENTITY),))
-    cases = tuple(Case(case.init, outside_cube(size)) for case in problem.cases)
-    escape = choice.decide(Problem(identity, cases, Horizon(1, 1)), budget)
-    if escape.status != "unsat":
+    if escape(identity, [case.init for case in problem.cases], budget).status != "unsat":
         budget.check()
         cause = "the network follows its source only from the unit cube"
         raise InputError(f"{cause}; keep every X between 0 and 1", "source")

@@ -3,9 +3,6 @@
 import os
 
 from narrownet.api.files import NetworkSource, load_network
-from narrownet.api.smooth import establish_cube
-from narrownet.construct.ode import euler_phases, splitting_phases
-from narrownet.construct.smooth.source import Source
 from narrownet.formats.field_json import FORMAT, read_field, write_field
 from narrownet.formats.files import PathLike, kind, read_bytes
 from narrownet.model.budget import Budget, Monitor
@@ -32,6 +29,11 @@ def ode(
     `network` is a ReLU block of width at most 4. The `euler` scheme equals it everywhere. The
     `splitting` scheme, in leaky ReLU with that `slope`, equals it on the cube, which it must keep.
     """
+    # Every `verify` imports this module for `is_field`, and should not pay for the constructions.
+    from narrownet.api.cube import establish_cube
+    from narrownet.construct.ode import euler_phases, splitting_phases
+    from narrownet.construct.smooth.source import Source
+
     name = scheme.strip().lower()
     if name not in SCHEMES:
         raise InputError(f"{quoted(scheme)} is neither euler nor splitting", "scheme")

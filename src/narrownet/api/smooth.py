@@ -3,8 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from narrownet.api.cube import require_cube
-from narrownet.api.export import measure_export
+from narrownet.api.cube import establish_cube
 from narrownet.api.files import NetworkSource, load_network, save_network
 from narrownet.construct.smooth.dyadic import power_above
 from narrownet.construct.smooth.rebuild import ACTIVATIONS, error_bound, gain_for, rebuild
@@ -13,7 +12,7 @@ from narrownet.construct.smooth.source import Source
 from narrownet.formats.files import PathLike, kind
 from narrownet.formats.json_file import MAX_JSON_BYTES
 from narrownet.model.activation import Activation, CustomActivation
-from narrownet.model.budget import Budget, Monitor, OutOfTime
+from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ZERO, Number, Rational, as_text, count, rational
@@ -71,7 +70,7 @@ def smooth(
     if not exact and (steps is None or delta is None):
         raise InputError(f"{chosen.name} only approximates ReLU; give both steps and delta")
     horizon = 1 if steps is None else count(steps, "steps")
-    tolerance = None if delta is None else positive_delta(delta)
+    tolerance = None if delta is None else _positive(delta)
     original = load_network(network)
     source = Source.of(original)
     establish_cube(source, Budget.of(timeout, monitor=monitor))
@@ -86,21 +85,11 @@ def smooth(
     return Smoothed(built, bound, None if exact else horizon, measured)
 
 
-def positive_delta(delta: Number) -> Rational:
-    """Return a user's δ."""
+def _positive(delta: Number) -> Rational:
     value = rational(delta, "delta")
     if value <= 0:
         raise InputError(f"{quoted(delta)} is not a distance; give a number above 0", "delta")
     return value
-
-
-def establish_cube(source: Source, budget: Budget) -> None:
-    """Raise `InputError` unless the block is shown, within the budget, to keep the cube."""
-    try:
-        require_cube(source, budget)
-    except OutOfTime:
-        cause = "stopped before it was settled whether the block keeps the unit cube"
-        raise InputError(f"{cause}; allow more time, or end the block with clamps") from None
 
 
 def _activation(
@@ -122,12 +111,10 @@ def _activation(
 
 
 def _save(network: Network, path: PathLike, precision: str, allow_inexact: bool) -> float | None:
-    if kind(path) == ".onnx":
-        from narrownet.formats.onnx_writer import write_onnx
-
-        measured, error = measure_export(network, path, precision, allow_inexact)
-        write_onnx(measured, path, precision)
-        return error
+    if kind(path) != ".json":
+        return save_network(
+            network, path, precision=precision, allow_inexact=allow_inexact
+        ).float_error
     sizes = {layer: _text_size(layer) for layer in set(network.layers)}
     if (size := sum(sizes[layer] for layer in network.layers)) > MAX_JSON_BYTES:
         raise InputError(

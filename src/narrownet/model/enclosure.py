@@ -18,7 +18,7 @@ MAX_MAGNITUDE_BITS = 2**24
 _UNDERFLOW_BITS = 4096
 
 # On a ball narrower than this, a formula loses too little to be worth a look at both ends.
-_NARROW = 2.0**-40
+_NARROW = arb(2.0**-40)
 _UNBOUNDED = arb(0, math.inf)
 UNIT = arb(0, 1)
 

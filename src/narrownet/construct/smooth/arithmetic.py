@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,13 +11,14 @@ from flint import arb, ctx
 from narrownet.construct.smooth.dyadic import power_above, power_below, rounded
 from narrownet.model.activation import Activation, CustomActivation
 from narrownet.model.affine import Affine
-from narrownet.model.enclosure import ball, derivative
+from narrownet.model.enclosure import ball, derivative, enclose
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import ONE, ZERO, Rational
 
 # These are odd about 0 with a dyadic slope there, so a carry at 0 has the weight 1 or 4.
 _CARRIED_AT_ZERO = ("tanh", "sigmoid", "arctan", "sin")
 _SAMPLES = 16
+_CHECK_BITS = 2048
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,28 @@ class Arithmetic:
         weight, offset = self._decoders[2]
         return (total - x - y) * weight + offset
 
+    def repeated_gaussian(self, times: int) -> Arithmetic:
+        """Return the gadgets of the Gaussian composed with itself, which spans `times` layers."""
+
+        def composed(x: arb) -> arb:
+            for _ in range(times):
+                x = enclose(self.activation, x)
+            return x
+
+        # The chain rule, with |σ′| ≤ 7/8, |σ″| ≤ 2 and |σ‴| ≤ 4.
+        slope, first, second, third = Rational(7, 8), ONE, ZERO, ZERO
+        for _ in range(times):
+            third = 4 * first**3 + 6 * first * second + slope * third
+            second = 2 * first**2 + slope * second
+            first *= slope
+        # The point 5/8 is near the fixed point, where the slope is steepest.
+        whole = CustomActivation(composed, center="5/8", second=second, third=third)
+        return replace(self, activation=whole)
+
 
 def _check(activation: CustomActivation) -> None:
     """Refuse bounds that sampled differences contradict, and a center that cannot serve."""
-    with ctx.workprec(512):
+    with ctx.workprec(_CHECK_BITS):
         center = ball(activation.center)
         try:
             step = ball(activation.radius / _SAMPLES)

@@ -145,11 +145,16 @@ def _gated(source: Source, arithmetic: Arithmetic, links: Sequence[Link]) -> lis
     if depth + 2 > MAX_LAYERS:
         raise InputError(f"the network would have {depth:,} layers; the limit is {MAX_LAYERS:,}")
     activation = arithmetic.activation
-    carried = [arithmetic.carried(neuron) for neuron in variables(REGISTERS)]
+    neurons = variables(REGISTERS)
+    carried = [arithmetic.carried(neuron) for neuron in neurons]
+    if activation.name == "gaussian":
+        # Its carry has long weights. Left to σ alone, registers need none until the gate is done.
+        through, held = arithmetic.repeated_gaussian(len(links)), neurons
+    else:
+        through, held = arithmetic, [arithmetic.carry(register) for register in carried]
 
-    def beside(registers: Sequence[Affine], link: Link, t: Affine, inputs: int) -> Layer:
-        arguments = [form.substitute([t]) for form in link.arguments]
-        return Layer([*map(arithmetic.carry, registers), *arguments], inputs, activation)
+    def beside(rows: Sequence[Affine], link: Link, t: Affine, inputs: int) -> Layer:
+        return Layer([*rows, *(u.substitute([t]) for u in link.arguments)], inputs, activation)
 
     def result(link: Link, size: int) -> Affine:
         return link.result.substitute(variables(size + 2)[size:])
@@ -157,20 +162,22 @@ def _gated(source: Source, arithmetic: Arithmetic, links: Sequence[Link]) -> lis
     # Past its first layer a gate is the same for every bend, so those layers are made once.
     tails = {
         size: [
-            beside(carried[:size], link, result(before, size), size + len(before.arguments))
+            beside(held[:size], link, result(before, size), size + len(before.arguments))
             for before, link in pairwise(links)
         ]
         for size in {stage.layer.size for stage in source.stages}
     }
-    layers = [Layer([*map(arithmetic.carry, variables(source.size))], source.size, activation)]
+    layers = [Layer([*map(arithmetic.carry, neurons[: source.size])], source.size, activation)]
     registers = carried[: source.size]
     for stage in source.stages:
         size = stage.layer.size
         registers = stage.settle([row.substitute(registers) for row in stage.layer.rows])
         for i in stage.bends:
-            layers += [beside(registers, links[0], registers[i], layers[-1].outputs), *tails[size]]
-            u, g = carried[i], result(links[-1], size)
-            rows = [*map(arithmetic.carry, carried[:size]), *map(arithmetic.factor, (g, u + g))]
+            rows = [*map(through.carry, registers)]
+            layers += [beside(rows, links[0], registers[i], layers[-1].outputs), *tails[size]]
+            registers = [*map(through.carried, neurons[:size])]
+            u, g = registers[i], result(links[-1], size)
+            rows = [*map(arithmetic.carry, registers), *map(arithmetic.factor, (g, u + g))]
             rows[i] = arithmetic.factor(u)
             layers.append(Layer(rows, layers[-1].outputs, activation))
             registers = carried[:size]
