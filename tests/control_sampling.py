@@ -1,6 +1,7 @@
 """The public control cases simulated in floats, from their descriptions and not from system files.
 
-Each function returns a step: states in rows, and inputs in rows, to the next states.
+Each case takes the options of its system file and returns a step: from states and inputs, in rows,
+to the next states.
 """
 
 import numpy as np
@@ -26,6 +27,12 @@ def runtime(path):
     return lambda rows: np.array([apply(row) for row in rows], dtype=np.float64)
 
 
+def sample(rng, box, count):
+    """Uniform points of a box, in rows."""
+    lows, highs = np.array(box, dtype=float).reshape(-1, 2).T
+    return rng.uniform(lows, highs, (count, len(box)))
+
+
 def integrate(slope, x, period, substeps=1, method="rk4"):
     h = period / substeps
     for _ in range(substeps):
@@ -47,12 +54,12 @@ def double_integrator(data):
     return lambda x, _: x @ [[1, 0], [1, 1]] + np.clip(controller(x), -1, 1) * [0.5, 1]
 
 
-def vanderpol(data):
+def vanderpol(data, **_):
     step = runtime(data / "control/vanderpol_learned_map/step.onnx")
     return lambda x, _: step(x)
 
 
-def vcas(data, choice="middle"):
+def vcas(data, choice="middle", **_):
     names = (f"VertCAS_noResp_pra0{i}_v9_20HU_200.onnx" for i in range(1, 10))
     networks = [runtime(data / "control/vcas" / name) for name in names]
     down, up = [-G / 3, -7 * G / 24, -G / 4], [G / 4, 7 * G / 24, G / 3]
@@ -92,20 +99,20 @@ def spiral(data):
     return lambda x, _: integrate(field, x, 0.1)
 
 
-def pendulum(data, instance="A"):
+def pendulum(data, instance="A", method="rk4", substeps=1):
     controller = runtime(data / "control/single_pendulum/controller_single_pendulum.onnx")
-    period, method = (0.1, "euler") if instance == "C" else (0.05, "rk4")
+    period, method = (0.1, "euler") if instance == "C" else (0.05, method)
 
     def step(start, _):
         u = controller(start)[:, 0]
         return integrate(
-            lambda x: columns(x[:, 1], 2 * np.sin(x[:, 0]) + 8 * u), start, period, 1, method
+            lambda x: columns(x[:, 1], 2 * np.sin(x[:, 0]) + 8 * u), start, period, substeps, method
         )
 
     return step
 
 
-def acc(data):
+def acc(data, substeps=1):
     # ONNX Runtime refuses this file, so its weights are applied here.
     graph = onnx.load(data / "control/acc/controller_5_20.onnx").graph
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
@@ -123,7 +130,7 @@ def acc(data):
             lead, ego = -2 * x3 - 4 - 1e-4 * x2**2, -2 * x6 + 2 * u - 1e-4 * x5**2
             return columns(x2, x3, lead, x5, x6, ego)
 
-        return integrate(slope, start, 0.1)
+        return integrate(slope, start, 0.1, substeps)
 
     return step
 
@@ -140,7 +147,7 @@ def tora(data):
     return step
 
 
-def unicycle(data):
+def unicycle(data, substeps=1):
     controller = runtime(data / "control/unicycle/controllerB.onnx")
 
     def step(start, w):
@@ -149,6 +156,6 @@ def unicycle(data):
         def slope(x):
             return columns(x[:, 3] * np.cos(x[:, 2]), x[:, 3] * np.sin(x[:, 2]), u2, u1 + w[:, 0])
 
-        return integrate(slope, start, 0.2)
+        return integrate(slope, start, 0.2, substeps)
 
     return step

@@ -4,6 +4,7 @@ import control_cases
 import control_sampling
 import numpy as np
 import pytest
+from control_sampling import sample
 
 from narrownet.api.system import lower
 from narrownet.model.numbers import rational
@@ -14,11 +15,6 @@ from narrownet.model.system.trace import follow
 def lowered(data, folder, name, *options):
     system = control_cases.load(getattr(control_cases, name)(data, *options), folder)
     return lower(system, with_property=name not in ("quadrotor", "spiral")).problem
-
-
-def sample(rng, box, count):
-    lows, highs = np.array(box, dtype=float).reshape(-1, 2).T
-    return rng.uniform(lows, highs, (count, len(box)))
 
 
 @pytest.mark.parametrize(

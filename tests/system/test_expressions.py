@@ -43,7 +43,8 @@ NUMBERS = (
     "max(N, N, N)", "clip(N, -1, 0.5)", "clip(N, N, 9 + abs(N)*9)", "(N if C else N)", "(C)*N",
     "where(C, N, N)", "argmax([N, N, N])", "argmin([N, N, N, N])", "[N, N, N][argmax([N, N, N])]",
     "net(N, N)[1]", "N*(2 if C else -0.5)", "N/(2 if C else -0.5)", "leaky_relu(N, 2)",
-    "leaky_relu(N, 0.25)", "sum([N, N, N][1:])",
+    "leaky_relu(N, 0.25)", "sum([N, N, N][1:])", "[net(N, N), net(y, x)][(C)][0]",
+    "(net(x, y)[0] if C else net(N, N)[1])",
 )  # fmt: skip
 CONDITIONS = (
     *(f"N {sign} N" for sign in ("<", "<=", ">", ">=", "==", "!=")),

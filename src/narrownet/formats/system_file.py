@@ -16,7 +16,7 @@ from narrownet.model.problem import Horizon
 from narrownet.model.system.circuit import Circuit
 from narrownet.model.system.definition import Definition, Expression, Solver, Variable
 from narrownet.model.system.evaluation import Evaluator, suggestion
-from narrownet.model.system.step import Step, find_modes
+from narrownet.model.system.step import Step, with_modes
 
 MAX_SYSTEM_BYTES = 2**19
 MAX_COORDINATES = 10_000
@@ -52,9 +52,9 @@ def definition(
         system = _definition(tables, load, origin)
     except InputError as error:
         raise InputError(str(error), origin) from error
-    modes = find_modes(system)
+    system = with_modes(system)
     if system.unsafe:
-        Step(system, modes, sketch=True).unsafe(system.unsafe)
+        Step(system, sketch=True).unsafe(system.unsafe)
     return system
 
 

@@ -10,6 +10,7 @@ from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
 from narrownet.model.graph import Graph
+from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.query import And, Constraint, Formula, Or
 
@@ -84,6 +85,24 @@ class Circuit(Graph):
         if value.terms:
             self.neurons[value.terms[0][0]] = activation, arguments
         return value
+
+    def apply_where(
+        self, condition: Formula, network: Network, arguments: Sequence[Affine]
+    ) -> list[Affine]:
+        """Return a piecewise-linear network's outputs where the condition holds, else zeros.
+
+        Its biases are switched off with its arguments, so every neuron in it is then exactly 0.
+        """
+        on = self.indicator(condition)
+        values = [self.keep(condition, form) for form in arguments]
+        for layer in network.layers:
+            switched = [
+                Affine((*row.terms, (layer.inputs, row.constant)) if row.constant else row.terms)
+                for row in layer.rows
+            ]
+            biasless = Layer(switched, layer.inputs + 1, layer.activation, layer.carry)
+            values = self.apply(Network((biasless,)), [*values, on])
+        return values
 
     def named(self, form: Affine) -> Affine:
         """Return a long form as one variable, so that later layers carry one value."""

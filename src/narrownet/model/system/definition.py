@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from narrownet.model.errors import InputError
@@ -30,6 +30,10 @@ class Expression:
     signs: tuple[str, ...] = ()
     name: str = ""
     number: Rational = ZERO
+
+    def mentions(self, names: Container[str]) -> bool:
+        """Whether one of `names` occurs in it."""
+        return self.name in names or any(part.mentions(names) for part in self.parts)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,10 @@ class Solver:
 
 @dataclass(frozen=True)
 class Definition:
-    """Each state variable has one equation, in `next` or in `flow`. `origin` names the file."""
+    """Each state variable has one equation, in `next` or in `flow`. `origin` names the file.
+
+    `modes` has the levels of those coordinates that are known to keep to a few from this start.
+    """
 
     state: tuple[Variable, ...]
     inputs: tuple[Variable, ...]
@@ -72,6 +79,7 @@ class Definition:
     horizon: Horizon | None
     first: int = 0
     origin: str = ""
+    modes: Mapping[int, frozenset[Rational]] = field(default_factory=dict)
 
     @property
     def start(self) -> Box:

@@ -45,7 +45,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 class Evaluator(Algebra):
     """Evaluates expressions over `names`.
 
-    With `guarded` set, a network in a branch that is not taken reads zeros, so that the exact
+    With `guarded` set, a network in a branch that is not taken is all zeros, so that the exact
     engine does not split on it. With `sketch` set, its outputs are bare variables: that is enough
     to find slips and modes, and takes no time.
     """
@@ -57,7 +57,8 @@ class Evaluator(Algebra):
         self.used_pi = self.used_guard = self.clamped = False
         self.weights = 0
         self._guard: Formula = TRUE
-        self._calls: dict[tuple[int, tuple[Affine, ...]], Value] = {}
+        self._calls: dict[tuple[int, tuple[Affine, ...], Formula], Value] = {}
+        self._switched: set[tuple[Affine, Formula]] = set()  # Each is 0 where its guard fails.
 
     def __call__(self, node: Expression) -> Value:
         """Return the value of an expression."""
@@ -131,7 +132,9 @@ class Evaluator(Algebra):
                 remedy = suggestion(name, (*networks, *FUNCTIONS))
                 raise InputError(f"{quoted(name)} is no function and not in [networks]; {remedy}")
         values = tuple(self.numbers(tuple(map(self, arguments))))
-        return self._apply(self(callee), values, quoted(name) if name else "the network")
+        return self._apply(
+            self(callee), values, f"network {quoted(name)}" if name else "the network"
+        )
 
     def _apply(self, network: Value, arguments: tuple[Affine, ...], name: str) -> Value:
         if isinstance(network, Choice):
@@ -140,21 +143,25 @@ class Evaluator(Algebra):
         if not isinstance(network, Network):
             remedy = "pick one, as in nets[0](x)" if _callable(network) else "write * to multiply"
             raise InputError(f"what is called here is not one network; {remedy}")
-        require_arity(f"network {name}" if name[0] == "'" else name, network.inputs, len(arguments))
-        known = (id(network), arguments) in self._calls
-        if self.guarded and self._guard != TRUE and network.depth and not known:
-            self.used_guard = True
-            arguments = tuple(self.circuit.keep(self._guard, form) for form in arguments)
-        key = id(network), arguments
+        require_arity(name, network.inputs, len(arguments))
+        # A network that runs anyway is better shared than guarded.
+        shared = (id(network), arguments, TRUE) in self._calls
+        switched = self.guarded and network.piecewise_linear and network.depth and not shared
+        key = id(network), arguments, self._guard if switched else TRUE
         if key not in self._calls:
             self.weights += sum(layer.size * layer.inputs for layer in network.layers)
-            self._calls[key] = self._outputs(network, arguments)
+            self._calls[key] = self._outputs(network, arguments, key[2])
         return self._calls[key]
 
-    def _outputs(self, network: Network, arguments: tuple[Affine, ...]) -> Value:
+    def _outputs(self, network: Network, arguments: tuple[Affine, ...], guard: Formula) -> Value:
         self.spend(network.outputs)
         if self.sketch and any(form.terms for form in arguments):
             return tuple(Affine.variable(-self.operations + i) for i in range(network.outputs))
+        if guard != TRUE:
+            self.used_guard = True
+            outputs = self.circuit.apply_where(guard, network, arguments)
+            self._switched.update((form, guard) for form in outputs)
+            return tuple(outputs)
         outputs = self.circuit.apply(network, arguments)
         narrows = network.outputs < network.layers[-1].inputs
         return tuple(map(self.circuit.named, outputs) if narrows else outputs)
@@ -207,15 +214,18 @@ class Evaluator(Algebra):
         levels = self.circuit.levels(index) or frozenset()
         self.clamped |= any(v.denominator != 1 or not 0 <= v < len(branches) for v in levels)
         edges = [self.circuit.compare(k + HALF - index, False) for k in range(len(branches) - 1)]
-        options = tuple(
-            self._under(join(And, (reached, passed.negated())), branch)
-            for (reached, passed), branch in zip(
-                pairwise([TRUE, *edges, FALSE]), branches, strict=True
-            )
-        )
+        cases = [join(And, (a, b.negated())) for a, b in pairwise([TRUE, *edges, FALSE])]
+        options = tuple(map(self._under, cases, branches))
         if all(map(_callable, options)):
             return Choice(index, options)
-        return self.each(lambda *forms: self.circuit.select(index, forms), *options)
+        guards = [join(And, (self._guard, case)) for case in cases]
+
+        def entry(*forms: Affine) -> Affine:
+            if self._switched and self._switched.issuperset(zip(forms, guards, strict=True)):
+                return self.circuit.named(total(forms))
+            return self.circuit.select(index, forms)
+
+        return self.each(entry, *options)
 
 
 def _signed_sum(signs: Sequence[str], *forms: Affine) -> Affine:

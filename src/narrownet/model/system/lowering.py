@@ -15,7 +15,7 @@ from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Polytope, box_constraints, branches
 from narrownet.model.system.circuit import bits, constant
 from narrownet.model.system.definition import Definition
-from narrownet.model.system.step import Step, find_modes
+from narrownet.model.system.step import Step, with_modes
 from narrownet.model.system.targets import linear_targets, observe, possible
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
@@ -69,9 +69,8 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
             place = system.place(f"state.{variable.name}")
             warn(f"{place}: the initial set is empty, since a low end is above its high end")
 
-    modes = find_modes(system)
     for guarded in (True, False):
-        step = Step(system, modes, guarded)
+        step = Step(system, guarded)
         observed, targets = _targets(step) if with_property else ([], [])
         network = step.circuit.network(step.following() + observed)
         # Guards spare the exact engine its splits, but loosen the bounds of a non-linear system.
@@ -112,7 +111,8 @@ def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point
     # Modes are found from the start, so a start outside the box needs a lowering of its own.
     rest = iter(start)
     state = [replace(v, box=tuple((x, x) for x in islice(rest, len(v.box)))) for v in system.state]
-    lowered = lower(replace(system, state=tuple(state)), system.horizon or Horizon(1, 1), False)
+    started = with_modes(replace(system, state=tuple(state)))
+    lowered = lower(started, system.horizon or Horizon(1, 1), with_property=False)
     inputs = [
         *map(Affine.variable, range(len(start))),
         *map(constant, _centre(system.disturbances)),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
 from narrownet.model.query import And, Formula, Or
-from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, Levels, total
+from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, total
 from narrownet.model.system.definition import Definition, Expression, Solver, Variable
 from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator
 from narrownet.model.system.values import Value
@@ -22,28 +23,20 @@ _LONG_CONDITION = 64
 
 
 class Step:
-    """The circuit of one step. Its inputs are the state and then the disturbances.
+    """The circuit of one step. Its inputs are the state and then the disturbances."""
 
-    `modes` gives the levels of those coordinates that are known to have few.
-    """
-
-    def __init__(
-        self,
-        system: Definition,
-        modes: Mapping[int, Levels],
-        guarded: bool = False,
-        sketch: bool = False,
-    ) -> None:
+    def __init__(self, system: Definition, guarded: bool = False, sketch: bool = False) -> None:
         self.system = system
         self.circuit = Circuit(len(system.start) + len(system.disturbances))
         self.evaluate = Evaluator(self.circuit, guarded, sketch)
         self.clamped: str | None = None
-        for i, levels in modes.items():
+        for i, levels in system.modes.items():
             self.circuit.note(self.circuit.inputs[i], levels)
         self.evaluate.names.update(system.networks)
+        self._bind(system.state + system.inputs, self.circuit.inputs)
 
     def following(self) -> list[Affine]:
-        """Return the state after the step."""
+        """Return the state after the step. Call it last: it leaves the names at a later stage."""
         self._define()
         system, start = self.system, list(self.circuit.inputs)
         forms = self._equations("next", system.next)
@@ -60,7 +53,8 @@ class Step:
     def unsafe(self, expression: Expression) -> Formula:
         """Return the condition on the state before the step, and on the step's inputs."""
         self.evaluate.plain = True
-        self._define()
+        if expression.mentions(self.system.defines):
+            self._define()
         with self._at("property.unsafe"):
             condition = self.evaluate.condition(self.evaluate(expression))
         self.evaluate.plain = False
@@ -85,7 +79,6 @@ class Step:
             self.evaluate.names[variable.name] = values if variable.vector else values[0]
 
     def _define(self) -> None:
-        self._bind(self.system.state + self.system.inputs, self.circuit.inputs)
         for name, expression in self.system.defines.items():
             with self._at(f"define.{name}"):
                 self.evaluate.names[name] = self._compact(self.evaluate(expression))
@@ -154,8 +147,8 @@ class Step:
         return x
 
 
-def find_modes(system: Definition) -> dict[int, Levels]:
-    """Return the coordinates that provably keep to a few levels for ever, and those levels.
+def with_modes(system: Definition) -> Definition:
+    """Return the system with the coordinates that provably keep to a few levels for ever.
 
     The levels hold the start, and a step from within them stays within them. Every equation is
     evaluated on the way, so any slip in one is raised.
@@ -168,7 +161,7 @@ def find_modes(system: Definition) -> dict[int, Levels]:
     }
     rounds = operations = 0
     while True:
-        step = Step(system, modes, sketch=True)
+        step = Step(replace(system, modes=modes), sketch=True)
         following = step.following()
         rounds, operations = rounds + 1, operations + step.evaluate.operations
         grown = {}
@@ -180,7 +173,7 @@ def find_modes(system: Definition) -> dict[int, Levels]:
                 if patient or reached <= levels:
                     grown[i] = levels | reached
         if grown == modes:
-            return modes
+            return step.system
         modes = grown if operations < _MODE_OPERATIONS else {}
 
 
