@@ -46,3 +46,10 @@ def prepare_run(
     """Return the run of `machine` on `word`, or on its default input, ready to be iterated."""
     loaded = load_machine(machine)
     return launch(loaded, loaded.initial(word), universal=universal, binary=binary, digits=digits)
+
+
+def exact_precision(network: Network) -> str:
+    """Return float32 if it holds every weight, else float64: a rounded block is another machine."""
+    from narrownet.formats.rounding import rounded
+
+    return "float64" if rounded(network, "float32").changed else "float32"

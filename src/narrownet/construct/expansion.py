@@ -9,7 +9,9 @@ from gmpy2 import mpz
 from narrownet.model.numbers import Rational
 
 # A valid expansion that has not repeated after this many further digits is cut off.
-MAX_PERIOD = 100_000
+MAX_PERIOD = 10_000
+
+_VALUES = bytes.maketrans(b"0123456789abcdefghijklmnopqrstuv", bytes(range(32)))
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,11 @@ def expand(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
     # Past the denominator's factors of two the digits are periodic; take those before at once.
     length = -(-(number.denominator.bit_scan1() or 0) // bits)
     leading = ((number.numerator << bits * length) - 1) // number.denominator
-    digits = list(map(int, gmpy2.unpack(leading + (mpz(1) << bits * length), bits)[-2::-1]))
+    digits = _digits(leading, length, bits)
     if invalid := set(digits).difference(valid):
         length = min(map(digits.index, invalid))
         leading >>= bits * (len(digits) - length)
+        del digits[length:]
     rest = first = number * (mpz(1) << bits * length) - leading
     period: list[int] = []
     while len(period) < MAX_PERIOD:
@@ -52,5 +55,26 @@ def expand(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
         period.append(digit)
         rest = rest * (1 << bits) - digit
         if rest == first:
-            return Expansion(digits[:length], period, rest)
-    return Expansion(digits[:length] + period, [], rest)
+            return Expansion(digits, period, rest)
+    return Expansion(digits + period, [], rest)
+
+
+def nearest_expansion(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
+    """Expand as a block reads while its flag is low: a digit counts up to ¼ outside its interval."""
+    exact = expand(number, bits, valid)
+    digits, rest = exact.digits, exact.rest
+    while not exact.period and len(digits) < len(exact.digits) + MAX_PERIOD:
+        scaled = rest * (1 << bits)
+        digit = int(scaled // 2) * 2 + 1 - 2 * (scaled % 2 < Rational(1, 2))
+        if digit not in valid or not -1 <= 4 * (scaled - digit) <= 5:
+            break
+        digits, rest = [*digits, digit], scaled - digit
+    return Expansion(digits, exact.period, rest)
+
+
+def _digits(number: mpz, length: int, bits: int) -> list[int]:
+    """Return the `length` digits of a whole number, the highest first."""
+    marked = number + (mpz(1) << bits * length)
+    if bits <= 5:  # as text, which spares an object for each digit
+        return list(marked.digits(1 << bits)[1:].encode().translate(_VALUES))
+    return list(map(int, gmpy2.unpack(marked, bits)[-2::-1]))

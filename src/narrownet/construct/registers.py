@@ -15,8 +15,9 @@ class Program:
     it folds into the next layer's weights. A form is good only until the next `bend`.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inputs: int | None = None) -> None:
         self.width = width
+        self._inputs = inputs or width
         self._neurons = [Affine.variable(i) for i in range(4)]
         self._layers: list[Layer] = []
         self.x, self.y, _, self.flag = self._neurons
@@ -26,7 +27,8 @@ class Program:
 
         The other registers pass through ReLU too, which keeps them if they are not negative.
         """
-        self._layers.append(Layer((self.x, self.y, form, self.flag)[: self.width], self.width))
+        self._layers.append(Layer((self.x, self.y, form, self.flag)[: self.width], self._inputs))
+        self._inputs = self.width
         self.x, self.y, scratch, self.flag = self._neurons
         return scratch
 

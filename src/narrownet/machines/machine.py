@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -39,6 +40,15 @@ class Configuration:
     state: str
     left: tuple[str, ...] = ()
     right: tuple[str, ...] = ()
+
+    def tape(self, symbols: Sequence[str]) -> tuple[str, int]:
+        """Return the tape as text without blanks at its ends, and its count of other symbols.
+
+        `symbols[0]` is the blank.
+        """
+        blank = symbols[0]
+        cells = trimmed(trimmed(chain(reversed(self.right), self.left), blank)[::-1], blank)
+        return spelled(cells, symbols), len(cells) - cells.count(blank)
 
 
 def trimmed(cells: Iterable[str], blank: str) -> tuple[str, ...]:

@@ -1,0 +1,87 @@
+"""Reductions: questions about machines and formulas as a network and a query."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from operator import index
+from pathlib import Path
+from typing import Any
+
+from narrownet.api.compile import exact_precision, load_machine, refusing_bad_machines
+from narrownet.api.files import save_network, save_query
+from narrownet.construct.reduction import (
+    Reduction,
+    decode_witness,
+    formula_reduction,
+    machine_reduction,
+)
+from narrownet.formats.dimacs import MAX_VARIABLES, read_dimacs
+from narrownet.formats.files import PathLike
+from narrownet.machines.machine import Machine, Word
+from narrownet.model.errors import InputError
+from narrownet.model.network import Network
+from narrownet.model.numbers import Number, count
+
+NETWORK_JSON, NETWORK_ONNX, QUERY_FILE = "network.json", "network.onnx", "query.vnnlib"
+
+
+@refusing_bad_machines()
+def reduce_machine(
+    machine: PathLike | Machine,
+    *,
+    input: Word | None = None,
+    free: bool = False,
+    within: int | str | None = None,
+    unroll: bool = False,
+    digits: str = "dyadic",
+    output: PathLike | None = None,
+) -> Reduction:
+    """Ask whether a machine accepts `input`, or halts on it if it has no notion of acceptance.
+
+    `free` leaves the cells after `input` free, and then the file's default input is not used.
+    `within` bounds the machine's steps, and `unroll` makes that a feed-forward query. The files go
+    into the folder `output`.
+    """
+    loaded = load_machine(machine)
+    start = loaded.initial("" if free and input is None else input)
+    steps = None if within is None else count(within, "within")
+    reduction = machine_reduction(
+        loaded, start, free=free, within=steps, unroll=unroll, digits=digits
+    )
+    return _saved(reduction, output)
+
+
+def reduce_formula(
+    formula: PathLike | Iterable[Iterable[int]], *, output: PathLike | None = None
+) -> Reduction:
+    """Ask whether a CNF formula is satisfiable: a DIMACS file, or clauses such as [[1, -2], [2]].
+
+    The files go into the folder `output`.
+    """
+    if isinstance(formula, str | os.PathLike):
+        return _saved(formula_reduction(*read_dimacs(formula)), output)
+    try:
+        clauses = [list(map(index, clause)) for clause in formula]
+    except TypeError as error:
+        raise InputError("give clauses as lists of whole numbers", "formula") from error
+    variables = {abs(literal) for clause in clauses for literal in clause}
+    if 0 in variables or max(variables, default=0) > MAX_VARIABLES:
+        raise InputError(f"number the variables from 1 to {MAX_VARIABLES:,}", "formula")
+    return _saved(formula_reduction(clauses, max(variables, default=0)), output)
+
+
+def _saved(reduction: Reduction, output: PathLike | None) -> Reduction:
+    if output is not None:
+        folder, network = Path(output), reduction.network
+        save_network(network, folder / NETWORK_JSON)
+        save_network(network, folder / NETWORK_ONNX, precision=exact_precision(network))
+        comment = f"{reduction.question} Yes exactly if this is sat {reduction.horizon}."
+        save_query(reduction.query, folder / QUERY_FILE, comment=comment)
+    return reduction
+
+
+def read_witness(network: Network, witness: Sequence[Number]) -> Mapping[str, Any] | None:
+    """Return the tape or the assignment that a start stands for, if the network's notes tell."""
+    try:
+        return decode_witness(network, witness)
+    except InputError:
+        return None
