@@ -18,14 +18,16 @@ _EXPORTS = {
     "api.convert": "convert",
     "api.demo": "demo",
     "api.files": "load_network load_query save_network save_query",
-    "api.ode": "ode",
+    "api.ode": "load_field ode",
     "api.reduce": "reduce_formula reduce_machine",
     "api.report": "write_report",
     "api.run": "run",
     "api.smooth": "smooth",
-    "api.system": "load_system",
+    "api.smooth_reduction": "reduce_smooth",
+    "api.system": "System load_system",
     "api.verify": "verify",
     "machines.machine": "Machine",
+    "model.activation": "CustomActivation",
     "model.budget": "Monitor",
     "model.errors": "InputError NarrownetWarning",
     "model.network": "Layer Network",
@@ -48,15 +50,19 @@ if TYPE_CHECKING:
     from narrownet.api.files import load_query as load_query
     from narrownet.api.files import save_network as save_network
     from narrownet.api.files import save_query as save_query
+    from narrownet.api.ode import load_field as load_field
     from narrownet.api.ode import ode as ode
     from narrownet.api.reduce import reduce_formula as reduce_formula
     from narrownet.api.reduce import reduce_machine as reduce_machine
     from narrownet.api.report import write_report as write_report
     from narrownet.api.run import run as run
     from narrownet.api.smooth import smooth as smooth
+    from narrownet.api.smooth_reduction import reduce_smooth as reduce_smooth
+    from narrownet.api.system import System as System
     from narrownet.api.system import load_system as load_system
     from narrownet.api.verify import verify as verify
     from narrownet.machines.machine import Machine as Machine
+    from narrownet.model.activation import CustomActivation as CustomActivation
     from narrownet.model.budget import Monitor as Monitor
     from narrownet.model.errors import InputError as InputError
     from narrownet.model.errors import NarrownetWarning as NarrownetWarning

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from typing import Any
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -24,9 +25,20 @@ def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="send the work to a Dask cluster")
 
 
-def add_horizon(parser: ArgumentParser) -> None:
-    """Add `--steps`, `--within` and `--forever`."""
+def add_question(parser: ArgumentParser) -> None:
+    """Add what `verify`, `check` and `bound` are asked about, with the horizon."""
+    parser.add_argument("query", metavar="QUERY", help="a VNN-LIB query, or a SYSTEM.toml")
+    parser.add_argument("--network", metavar="[NAME=]NET", help="the network of a query")
+    parser.add_argument(
+        "--as-real", action="store_true", help="read tensors declared as floats as real numbers"
+    )
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--steps", metavar="K", help="after exactly K steps")
     group.add_argument("--within", metavar="T", help="at any step from 0 to T, such as 2^64")
     group.add_argument("--forever", action="store_true", help="at any step at all")
+
+
+def question(args: Namespace) -> dict[str, Any]:
+    """Return the options of `add_question` as keywords."""
+    names = ("query", "network", "as_real", "steps", "within", "forever")
+    return {name: getattr(args, name) for name in names}

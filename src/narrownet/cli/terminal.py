@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from narrownet.model.budget import Monitor
 
@@ -36,6 +36,19 @@ def say_json(result: Mapping[str, object]) -> None:
     from narrownet.model.numbers import as_text
 
     print(json.dumps(result, default=as_text))
+
+
+def public_fields(result: object) -> dict[str, object]:
+    """Return the fields of a result, without those whose names start with an underscore."""
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
+def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print aligned columns; a row may be shorter than the heading."""
+    lines = [heading, *rows]
+    widths = [max(len(row[i]) for row in lines if i < len(row)) for i in range(len(heading))]
+    for row in lines:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 class _ProgressLine(Monitor):

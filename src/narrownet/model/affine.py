@@ -39,8 +39,12 @@ class Affine:
 
     def substitute(self, forms: Sequence[Affine] | Mapping[int, Affine]) -> Affine:
         """Return this form with forms[i] in place of x[i]."""
-        terms = ((j, a * b) for i, a in self.terms for j, b in forms[i].terms)
-        return Affine.of(terms, sum((a * forms[i].constant for i, a in self.terms), self.constant))
+        constant, terms = self.constant, []
+        for i, a in self.terms:
+            form = forms[i]
+            constant += a * form.constant
+            terms += [(j, a * b) for j, b in form.terms]
+        return Affine.of(terms, constant) if len(terms) > 1 else Affine(tuple(terms), constant)
 
     def dense(self, size: int) -> list[Rational]:
         """Return the coefficients of x[0], ..., x[size - 1]."""

@@ -43,6 +43,11 @@ class Budget:
         """Whether the work must end now."""
         return self.monitor.stopped or time.monotonic() >= self.deadline
 
+    @property
+    def left(self) -> float:
+        """The seconds until the deadline."""
+        return self.deadline - time.monotonic()
+
     def check(self) -> None:
         """Raise `OutOfTime` if the work must end now."""
         if self.spent:

@@ -1,5 +1,6 @@
 """Exact numbers: reading, writing, and rounding to floats in a chosen direction."""
 
+import decimal
 import math
 import numbers
 import re
@@ -146,3 +147,15 @@ def hull(first: Box | None, second: Box) -> Box:
     """Return the least box around both; the first may be missing."""
     pairs = zip(first or second, second, strict=True)
     return tuple((min(a, c), max(b, d)) for (a, b), (c, d) in pairs)
+
+
+def approximately(value: Rational, direction: int = 0) -> str:
+    """Return ten significant digits for people: the nearest, or rounded down (-1) or up (1)."""
+    rounding = (decimal.ROUND_FLOOR, decimal.ROUND_HALF_EVEN, decimal.ROUND_CEILING)[direction + 1]
+    context = decimal.Context(10, rounding, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+    # Decimal takes quadratic time to read long integers, so scale to about twenty digits first.
+    bits = value.numerator.bit_length() - value.denominator.bit_length()
+    places = 20 - bits * 30103 // 100_000
+    scaled = (math.ceil if direction > 0 else math.floor)(value * Rational(10) ** places)
+    result = context.scaleb(Decimal(int(scaled)), -places).normalize(context)
+    return f"{result:f}" if -5 <= result.adjusted() < 10 else f"{result:e}"

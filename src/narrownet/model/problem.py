@@ -104,9 +104,7 @@ class Problem:
                 terms = constraint.form.terms
                 if terms and terms[-1][0] >= n:
                     tied |= terms[0][0] < n
-                    target.append(
-                        Constraint(constraint.form.substitute(renamed), constraint.strict)
-                    )
+                    target.append(constraint.substitute(renamed))
                 else:
                     init.append(constraint)
             cases.setdefault(tuple(init), []).append(tuple(target))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -29,6 +29,10 @@ class Constraint:
     def negated(self) -> Constraint:
         """Return the complement."""
         return Constraint(-self.form, not self.strict)
+
+    def substitute(self, forms: Sequence[Affine] | Mapping[int, Affine]) -> Constraint:
+        """Return this constraint with forms[i] in place of x[i]."""
+        return Constraint(self.form.substitute(forms), self.strict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,7 @@ class Or:
 
 Formula: TypeAlias = Constraint | And | Or
 Polytope: TypeAlias = tuple[Constraint, ...]
+Ends: TypeAlias = dict[int, Rational]
 Range: TypeAlias = tuple[Number | None, Number | None]
 
 
@@ -77,21 +82,38 @@ def box_constraints(box: Sequence[Range], offset: int = 0) -> Polytope:
     return tuple(constraints)
 
 
+def stated_ends(constraints: Iterable[Constraint]) -> tuple[Ends, Ends]:
+    """Return the lower and the upper ends that the one-variable constraints set, strict or not."""
+    lows: Ends = {}
+    highs: Ends = {}
+    for form in (c.form for c in constraints if len(c.form.terms) == 1):
+        ((index, weight),) = form.terms
+        edge = -form.constant / weight
+        ends, tighter = (highs, min) if weight > 0 else (lows, max)
+        ends[index] = tighter(edge, ends.get(index, edge))
+    return lows, highs
+
+
 def stated_box(polytope: Polytope, size: int) -> Box | None:
     """Return the closed box of the one-variable constraints, or None if a side is missing."""
-    lows: dict[int, Rational] = {}
-    highs: dict[int, Rational] = {}
-    for constraint in polytope:
-        if len(constraint.form.terms) == 1:
-            ((index, coefficient),) = constraint.form.terms
-            edge = -constraint.form.constant / coefficient
-            if coefficient > 0:
-                highs[index] = min(edge, highs.get(index, edge))
-            else:
-                lows[index] = max(edge, lows.get(index, edge))
+    lows, highs = stated_ends(polytope)
     if any(i not in lows or i not in highs for i in range(size)):
         return None
     return tuple((lows[i], highs[i]) for i in range(size))
+
+
+def contradictory(polytope: Polytope) -> bool:
+    """Whether the bounds on some one variable leave it no value."""
+    lows, highs = stated_ends(polytope)
+    for constraint in polytope:
+        if len(constraint.form.terms) == 1:
+            ((index, weight),) = constraint.form.terms
+            easiest = (lows if weight > 0 else highs).get(index)
+            if easiest is not None and not constraint.substitute(
+                {index: Affine((), easiest)}
+            ).holds(()):
+                return True
+    return False
 
 
 def branches(formula: Formula) -> list[Polytope]:

@@ -9,8 +9,9 @@ from narrownet.model.problem import Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Ranges, Verdict
+from narrownet.verifier.exact.derivation import Unproved
 from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVertices
-from narrownet.verifier.exact.prover import Unproved, prove
+from narrownet.verifier.exact.prover import prove
 from narrownet.verifier.exact.search import Search
 from narrownet.verifier.exact.stage import integer_layers
 from narrownet.verifier.exact.starts import Start
@@ -101,7 +102,7 @@ def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
             pending.clear()
         for state in chain(starts, walk.arrivals(pending, budget)):
             budget.monitor.update(f"step {state.step:,}, {walk.work:,} pieces")
-            if horizon.last > MAX_TUBE and state.may_leap(horizon.first):
+            if horizon.last > MAX_TUBE:
                 state = walk.leap(state, horizon.first, budget)
             if 0 < state.step < horizon.last:
                 pending.append(state)

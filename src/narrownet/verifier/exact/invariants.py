@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from time import monotonic
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import ONE, Point, Rational, binary_unit
@@ -22,17 +21,13 @@ def returning_boxes(
             continue
         together = group[0].piece.moved([g for s in group for g in s.piece.generators])
         spans = [together.span(i) for i in range(walk.size)]
-        orbit = _orbit(walk, group[0].piece.centre(walk.size), _part(budget, 1 / 3))
+        orbit = _orbit(walk, group[0].piece.centre(walk.size), budget.slice(budget.left / 3))
         for guess in dict.fromkeys(map(box_halfspaces, _guesses(spans, orbit, group[0].step))):
             with suppress(OutOfTime):
-                if _returns(walk, guess, boxes, 2 * len(orbit), _part(budget, 1 / 2)):
+                if _returns(walk, guess, boxes, 2 * len(orbit), budget.slice(budget.left / 2)):
                     boxes.append(guess)
                     break
         budget.check()
-
-
-def _part(budget: Budget, share: float) -> Budget:
-    return budget.slice(share * (budget.deadline - monotonic()))
 
 
 def _orbit(walk: Walk, point: Point, budget: Budget) -> list[Point]:

@@ -1,6 +1,184 @@
-class Unproved(Exception):
-    pass
+"""Retraces a finished search by the checker's rules, and so writes a "pieces" section."""
+
+from collections import Counter, deque
+from typing import Literal, NamedTuple
+
+from narrownet.model.budget import Budget
+from narrownet.model.facts import Facts, sides
+from narrownet.model.proof import Sink, written
+from narrownet.model.query import Polytope
+from narrownet.verifier.exact.derivation import Branch, Derivation, Unproved
+from narrownet.verifier.exact.jumps import Jumps
+from narrownet.verifier.exact.piece import Halfspace, primitive
+from narrownet.verifier.exact.search import Search
+from narrownet.verifier.exact.traps import Alive
+from narrownet.verifier.exact.walk import worth_leaping
+
+# What a tree starts from: the case's own runs, a trap, a returning box, or a grid cell.
+Kind = Literal["run", "trap", "box", "cell"]
 
 
-def prove(search, sink, budget):
-    raise Unproved
+class _Lemma(NamedTuple):
+    kind: Kind
+    layer: int
+    step: int | None
+    halfspaces: Alive
+
+
+def prove(search: Search, sink: Sink, budget: Budget) -> None:
+    """Write the section for a case that `search` showed safe."""
+    _Prover(search, Derivation(sink, budget)).prove(search.case.init)
+
+
+class _Prover:
+    def __init__(self, search: Search, out: Derivation) -> None:
+        self.walk, self.plan, self.targets = search.walk, search.plan, search.case.targets
+        self.problem, self.out = search.walk.problem, out
+        self.jumps = Jumps(self.problem.network, self.targets, out)
+        self.alive = [[h.constraint() for h in alive] for alive in self.walk.alive]
+        self.numbers: dict[_Lemma, int] = {}
+        self.owed: deque[_Lemma] = deque()
+
+    def prove(self, init: Polytope) -> None:
+        self.out.write("pieces")
+        self._tree(init, _Lemma("run", 0, 0, ()), root=True)
+        while self.owed:
+            self.out.budget.monitor.update(f"proving: {len(self.owed):,} lemmas to go")
+            lemma = self.owed.popleft()
+            self._tree(tuple(h.constraint() for h in lemma.halfspaces), lemma, root=False)
+
+    def _tree(self, polytope: Polytope, lemma: _Lemma, root: bool) -> None:
+        layers = self.problem.network.layers
+        facts = Facts(layers[lemma.layer].inputs if lemma.layer else self.problem.states)
+        facts = facts.assume(polytope)
+        values = facts.variables()
+        facts, chosen = facts.extend(() if lemma.layer else self.problem.disturbances)
+        if piece := self.out.polyhedron(facts):
+            every = tuple(range(len(facts.constraints)))
+            where = lemma.layer, lemma.step
+            self.out.open.append(
+                Branch(facts, piece, facts.size, every, values + chosen, *where, root, owes=root)
+            )
+        while self.out.open:
+            branch = self.out.open.pop()
+            while not self._close(branch, lemma.kind):
+                self.out.budget.check()
+                if not (lemma.kind == "run" and self._jump(branch)):
+                    self._pass_layer(branch, lemma)
+
+    def _close(self, branch: Branch, kind: Kind) -> bool:
+        """Settle what the branch owes at this place, and close it if it can be."""
+        if branch.owes and (branch.step is None or branch.step in self.problem.horizon):
+            for which, target in enumerate(self.targets):
+                if not branch.facts.misses(target, branch.values):
+                    inside = tuple(c.substitute(branch.values) for c in target)
+                    self.out.write("miss", which, self.out.refute(branch, inside))
+        branch.owes = False
+        if branch.step is not None and branch.step == self.problem.horizon.last:
+            self.out.write("end")
+            return True
+        if not branch.may_cite:
+            return False
+        pairs = zip(self.walk.alive[branch.layer], self.alive[branch.layer], strict=True)
+        for halfspace, constraint in pairs:
+            alive = constraint.substitute(branch.values)
+            if self.out.decide(branch, alive.negated(), alive):
+                step = None if self.walk.iterated else 0
+                self._cite(branch, _Lemma("trap", branch.layer, step, (halfspace.negated(),)))
+                return True
+        if kind == "trap":
+            raise Unproved
+        lemma = None if branch.layer else self._shelter(branch, kind)
+        if lemma:
+            self._cite(branch, lemma)
+        return lemma is not None
+
+    def _shelter(self, branch: Branch, kind: Kind) -> _Lemma | None:
+        """Return a lemma that holds the branch at the start of a step, splitting it if need be."""
+        plan, size, budget = self.plan, self.problem.states, self.out.budget
+        alive = self.walk.alive[0]
+        for box in plan.boxes:
+            if branch.state(size).inside(box, budget):
+                return _Lemma("box", 0, None, box + alive)
+        late = branch.step is not None and branch.step >= plan.cells_from
+        if plan.cells and (kind == "cell" or late):
+            while isinstance(found := plan.cells.locate(branch.state(size)), Halfspace):
+                plane = found.constraint().substitute(branch.values)
+                self.out.decide(branch, plane, plane.negated())
+            return _Lemma("cell", 0, None, plan.cells.box(found) + alive)
+        # Starting afresh from the hull drops spent disturbances, and lets equal pieces share a tree.
+        if branch.facts.size > branch.size or branch.step in plan.merged:
+            facets = branch.state(size).facets(size, budget)
+            return _Lemma(kind, 0, branch.step, tuple(sorted(facets)))
+        return None
+
+    def _cite(self, branch: Branch, lemma: _Lemma) -> None:
+        polytope = [h.constraint() for h in lemma.halfspaces]
+        if lemma not in self.numbers:
+            self.numbers[lemma] = len(self.numbers)
+            self.owed.append(lemma)
+            step = None if lemma.step is None else str(lemma.step)
+            self.out.write("lemma", lemma.layer, step, list(map(written, polytope)))
+        self.out.show(branch, [c.substitute(branch.values) for c in polytope])
+        self.out.write("cite", self.numbers[lemma])
+
+    def _jump(self, branch: Branch) -> bool:
+        """Take macro-steps toward the next step at which the search did something; say if any."""
+        step, horizon = branch.step, self.problem.horizon
+        if branch.layer or step is None or self.problem.disturbances:
+            return False
+        stops = {*self.plan.dropped, *self.plan.merged, horizon.first, horizon.last or 0}
+        steps = min((stop - step for stop in stops if stop > step), default=0)
+        if not worth_leaping(branch.piece, branch.calm, steps):
+            return False
+        taken = self.jumps.take(branch, steps, watched=step >= horizon.first)
+        branch.calm = branch.calm if taken == steps else 0
+        if taken:
+            branch.step, branch.may_cite, branch.owes = step + taken, True, True
+        return taken > 0
+
+    def _pass_layer(self, branch: Branch, lemma: _Lemma) -> None:
+        layers = self.problem.network.layers
+        layer = layers[branch.layer]
+        z = [row.substitute(branch.values) for row in layer.rows]
+        for neuron in self._telling(lemma) if lemma.kind == "trap" else range(layer.bends):
+            self.out.decide(branch, *sides(layer, z, neuron))
+        known = branch.facts
+        branch.facts, branch.values = known.through(layer, z)
+        self.out.layers_passed += 1
+        if branch.facts.size > known.size:
+            self._take_in(branch, known)
+        branch.layer, branch.may_cite = (branch.layer + 1) % len(layers), True
+        if branch.layer == 0:
+            self.out.flush()
+            branch.facts, chosen = branch.facts.extend(self.problem.disturbances)
+            branch.values += chosen
+            branch.step = None if branch.step is None else branch.step + 1
+            branch.owes, branch.calm = True, branch.calm + 1
+
+    def _take_in(self, branch: Branch, before: Facts) -> None:
+        """Widen the branch's polyhedron by the variables that stand for undecided neurons."""
+        piece = self.out.polyhedron(branch.facts)
+        assert piece is not None, "new variables leave an inhabited set inhabited"
+        added = range(len(before.constraints), len(branch.facts.constraints))
+        branch.piece, branch.size = piece, branch.facts.size
+        branch.defining = (*branch.defining, *added)
+
+    def _telling(self, trap: _Lemma) -> list[int]:
+        """Return the neurons whose side a trap depends on; a lone ReLU elsewhere is just ≥ 0."""
+        layer, following = self.walk.stages[trap.layer].layer, trap.layer + 1
+        if layer.gate:
+            return []
+        later = self.walk.alive[following] if following < len(self.alive) else ()
+        ends = () if later else (h for target in self.walk.targets for h in target)
+        used = {i for form, _ in (*later, *ends) for i, c in enumerate(form[1:]) if c}
+        sharing = Counter(layer.directions[i][0] for i in used)
+        normal = primitive(trap.halfspaces[0].form[1:])
+        indices, weights = zip(*((j, w) for j, w in enumerate(normal, 1) if w), (0, 0), strict=True)
+        own = [(indices[:-1], tuple(sign * w for w in weights[:-1])) for sign in (1, -1)]
+        return [
+            i
+            for i in sorted(used)
+            if i < layer.bends
+            and (layer.slope or sharing[way := layer.directions[i][0]] > 1 or way in own)
+        ]

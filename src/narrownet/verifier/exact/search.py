@@ -84,8 +84,7 @@ class Search:
         reached: list[State] | None = []
         pending = frontier[::-1]
         for state in self.walk.arrivals(pending, self.budget):
-            if state.may_leap(until):
-                state = self.walk.leap(state, until, self.budget)
+            state = self.walk.leap(state, until, self.budget)
             self._test(state)
             if self.found and (not self.found.flaws or self.walk.work > self._patience):
                 break

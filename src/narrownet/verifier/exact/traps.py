@@ -16,6 +16,8 @@ from narrownet.verifier.exact.stage import IntegerLayer, Row
 Alive: TypeAlias = tuple[Halfspace, ...]
 
 _MAX_PER_LAYER = 8
+# Proving a trap takes a polyhedron with a dimension for each of the layer's inputs and neurons.
+_MAX_WIDTH = 64
 
 
 def traps(
@@ -49,6 +51,7 @@ class _Pullback:
         """Return, before each layer, halfspaces that hold whenever `alive` holds at the end."""
         result = []
         for layer in reversed(self.layers):
+            alive = alive if max(layer.inputs, len(layer.rows)) <= _MAX_WIDTH else ()
             key = layer, alive
             if alive and key not in self.known:
                 self.budget.check()

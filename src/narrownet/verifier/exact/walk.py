@@ -25,7 +25,7 @@ from narrownet.verifier.exact.traps import traps
 # Common factors are divided out this often, and at the end of a step.
 _LAYERS_PER_REDUCTION = 16
 _CALM_BEFORE_LEAP = 8
-SHORTEST_LEAP = 64
+_SHORTEST_LEAP = 64
 
 
 class Root(NamedTuple):
@@ -47,9 +47,11 @@ class State(NamedTuple):
     root: Root
     calm: int = 0
 
-    def may_leap(self, until: int) -> bool:
-        """Whether macro-steps are worth their set-up: it has stayed whole and has far to go."""
-        return self.calm >= _CALM_BEFORE_LEAP and until - self.step >= SHORTEST_LEAP
+
+def worth_leaping(piece: Piece, calm: int, steps: int) -> bool:
+    """Whether macro-steps repay their set-up: a polytope has stayed whole, and has far to go."""
+    far = calm >= _CALM_BEFORE_LEAP and steps >= _SHORTEST_LEAP
+    return far and all(g[0] for g in piece.generators)
 
 
 def polyhedron(
@@ -172,7 +174,7 @@ class Walk:
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
         generators, first = state.piece.generators, self.problem.horizon.first
-        if self.noise or not all(g[0] for g in generators):
+        if self.noise or not worth_leaping(state.piece, state.calm, until - state.step):
             return state
         counted = state.step >= first
         steps = (until if counted else min(until, first)) - state.step

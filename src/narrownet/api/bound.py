@@ -1,0 +1,96 @@
+"""The least and greatest value of each output."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from narrownet.api.files import NetworkSource
+from narrownet.api.question import (
+    Question,
+    Subject,
+    asked_horizon,
+    load_declared,
+    load_subject,
+    pose,
+)
+from narrownet.api.verify import cores
+from narrownet.model.budget import Budget, Monitor
+from narrownet.model.errors import InputError
+from narrownet.model.numbers import Box, Number, rational
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.verifier import ranges
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A (low, high) for each of `names`: runs come as far as `inner`, and none leaves `outer`.
+
+    Either is None if nothing is known of it. `reason` is empty if they are as close as was asked.
+    `tube[t]` encloses the states at step t, as far as known.
+    """
+
+    inner: Box | None
+    outer: Box | None
+    names: tuple[str, ...]
+    seconds: float
+    horizon: str
+    tube: tuple[Box, ...] = ()
+    reason: str = ""
+    system: str | None = None
+    _question: Question | None = field(default=None, repr=False, compare=False)
+
+
+def bound(
+    query: Subject,
+    network: NetworkSource | None = None,
+    *,
+    steps: int | str | None = None,
+    within: int | str | None = None,
+    forever: bool = False,
+    gap: Number | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    as_real: bool = False,
+    monitor: Monitor | None = None,
+) -> Bounds:
+    """Enclose what a query's starts, or a system's, reach over the horizon. Targets are ignored.
+
+    The horizon is by default one step, or the last step of a system's property. The inner and outer
+    ends come within `gap` of each other; by default, within 1% of the widest range or as close as
+    ten more seconds allow.
+    """
+    budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
+    wanted = None if gap is None else rational(gap, "gap")
+    if wanted is not None and wanted < 0:
+        raise InputError("it cannot be negative; give 0 or more", "gap")
+    subject = load_subject(query, as_real)
+    horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
+    if steps is None and within is None and horizon.last is not None:
+        horizon = Horizon(horizon.last, horizon.last)
+    question = pose(subject, load_declared(subject, network), horizon, with_target=False)
+    started = time.perf_counter()
+    found = ranges.bound(_without_targets(question), wanted, budget)
+    return Bounds(
+        found.inner,
+        found.outer,
+        question.names,
+        time.perf_counter() - started,
+        str(horizon),
+        found.tube,
+        found.reason,
+        question.system.description if question.system else None,
+        question,
+    )
+
+
+def _without_targets(question: Question) -> Problem:
+    """Return the problem on the user's own network, which a target on X and Y would have widened."""
+    problem = question.problem
+    if question.network is None:
+        return problem
+    size = question.network.inputs
+    inits = dict.fromkeys(
+        tuple(c for c in case.init if all(i < size for i, _ in c.form.terms))
+        for case in problem.cases
+    )
+    cases = tuple(Case(init, ()) for init in inits)
+    return Problem(replace(question.network, notes={}), cases, problem.horizon)

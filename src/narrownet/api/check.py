@@ -1,0 +1,72 @@
+"""Checking a proof of `unsat`."""
+
+from dataclasses import dataclass
+
+from narrownet.api.files import NetworkSource
+from narrownet.api.question import Subject, asked_horizon, load_declared, load_subject, pose
+from narrownet.api.system import System
+from narrownet.checker.proof import check_proof, claimed_horizon
+from narrownet.formats.files import PathLike
+from narrownet.formats.proof_file import reading_proof
+from narrownet.model.network import Network
+from narrownet.model.problem import Horizon
+from narrownet.model.proof import ProofError
+from narrownet.model.query import Query
+
+
+@dataclass(frozen=True)
+class Check:
+    """Whether a proof is `valid`: then `claim` is what it proves, else `reason` says why not."""
+
+    valid: bool
+    claim: str = ""
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+
+def check(
+    proof: PathLike,
+    query: Subject,
+    network: NetworkSource | None = None,
+    *,
+    steps: int | str | None = None,
+    within: int | str | None = None,
+    forever: bool = False,
+    as_real: bool = False,
+) -> Check:
+    """Check that `proof` shows a query about `network`, or a system's property, to be `unsat`.
+
+    A proof that covers less than the horizon given, or than a system's own, is rejected.
+    """
+    subject = load_subject(query, as_real)
+    block = load_declared(subject, network)
+    asked = asked_horizon(subject, steps, within, forever)
+    with reading_proof(proof) as records:
+        try:
+            head = next(records, None)
+            horizon = _users_horizon(subject, block, claimed_horizon(head))
+            if asked and not horizon.covers(asked):
+                raise ProofError(f"the proof holds {horizon}, which is less than {asked}")
+            question = pose(subject, block, horizon)
+            check_proof(question.problem, head, records)
+        except ProofError as error:
+            place = f"line {records.line}: " if records.line > 1 else ""
+            return Check(False, reason=f"{place}{error}")
+    if question.system:
+        about = question.system.description
+        return Check(True, f"no run is in the unsafe set {horizon}, for {about}")
+    return Check(True, f"no start meets the target {horizon}")
+
+
+def _users_horizon(subject: Query | System, block: Network | None, claimed: Horizon) -> Horizon:
+    """Return the steps that a claim is about: a system may be observed one step late."""
+    if block and block.inputs != block.outputs and claimed != Horizon(1, 1):
+        raise ProofError("the proof is for another network, one that can be iterated")
+    system = pose(subject, block, Horizon(1, 1)).system if block is None else None
+    delay = system.delay if system else 0
+    first, last = claimed.first - delay, None if claimed.last is None else claimed.last - delay
+    if first < 0 or (last is not None and last < first):
+        raise ProofError("the proof's horizon holds no step")
+    return Horizon(first, last)

@@ -1,0 +1,184 @@
+"""Deciding whether a set of starts can reach a target."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from narrownet.api.files import NetworkSource, load_network
+from narrownet.api.question import (
+    Question,
+    Subject,
+    asked_horizon,
+    load_declared,
+    load_subject,
+    pose,
+)
+from narrownet.formats.files import PathLike
+from narrownet.formats.proof_file import writing_proof
+from narrownet.model.budget import Budget, Monitor
+from narrownet.model.errors import InputError, warn
+from narrownet.model.numbers import Number, Point, rational
+from narrownet.model.problem import Horizon, Problem
+from narrownet.model.proof import Sink, header
+from narrownet.model.query import contradictory
+from narrownet.model.verdict import Status, Verdict
+from narrownet.verifier import choice
+
+MANY_INPUTS = 32
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The answer to a query: `sat`, `unsat`, `unknown` or `timed-out`, after `seconds` of solving.
+
+    After `sat`, the start `witness` is at `reached`, in the target, after `step` steps; for a system,
+    `trace` has the state at every step and `inputs` what was chosen at each. Without a verdict, no
+    step below `safe_steps` meets the target, and `reason` may say what to try. `horizon` names the
+    steps that count, `system` the discrete system meant, and `proof` the file written.
+    """
+
+    verdict: Status
+    seconds: float
+    horizon: str
+    witness: Point | None = None
+    step: int | None = None
+    reached: Point | None = None
+    trace: tuple[Point, ...] = ()
+    inputs: tuple[Point, ...] = ()
+    safe_steps: int = 0
+    reason: str = ""
+    system: str | None = None
+    proof: str | None = None
+    _question: Question | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def decoded(self) -> Mapping[str, object]:
+        """The witness as a tape or an assignment, if `reduce` made the network; else empty."""
+        network = self._question and self._question.network
+        if self.witness is None or network is None or not network.notes:
+            return {}
+        from narrownet.api.reduce import read_witness
+
+        return read_witness(network, self.witness) or {}
+
+
+def verify(
+    query: Subject,
+    network: NetworkSource | None = None,
+    *,
+    steps: int | str | None = None,
+    within: int | str | None = None,
+    forever: bool = False,
+    timeout: float | None = None,
+    delta: Number | None = None,
+    source: NetworkSource | None = None,
+    proof: PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    as_real: bool = False,
+    monitor: Monitor | None = None,
+) -> Verification:
+    """Decide a VNN-LIB query about `network`, or the property of a system.
+
+    The horizon is exactly `steps` steps, any step `within` a bound, or `forever`; by default one
+    step, or a system's own. After `unsat`, a proof is written to `proof` if that is given. With
+    `delta` the question is the δ-robust one, and `source` is the block that `smooth` was given.
+    """
+    budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
+    subject = load_subject(query, as_real)
+    horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
+    question = pose(subject, load_declared(subject, network), horizon)
+    _warn_of_oddities(question)
+    started = time.perf_counter()
+    if delta is not None:
+        verdict = _decide_delta(question, delta, source, proof, budget)
+    elif source is not None:
+        raise InputError("it serves the δ-robust question only; give delta too", "source")
+    elif proof is None:
+        verdict = choice.decide(question.problem, budget)
+    else:
+        problem = question.problem
+        verdict = _with_proof(problem, proof, lambda sink: choice.decide(problem, budget, sink))
+    result = _explained(question, verdict, time.perf_counter() - started)
+    if question.query and result.witness and result.reached and delta is None:
+        holds = question.query.holds(result.witness, result.reached)
+        assert holds, "the witness does not satisfy the formula as it was written"
+    if proof is not None and verdict.status == "unsat" and not verdict.reason:
+        return replace(result, proof=os.fspath(proof))
+    return result
+
+
+def cores() -> int:
+    """Return how many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _warn_of_oddities(question: Question) -> None:
+    cases = question.problem.cases
+    if question.query and all(
+        contradictory(case.init) or all(map(contradictory, case.targets)) for case in cases
+    ):
+        warn("the query's bounds contradict each other, so it is unsat whatever the network")
+    elif (free := choice.free_inputs(question.problem)) > MANY_INPUTS:
+        warn(f"{free} inputs are free, and narrownet is built for about 16; set a time limit")
+
+
+def _decide_delta(
+    question: Question,
+    delta: Number,
+    source: NetworkSource | None,
+    proof: PathLike | None,
+    budget: Budget,
+) -> Verdict:
+    from narrownet.api.delta import decide_delta
+
+    if question.query is None or question.network is None:
+        raise InputError("it applies to a query about a network, not to a system", "delta")
+    if proof is not None:
+        raise InputError("δ-robust verdicts have no proofs; leave out one of the two", "proof")
+    block = None if source is None else load_network(source)
+    distance = rational(delta, "delta")
+    return decide_delta(question.query, question.network, question.horizon, distance, block, budget)
+
+
+class _NoProof(Exception):  # noqa: N818
+    """Discards a proof file that is not whole."""
+
+
+def _with_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
+    try:
+        with writing_proof(path) as sink:
+            sink(header(problem))
+            verdict = decide(sink)
+            if verdict.status != "unsat" or verdict.reason:
+                raise _NoProof
+    except _NoProof:
+        if verdict.status == "unsat":
+            warn(f"no proof was written: {verdict.reason}")
+    return verdict
+
+
+def _explained(question: Question, verdict: Verdict, seconds: float) -> Verification:
+    """Put a verdict in the user's own steps and coordinates."""
+    trace = None
+    if question.system:
+        verdict, trace = question.system.explain(verdict)
+    elif question.query and verdict.witness and verdict.reached:
+        start, reached = verdict.witness, verdict.reached
+        sizes = question.query.inputs, question.query.outputs
+        verdict = replace(verdict, witness=start[: sizes[0]], reached=reached[: sizes[1]])
+    return Verification(
+        verdict.status,
+        seconds,
+        str(question.horizon),
+        verdict.witness,
+        verdict.step,
+        verdict.reached,
+        trace.states if trace else (),
+        trace.inputs if trace else (),
+        verdict.safe_steps,
+        verdict.reason,
+        question.system.description if question.system else None,
+        _question=question,
+    )

@@ -1,0 +1,45 @@
+"""Reads the terms of a proof, and the one kind of argument that it makes about them."""
+
+from typing import Any
+
+from narrownet.model.affine import Affine
+from narrownet.model.facts import Facts
+from narrownet.model.numbers import Rational, rational
+from narrownet.model.proof import ProofError
+from narrownet.model.query import Constraint
+
+
+def require(condition: bool, otherwise: str) -> None:
+    """Reject the proof unless `condition` holds."""
+    if not condition:
+        raise ProofError(otherwise)
+
+
+def index(written: Any, size: int) -> int:
+    """Return a whole number from 0 up to, not including, `size`."""
+    require(type(written) is int and 0 <= written < size, "a number is out of range")
+    return int(written)
+
+
+def number(written: Any) -> Rational:
+    """Return an exact number."""
+    require(isinstance(written, str), "an exact number is not written as a string")
+    return rational(written)
+
+
+def constraint(written: Any, size: int) -> Constraint:
+    """Return a constraint on `size` variables."""
+    relation, constant, terms = written
+    require(relation in ("<", "<="), "a constraint has an unknown relation")
+    form = Affine.of(((index(i, size), number(weight)) for i, weight in terms), number(constant))
+    return Constraint(form, relation == "<")
+
+
+def refute(facts: Facts, multipliers: Any) -> None:
+    """Require that positive multiples of some facts add up to one that is evidently false."""
+    total, strict = Affine(), False
+    for written, weight in multipliers:
+        fact, multiplier = facts.constraints[index(written, len(facts.constraints))], number(weight)
+        require(multiplier > 0, "a multiplier is not positive")
+        total, strict = total + fact.form * multiplier, strict or fact.strict
+    require(facts.evident(Constraint(total, strict).negated()), "the multipliers refute nothing")

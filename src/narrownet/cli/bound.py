@@ -1,0 +1,64 @@
+"""`narrownet bound`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+import narrownet
+from narrownet.cli import options
+from narrownet.cli.terminal import public_fields, say, say_json, say_table, tell, watching
+
+if TYPE_CHECKING:
+    from narrownet.model.numbers import Box
+
+EXAMPLE = """
+narrownet bound query.vnnlib --network network.onnx --gap 1e-3
+narrownet bound system.toml --steps 20 --tube
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_question(parser)
+    parser.add_argument("--gap", metavar="G", help="how far inner and outer ends may lie apart")
+    parser.add_argument("--tube", action="store_true", help="also print a box for every step")
+    parser.add_argument("--jobs", type=int, metavar="N", help="how many cores to use")
+    options.add_timeout(parser)
+    options.add_json(parser)
+
+
+def execute(args: Namespace) -> None:
+    with watching() as monitor:
+        result = narrownet.bound(
+            **options.question(args),
+            gap=args.gap,
+            timeout=args.timeout,
+            jobs=args.jobs,
+            monitor=monitor,
+        )
+    tell(f"horizon: {result.horizon}")
+    if result.system:
+        tell(f"about {result.system}")
+    if result.reason:
+        tell(f"the gap is not closed: {result.reason}")
+    if args.json:
+        say_json(public_fields(result))
+        return
+    unknown = ["unknown"] * len(result.names)
+    inner = _intervals(result.inner, outward=False) if result.inner else unknown
+    outer = _intervals(result.outer, outward=True) if result.outer else unknown
+    say_table(["", "inner", "outer"], zip(result.names, inner, outer, strict=True))
+    if args.tube:
+        say()
+        rows = ([str(step), *_intervals(box, outward=True)] for step, box in enumerate(result.tube))
+        say_table(["step", *result.names], rows)
+
+
+def _intervals(box: "Box", outward: bool) -> list[str]:
+    """Return each interval in decimals, rounded so that it stays an outer or an inner bound."""
+    from narrownet.model.numbers import approximately, rational
+
+    texts = []
+    for low, high in box:
+        ends = approximately(low, -1 if outward else 1), approximately(high, 1 if outward else -1)
+        crossed = rational(ends[0]) > rational(ends[1])
+        texts.append(f"about {approximately(low)}" if crossed else f"[{ends[0]}, {ends[1]}]")
+    return texts

@@ -1,0 +1,29 @@
+"""`narrownet check`."""
+
+from argparse import ArgumentParser, Namespace
+
+import narrownet
+from narrownet.cli import options
+from narrownet.cli.terminal import say, say_json
+
+EXAMPLE = """
+narrownet check safe.proof query.vnnlib --network network.onnx --forever
+narrownet check safe.proof system.toml
+"""
+REJECTED = 1
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("proof", metavar="PROOF", help="a file that `verify --proof` wrote")
+    options.add_question(parser)
+    options.add_json(parser)
+
+
+def execute(args: Namespace) -> int:
+    result = narrownet.check(args.proof, **options.question(args))
+    if args.json:
+        say_json({"valid": result.valid, "claim": result.claim, "reason": result.reason})
+    else:
+        say("valid" if result.valid else "rejected")
+        say(result.claim or result.reason)
+    return 0 if result.valid else REJECTED

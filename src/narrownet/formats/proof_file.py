@@ -1,0 +1,53 @@
+"""Proof files: one JSON array per line, written and read as a stream."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from narrownet.formats.files import PathLike, reading, writing
+from narrownet.model.proof import ProofError, Record, Sink
+
+MAX_LINE_BYTES = 64 * 2**20
+
+
+@contextlib.contextmanager
+def writing_proof(path: PathLike) -> Iterator[Sink]:
+    """Yield a sink whose records become the file, if the block ends normally."""
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    with writing(path) as stream:
+
+        def sink(record: Record) -> None:
+            stream.write(encode(record).encode() + b"\n")
+
+        yield sink
+
+
+class ProofReader:
+    """Yields a file's records; `line` is the number of the last line read."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.line = stream, 0
+
+    def __iter__(self) -> "ProofReader":
+        return self
+
+    def __next__(self) -> Record:
+        while text := self._stream.readline(MAX_LINE_BYTES + 1):
+            self.line += 1
+            if len(text) > MAX_LINE_BYTES:
+                raise ProofError(f"the line is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
+            if text.strip():
+                try:
+                    record: Record = json.loads(text)
+                except (ValueError, RecursionError):
+                    raise ProofError("the line is not JSON; the file may be cut short") from None
+                return record
+        raise StopIteration
+
+
+@contextlib.contextmanager
+def reading_proof(path: PathLike) -> Iterator[ProofReader]:
+    """Open a proof for reading."""
+    with reading(path) as stream:
+        yield ProofReader(stream)
