@@ -14,7 +14,7 @@ _EXPORTS = {
     "api.bound": "bound",
     "api.challenge": "audit make_challenge",
     "api.check": "check",
-    "api.compile": "compile_machine compile_universal load_machine",
+    "api.compile": "block_code compile_machine compile_universal load_machine",
     "api.convert": "convert",
     "api.demo": "demo",
     "api.files": "load_network load_query save_network save_query",
@@ -26,7 +26,8 @@ _EXPORTS = {
     "api.smooth_reduction": "reduce_smooth",
     "api.system": "System load_system",
     "api.verify": "verify",
-    "machines.machine": "Machine",
+    "construct.encoding": "Encoding",
+    "machines.machine": "Configuration Machine",
     "model.activation": "CustomActivation",
     "model.budget": "Monitor",
     "model.errors": "InputError NarrownetWarning",
@@ -61,6 +62,9 @@ if TYPE_CHECKING:
     from narrownet.api.system import System as System
     from narrownet.api.system import load_system as load_system
     from narrownet.api.verify import verify as verify
+    from narrownet.api.compile import block_code as block_code
+    from narrownet.construct.encoding import Encoding as Encoding
+    from narrownet.machines.machine import Configuration as Configuration
     from narrownet.machines.machine import Machine as Machine
     from narrownet.model.activation import CustomActivation as CustomActivation
     from narrownet.model.budget import Monitor as Monitor

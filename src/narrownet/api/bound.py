@@ -83,7 +83,7 @@ def bound(
 
 
 def _without_targets(question: Question) -> Problem:
-    """Return the problem on the user's own network, which a target on X and Y would have widened."""
+    """Return the problem on the user's own network: a target on X and Y would have widened it."""
     problem = question.problem
     if question.network is None:
         return problem

@@ -56,8 +56,8 @@ def check(
             return Check(False, reason=f"{place}{error}")
     if question.system:
         about = question.system.description
-        return Check(True, f"no run is in the unsafe set {horizon}, for {about}")
-    return Check(True, f"no start meets the target {horizon}")
+        return Check(True, f"unsat {horizon}: the unsafe set is not reached by {about}")
+    return Check(True, f"unsat {horizon}: no start meets the target")
 
 
 def _users_horizon(subject: Query | System, block: Network | None, claimed: Horizon) -> Horizon:

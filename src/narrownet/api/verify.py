@@ -18,7 +18,7 @@ from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import writing_proof
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
-from narrownet.model.numbers import Number, Point, rational
+from narrownet.model.numbers import ZERO, Number, Point, Rational, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink, header
 from narrownet.model.query import contradictory
@@ -32,10 +32,11 @@ MANY_INPUTS = 32
 class Verification:
     """The answer to a query: `sat`, `unsat`, `unknown` or `timed-out`, after `seconds` of solving.
 
-    After `sat`, the start `witness` is at `reached`, in the target, after `step` steps; for a system,
-    `trace` has the state at every step and `inputs` what was chosen at each. Without a verdict, no
-    step below `safe_steps` meets the target, and `reason` may say what to try. `horizon` names the
-    steps that count, `system` the discrete system meant, and `proof` the file written.
+    After `sat`, the start `witness` is at `reached`, in the target, after `step` steps. For a
+    system, `trace` has the state at every step, to within `trace_error`, and `inputs` what was
+    chosen at each. Without a verdict, no step below `safe_steps` meets the target, and `reason` may
+    say what to try. `horizon` names the steps that count, `system` the discrete system meant, and
+    `proof` the file written.
     """
 
     verdict: Status
@@ -45,6 +46,7 @@ class Verification:
     step: int | None = None
     reached: Point | None = None
     trace: tuple[Point, ...] = ()
+    trace_error: Rational = ZERO
     inputs: tuple[Point, ...] = ()
     safe_steps: int = 0
     reason: str = ""
@@ -176,6 +178,7 @@ def _explained(question: Question, verdict: Verdict, seconds: float) -> Verifica
         verdict.step,
         verdict.reached,
         trace.states if trace else (),
+        trace.error if trace else ZERO,
         trace.inputs if trace else (),
         verdict.safe_steps,
         verdict.reason,

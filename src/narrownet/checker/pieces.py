@@ -1,7 +1,7 @@
 """Checks a "pieces" section: a tree of splits for the case, then one for each lemma.
 
-Lemmas may cite each other, and themselves. That is sound because a citation must follow at least one
-layer: a shortest run from any lemma to a target would pass a citation, and so yield a shorter one.
+Lemmas may cite each other, and themselves. That is sound because a citation must follow a layer:
+a shortest run from any lemma to a target would pass a citation, and so yield a shorter one.
 """
 
 from dataclasses import dataclass, replace

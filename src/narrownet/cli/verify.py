@@ -77,6 +77,7 @@ def _say_witness(result: "Verification", question: "Question") -> None:
         ]
         say(f"unsafe at step {result.step}")
         say_table(["step", *question.names, *inputs], rows)
+        tell("the trace is shown to ten digits; --json gives the start and inputs exactly")
     elif question.query:
         for line in witness_lines(question.query, result.witness, result.reached):
             say(line)

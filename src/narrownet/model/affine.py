@@ -42,8 +42,10 @@ class Affine:
         constant, terms = self.constant, []
         for i, a in self.terms:
             form = forms[i]
-            constant += a * form.constant
-            terms += [(j, a * b) for j, b in form.terms]
+            if form.constant:
+                constant += a * form.constant
+            for j, b in form.terms:
+                terms.append((j, a * b))
         return Affine.of(terms, constant) if len(terms) > 1 else Affine(tuple(terms), constant)
 
     def dense(self, size: int) -> list[Rational]:

@@ -49,7 +49,7 @@ def header(problem: Problem) -> Record:
 
 
 def written(constraint: Constraint) -> Record:
-    """Return a constraint as proofs write it: ["<=" or "<", constant, [[variable, weight], ...]]."""
+    """Return a constraint as proofs write it: ["<=" or "<", constant, terms]."""
     return ["<" if constraint.strict else "<=", *_written_form(constraint.form)]
 
 

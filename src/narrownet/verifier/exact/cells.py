@@ -41,7 +41,7 @@ class Cells(NamedTuple):
             return None
         ranges = []
         for (low, high), spacing in zip(box, self.spacing, strict=True):
-            first, last = int(math.floor(low / spacing)), int(math.ceil(high / spacing))
+            first, last = int(low // spacing), -int(-high // spacing)
             ranges.append(range(2 * first + (first < last), 2 * last + 1, 2))
         return ranges
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import ONE, Point, Rational, binary_unit
@@ -86,7 +87,7 @@ def _inflated(span: Span, values: Sequence[Rational]) -> Span:
         return span
     room = (high - low) / 2
     unit = binary_unit(room) / 8
-    moves = [b - a for a, b in zip(values, values[1:], strict=False)]
+    moves = [b - a for a, b in pairwise(values)]
     drifts = len(moves) > 1 and abs(moves[-1]) >= abs(moves[0])
     return (
         None if drifts and max(moves) < 0 else math.floor((low - room) / unit) * unit,
@@ -95,7 +96,7 @@ def _inflated(span: Span, values: Sequence[Rational]) -> Span:
 
 
 def _returns(walk: Walk, guess: Alive, boxes: list[Alive], limit: int, budget: Budget) -> bool:
-    """Whether each run from `guess` is in it or in `boxes` within `limit` steps, and safe so far."""
+    """Whether each run from `guess` safely reaches it or `boxes` within `limit` steps."""
     pending = walk.start(guess, budget)
     for state in walk.arrivals(pending, budget):
         if state.step > limit or any(walk.hits(state.piece, budget)):

@@ -1,5 +1,7 @@
 """Writes the macro-steps of a long orbit into a proof, as leaps."""
 
+from functools import cache
+
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
 from narrownet.model.network import Network
@@ -15,14 +17,14 @@ class Jumps:
 
     def __init__(self, network: Network, targets: tuple[Polytope, ...], out: Derivation) -> None:
         self.network, self.out = network, out
-        self.steppers = Stepper(network, record=True), Stepper(network, targets, record=True)
+        self.stepper = cache(lambda watch: Stepper(network, targets if watch else (), record=True))
         self.declared: dict[Leap, tuple[int, list[Affine]]] = {}
 
     def take(self, branch: Branch, steps: int, watched: bool) -> int:
         """Move a bounded branch up to `steps` steps on, short of the targets if `watched`."""
         generators = branch.state(self.network.inputs).generators
         points = [tuple(Rational(v, g[0]) for v in g[1:]) for g in generators]
-        orbit = self.steppers[watched].advance(points, steps, self.out.budget)
+        orbit = self.stepper(watched).advance(points, steps, self.out.budget)
         taken = 0
         for leap in orbit.leaps:
             number, image = self._declare(leap)

@@ -106,7 +106,7 @@ class _Prover:
                 plane = found.constraint().substitute(branch.values)
                 self.out.decide(branch, plane, plane.negated())
             return _Lemma("cell", 0, None, plan.cells.box(found) + alive)
-        # Starting afresh from the hull drops spent disturbances, and lets equal pieces share a tree.
+        # Starting afresh from the hull drops spent disturbances, and equal pieces share a tree.
         if branch.facts.size > branch.size or branch.step in plan.merged:
             facets = branch.state(size).facets(size, budget)
             return _Lemma(kind, 0, branch.step, tuple(sorted(facets)))

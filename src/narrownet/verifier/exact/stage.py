@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import chain
 from math import gcd, lcm
-from operator import itemgetter, mul
-from typing import Any, TypeAlias
+from operator import mul
+from typing import TypeAlias
 
 from narrownet.model.budget import Budget
 from narrownet.model.network import FloatLayer, Layer, Network
+from narrownet.model.numbers import Rational
 from narrownet.verifier.exact.piece import Halfspace, Piece, Vector
 
 # Indices into a generator, whose entry 0 is the denominator, and their coefficients.
@@ -16,34 +17,47 @@ Row: TypeAlias = tuple[Vector, Vector]
 Kernel: TypeAlias = Callable[[list[Vector]], list[Vector] | None]
 
 # Writing a kernel costs about as much as this many slow visits, if the layer is this small.
-_VISITS_BEFORE_KERNEL = 12
+_VISITS_BEFORE_KERNEL = 24
 _MAX_KERNEL_TERMS = 2_000
+_MAX_SHARED_ROWS = 16
 
 
 class IntegerLayer:
-    """A layer's rows, multiplied by their common denominator `scale`."""
+    """A layer's weights, multiplied by their common denominator `scale` when first needed."""
 
     def __init__(self, layer: Layer) -> None:
-        self.inputs, self.bends = layer.inputs, layer.bends
+        self.inputs, self.size, self.bends = layer.inputs, layer.size, layer.bends
         self.gate = layer.activation.name == "gate"
         self.slope = layer.activation.parameter
-        ratios: list[list[tuple[int, tuple[Any, Any]]]]
+        # One column for each entry of a generator, so the biases come first.
+        self._weights: list[list[tuple[int, Rational | float]]]
         if isinstance(layer, FloatLayer):
             weights, bias = layer.floats
-            ratios = [
-                [(j, w.as_integer_ratio()) for j, w in enumerate((b, *row.tolist())) if w or not j]
-                for row, b in zip(weights, bias.tolist(), strict=True)
-            ]
+            columns = (column.tolist() for column in (bias, *weights.T))
+            self._weights = [[(i, w) for i, w in enumerate(column) if w] for column in columns]
         else:
-            ratios = [
-                [(j + 1, w.as_integer_ratio()) for j, w in ((-1, row.constant), *row.terms)]
-                for row in layer.rows
-            ]
-        self.scale = scale = lcm(*{q for row in ratios for _, (_, q) in row})
-        self.rows: list[Row] = [
-            (tuple([j for j, _ in row]), tuple([int(p * (scale // q)) for _, (p, q) in row]))
-            for row in ratios
-        ]
+            self._weights = [[] for _ in range(layer.inputs + 1)]
+            for i, row in enumerate(layer.rows):
+                for j, weight in ((-1, row.constant), *row.terms) if row.constant else row.terms:
+                    self._weights[j + 1].append((i, weight))
+        self.scale = lcm(*{w.as_integer_ratio()[1] for column in self._weights for _, w in column})
+        self.terms = sum(map(len, self._weights))
+        self._columns: dict[int, list[tuple[int, int]]] = {}
+
+    def _column(self, index: int) -> list[tuple[int, int]]:
+        if index not in self._columns:
+            ratios = ((i, *weight.as_integer_ratio()) for i, weight in self._weights[index])
+            self._columns[index] = [(i, int(p * (self.scale // q))) for i, p, q in ratios]
+        return self._columns[index]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Each row, led by its bias even if that is zero."""
+        rows: list[dict[int, int]] = [{0: 0} for _ in range(self.size)]
+        for j in range(self.inputs + 1):
+            for i, weight in self._column(j):
+                rows[i][j] = weight
+        return [(tuple(row), tuple(row.values())) for row in rows]
 
     @cached_property
     def directions(self) -> list[tuple[Row, int]]:
@@ -54,14 +68,14 @@ class IntegerLayer:
             result.append(((indices[1:], tuple([w // multiple for w in weights])), multiple))
         return result
 
-    @cached_property
-    def _readers(self) -> list[tuple[Callable[[Vector], Vector], Vector]]:
-        # The extra index keeps `itemgetter` returning a tuple; `map` never reaches it.
-        return [(itemgetter(*indices, 0), weights) for indices, weights in self.rows]
-
     def preactivations(self, g: Vector) -> Vector:
         """Return the generator under the affine map, with its further coordinates carried along."""
-        z = [sum(map(mul, weights, read(g))) for read, weights in self._readers]
+        z = [0] * self.size
+        # By columns, to skip the inputs that a ReLU or a gate has switched off.
+        for j, value in enumerate(g[: self.inputs + 1]):
+            if value:
+                for i, weight in self._column(j):
+                    z[i] += weight * value
         return (g[0] * self.scale, *z, *[o * self.scale for o in g[self.inputs + 1 :]])
 
 
@@ -71,7 +85,8 @@ def integer_layers(network: Network, budget: Budget) -> list[IntegerLayer]:
     result = []
     for layer in network.layers:
         budget.check()
-        key: Hashable = layer
+        # Hashing rationals costs more than a wide layer could save by it.
+        key: Hashable = layer if layer.size <= _MAX_SHARED_ROWS else id(layer)
         if isinstance(layer, FloatLayer):
             key = (layer.activation, layer.carry, *(part.tobytes() for part in layer.floats))
         result.append(made.get(key) or made.setdefault(key, IntegerLayer(layer)))
@@ -112,10 +127,9 @@ class Stage:
 
     def _count_visit(self, length: int) -> None:
         self._visits += 1
-        if self._visits >= _VISITS_BEFORE_KERNEL and length not in self.kernels:
-            terms = sum(len(indices) for indices, _ in self.layer.rows)
-            if not self.layer.gate and terms <= _MAX_KERNEL_TERMS:
-                self.kernels[length] = self._kernel(length)
+        small = not self.layer.gate and self.layer.terms <= _MAX_KERNEL_TERMS
+        if small and self._visits >= _VISITS_BEFORE_KERNEL and length not in self.kernels:
+            self.kernels[length] = self._kernel(length)
 
     def _kernel(self, length: int) -> Kernel:
         """Write straight-line Python for the layer, which is several times faster than loops.

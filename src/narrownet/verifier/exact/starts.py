@@ -25,7 +25,7 @@ class Start(NamedTuple):
 
 
 def start_of(walk: Walk, state: State, budget: Budget) -> Start | None:
-    """Return a start of `state`, or None if the point chosen lies on a face that a hull filled in."""
+    """Return a start of `state`, or None if its point lies on a face that a hull filled in."""
     states, piece, root = walk.problem.states, state.piece, state.root
     size = walk.size if state.step else states
     point, pinned, flaws = _origin(piece, root, size, budget)

@@ -51,7 +51,7 @@ class _Pullback:
         """Return, before each layer, halfspaces that hold whenever `alive` holds at the end."""
         result = []
         for layer in reversed(self.layers):
-            alive = alive if max(layer.inputs, len(layer.rows)) <= _MAX_WIDTH else ()
+            alive = alive if max(layer.inputs, layer.size) <= _MAX_WIDTH else ()
             key = layer, alive
             if alive and key not in self.known:
                 self.budget.check()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from narrownet.model.budget import Budget
@@ -108,7 +109,7 @@ class Walk:
         shared = {key: Stage(*key) for key in dict.fromkeys(keys)}
         self.stages = [shared[key] for key in keys]
         self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
-        self._steppers = Stepper(problem.network), Stepper(problem.network, targets)
+        self._stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
         self.work = 0
 
     def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
@@ -179,7 +180,7 @@ class Walk:
         counted = state.step >= first
         steps = (until if counted else min(until, first)) - state.step
         points = [tuple(Rational(v, g[0]) for v in g[1:]) for g in generators]
-        orbit = self._steppers[counted].advance([p[: self.size] for p in points], steps, budget)
+        orbit = self._stepper(counted).advance([p[: self.size] for p in points], steps, budget)
         moved = [
             integers([ONE, *now, *before[self.size :]])
             for now, before in zip(orbit.points, points, strict=True)
