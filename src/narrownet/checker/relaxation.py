@@ -1,0 +1,189 @@
+"""Checks a "boxes" section: input splitting with linear relaxations (docs/bounding.md)."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+from flint import fmpq, fmpz, fmpz_mat
+from numpy.typing import NDArray
+
+from narrownet.checker.terms import index, number, require
+from narrownet.model.affine import Affine
+from narrownet.model.numbers import Box, Rational
+from narrownet.model.problem import Case, Problem
+from narrownet.model.proof import Records
+from narrownet.model.query import box_constraints, stated_box
+
+Exact: TypeAlias = NDArray[np.object_]  # of flint's integers and rationals
+
+SLOPES = 2**16
+MAX_LAYERS = 100_000
+_ROWS_AT_ONCE = 64
+# Per neuron: low ≤ z ≤ high (None if unknown), under·z ≤ SLOPES·relu(z) ≤ over·z + lift.
+_LOW, _HIGH, _UNDER, _OVER, _LIFT = range(5)
+
+
+def _exact(value: Rational) -> Any:
+    return fmpq(int(value.numerator), int(value.denominator))
+
+
+def _integers(forms: Sequence[Affine], size: int) -> tuple[Exact, int]:
+    """Return the forms, each with its constant last, times a common denominator; and that."""
+    rows = [(*form.terms, (size, form.constant)) for form in forms]
+    scale = math.lcm(*{int(a.denominator) for row in rows for _, a in row})
+    matrix = np.zeros((len(rows), size + 1), object)
+    for r, row in enumerate(rows):
+        for i, a in row:
+            matrix[r, i] = fmpz(int(a * scale))
+    return matrix, scale
+
+
+def _least(planes: Exact, box: Exact) -> Any:
+    slopes = planes[:, :-1]
+    return (slopes * np.where(slopes < 0, box[:, 1], box[:, 0])).sum(axis=1) + planes[:, -1]
+
+
+class _Unrolled:
+    """The network applied up to the last step. Its neurons are numbered in order."""
+
+    def __init__(self, problem: Problem) -> None:
+        layers, steps = problem.network.layers, problem.horizon.last
+        require(steps is not None and steps * len(layers) <= MAX_LAYERS, "too many steps to unroll")
+        require(not problem.disturbances, "boxes do not cover disturbances")
+        require(all(layer.activation.arity == 1 for layer in layers), "boxes do not cover gates")
+        self.layers = layers * (steps or 0)
+        self.weights = [_integers(layer.rows, layer.inputs) for layer in layers] * (steps or 0)
+        self.used = [matrix != 0 for matrix, _ in self.weights[: len(layers)]] * (steps or 0)
+        self.starts = np.cumsum([0, *(layer.size for layer in self.layers)])
+        # A carried row lies on the line of slope 1. A ReLU has no lines until they are claimed.
+        self.unclaimed = np.array([[None, None, SLOPES, SLOPES, 0]] * self.starts[-1], object)
+        self.unclaimed.shape = (-1, 5)
+        for start, layer in zip(self.starts, self.layers, strict=False):
+            self.unclaimed[start : start + layer.bends, _LIFT] = None
+
+    def planes(self, forms: Exact, depth: int, lines: Exact) -> tuple[Exact, int]:
+        """Return planes over the inputs below forms over layer `depth`'s inputs, and their scale."""
+        scale, constant = 1, forms[:, -1] + fmpq(0)
+        columns = np.flatnonzero((forms[:, :-1] != 0).any(axis=0))
+        slopes = forms[:, columns]
+        for d in reversed(range(depth)):
+            (weights, unit), leak = self.weights[d], self.layers[d].activation.parameter
+            _, _, under, over, lift = lines[self.starts[d] + columns].T
+            require(all(value is not None for value in lift), "a neuron is used before its claim")
+            # The activation is (p·z + (q − p)·relu(z)) / q.
+            p, q = int(leak.numerator), int(leak.denominator)
+            under, over = p * SLOPES + (q - p) * under, p * SLOPES + (q - p) * over
+            loose = np.flatnonzero((lift != 0) | (under != over))
+            upper = slopes[:, loose] * (q - p) < 0
+            lost = np.where(upper, slopes[:, loose], 0) @ lift[loose] * (q - p)
+            factors = np.tile(under, (len(slopes), 1))
+            factors[:, loose] = np.where(upper, over[loose], under[loose])
+            live = (under != 0) | (over != 0)
+            rows = columns[live]
+            columns = np.flatnonzero(self.used[d][rows, :-1].any(axis=0))
+            left = slopes[:, live] * factors[:, live]
+            right = weights[np.ix_(rows, [*columns, -1])]
+            a, b = (fmpz_mat(*m.shape, m.ravel().tolist()) for m in (left, right))
+            product = np.fromiter((a * b).entries(), object).reshape(len(left), -1)
+            constant = (constant * (q * SLOPES) + lost) * unit + product[:, -1]
+            slopes, scale = product[:, :-1], scale * q * SLOPES * unit
+        planes = np.zeros(
+            (len(forms), self.layers[0].inputs + 1 if depth else forms.shape[1]), object
+        )
+        planes[:, columns], planes[:, -1] = slopes, constant
+        return planes, scale
+
+    def claim(self, claims: Any, lines: Exact, box: Exact) -> None:
+        """Prove the bounds claimed for some neurons, and put the claimed lines in `lines`."""
+
+        def layer_of(claim: Any) -> int:
+            return int(self.starts.searchsorted(index(claim[0], len(lines)), "right")) - 1
+
+        for d, group in groupby(claims, layer_of):
+            (weights, unit), sides = self.weights[d], []
+            for k, low, high, under, over in group:
+                line = lines[k]
+                require(k - self.starts[d] < self.layers[d].bends, "a claim is not about a ReLU")
+                for side, sign, written in ((_LOW, 1, low), (_HIGH, -1, high)):
+                    if written is not None:
+                        value = _exact(number(written))
+                        if line[side] is None or sign * value > sign * line[side]:
+                            line[side] = value
+                            sides.append((weights[k - self.starts[d]] * sign, value * sign))
+                line[_UNDER], line[_OVER] = index(under, SLOPES + 1), index(over, SLOPES + 1)
+                left = -over * line[_LOW] if over else 0
+                line[_LIFT] = max(0, left, (SLOPES - over) * line[_HIGH] if over < SLOPES else 0)
+            for first in range(0, len(sides), _ROWS_AT_ONCE):
+                forms, values = zip(*sides[first : first + _ROWS_AT_ONCE], strict=True)
+                planes, scale = self.planes(np.array(forms), d, lines)
+                pairs = zip(_least(planes, box), values, strict=True)
+                require(all(a >= b * scale * unit for a, b in pairs), "a claimed bound is not met")
+
+
+def _narrow(part: Exact, plane: Exact, box: Exact) -> bool:
+    """Narrow `part` to where a plane can be at most 0 on `box`; return whether any of it is left."""
+    (least,) = _least(plane[None], box)
+    for i, slope in enumerate(plane[:-1]):
+        if slope > 0:
+            part[i, 1] = min(part[i, 1], box[i, 0] - least / slope)
+        elif slope < 0:
+            part[i, 0] = max(part[i, 0], box[i, 1] - least / slope)
+    return bool(least <= 0 and (part[:, 0] <= part[:, 1]).all())
+
+
+def _sides(box: Box) -> Exact:
+    return np.array([[_exact(low), _exact(high)] for low, high in box], object).reshape(-1, 2)
+
+
+def _box(written: Any, size: int) -> Box:
+    require(len(written) == size, "a box has the wrong number of sides")
+    return tuple((number(low), number(high)) for low, high in written)
+
+
+def _inside(inner: Exact, outer: Exact) -> bool:
+    return bool((outer[:, 0] <= inner[:, 0]).all() and (inner[:, 1] <= outer[:, 1]).all())
+
+
+def check_boxes(
+    problem: Problem, case: Case, records: Records, check_section: Callable[[Case], None]
+) -> None:
+    """Consume one section; return only if it shows that no start of `case` reaches a target."""
+    network, n, horizon = _Unrolled(problem), problem.states, problem.horizon
+    _, written = next(records)
+    root, stated = _box(written, n), stated_box(case.init, n)
+    require(stated is not None and _inside(_sides(stated), _sides(root)), "Init is not covered")
+    slanted = [c.form for c in case.init if len(c.form.terms) != 1]
+    targets = [(t, p) for t in range(horizon.first, (horizon.last or 0) + 1) for p in case.targets]
+    unchecked = {"": (root, network.unclaimed, set(range(len(targets))))}
+    while unchecked:
+        kind, path, *rest = next(records)
+        box, lines, live = unchecked.pop(path)
+        if kind == "exact" and not rest:
+            check_section(Case(case.init + box_constraints(box), case.targets))
+            continue
+        require(kind == "box", "a box's record should be here")
+        (claims, cuts, split), sides, lines = rest, _sides(box), lines.copy()
+        network.claim(claims, lines, sides)
+        parts = {k: sides.copy() for k in live}
+        for k, multipliers in cuts:
+            (step, target), reached, start = targets[index(k, len(targets))], Affine(), Affine()
+            for row, weight in multipliers:
+                require(number(weight) > 0, "a multiplier is not positive")
+                if index(row, len(target) + len(slanted)) < len(target):
+                    reached += target[row].form * number(weight)
+                else:
+                    start += slanted[row - len(target)] * number(weight)
+            form, unit = _integers([reached], problem.network.outputs if step else n)
+            (plane,), scale = network.planes(form, step * len(problem.network.layers), lines)
+            plane += [_exact(a * (unit * scale)) for a in (*start.dense(n), start.constant)]
+            if k in parts and not _narrow(parts[k], plane, sides):
+                del parts[k]
+        if split is None:
+            require(not parts, "a target is not refuted on a box")
+            continue
+        box, axis, middle = _box(split[0], n), index(split[1], n), number(split[2])
+        require(all(_inside(part, _sides(box)) for part in parts.values()), "a box shrinks too far")
+        for side, half in (("0", (box[axis][0], middle)), ("1", (middle, box[axis][1]))):
+            unchecked[path + side] = ((*box[:axis], half, *box[axis + 1 :]), lines, set(parts))

@@ -1,0 +1,1 @@
+"""Input splitting for trained piecewise-linear networks. docs/bounding.md gives the method."""

@@ -1,0 +1,46 @@
+"""The entry points of the bounding engine for piecewise-linear networks."""
+
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import Rational
+from narrownet.model.problem import Problem
+from narrownet.model.proof import Sink
+from narrownet.model.query import stated_box
+from narrownet.model.verdict import Ranges, Verdict
+
+# Limits on the unrolled network, which keep a thread's memory to a few hundred megabytes.
+MAX_LAYERS = 5_000
+MAX_NEURONS = 100_000
+MAX_WEIGHTS = 30_000_000
+
+
+def accepts(problem: Problem) -> bool:
+    """Whether the network unrolls to ReLUs within the limits, and each Init states a box."""
+    layers, horizon, steps = problem.network.layers, problem.horizon, problem.horizon.last
+    if steps is None or problem.disturbances or not problem.states:
+        return False
+    if steps * len(layers) > MAX_LAYERS:
+        return False
+    rows = max((sum(len(t) + 1 for t in case.targets) for case in problem.cases), default=0)
+    neurons = steps * sum(layer.size for layer in layers) + (steps - horizon.first + 1) * rows
+    weights = steps * sum(layer.size * layer.inputs for layer in layers)
+    return (
+        all(layer.activation.name in ("identity", "relu", "leaky_relu") for layer in layers)
+        and neurons <= MAX_NEURONS
+        and max(weights, (neurons + problem.states) * problem.states) <= MAX_WEIGHTS
+        and all(stated_box(case.init, problem.states) for case in problem.cases)
+    )
+
+
+def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdict:
+    """Decide a problem that `accepts` takes. After `unsat`, a proof's sections are in `proof`."""
+    # Importing the kernels takes most of a second, which `accepts` should not cost.
+    from narrownet.verifier.bounding.relu.decision import decide_cases
+
+    return decide_cases(problem, budget, proof)
+
+
+def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
+    """Return the range of each coordinate over the horizon, to within `gap`."""
+    from narrownet.verifier.bounding.relu.extremes import ranges
+
+    return ranges(problem, gap, budget)

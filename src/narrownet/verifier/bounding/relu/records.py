@@ -1,0 +1,55 @@
+"""Turns the kernels' log into the records of a "boxes" section (docs/bounding.md)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from narrownet.model.numbers import Box, Rational, as_text
+from narrownet.model.proof import Record
+from narrownet.verifier.bounding.relu.layout import (
+    LOG_BOX,
+    LOG_CLAIM,
+    LOG_CUT,
+    LOG_SIDE,
+    LOG_WEIGHT,
+    Array,
+)
+from narrownet.verifier.bounding.relu.relaxation import SLOPES
+
+
+def exact_box(sides: Array) -> Box:
+    """Return a box of floats as rationals."""
+    return tuple((Rational(low), Rational(high)) for low, high in sides.tolist())
+
+
+def opening(sides: Array) -> Record:
+    """Return the first record of a section."""
+    return ["boxes", [[_text(low), _text(high)] for low, high in sides.tolist()]]
+
+
+def box_records(log: Array, prefix: str) -> Iterator[Record]:
+    """Yield a record for each box in the log of a call on the box with path `prefix`."""
+    record: list[Any] = []
+    sides: list[list[str]] = []
+    for tag, a, b, c, under, over in log.tolist():
+        if tag == LOG_BOX:
+            if record:
+                yield record
+            record, sides = ["box", prefix + bin((int(a) << 32) + int(b))[3:], [], [], None], []
+        elif tag == LOG_CLAIM:
+            # A line of slope 0 needs no lower bound, and one of slope 1 no upper bound.
+            low, high = _text(b) if over > 0 else None, _text(c) if over < 1 else None
+            record[2].append([int(a), low, high, int(under * SLOPES), int(over * SLOPES)])
+        elif tag == LOG_CUT:
+            record[3].append([int(a), []])
+        elif tag == LOG_WEIGHT:
+            record[3][-1][1].append([int(a), _text(b)])
+        elif tag == LOG_SIDE:
+            sides.append([_text(a), _text(b)])
+        else:
+            record[4] = [sides, int(a), _text(b)]
+    if record:
+        yield record
+
+
+def _text(value: float) -> str:
+    return as_text(Rational(value))
