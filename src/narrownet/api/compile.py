@@ -3,13 +3,17 @@
 import contextlib
 from collections.abc import Iterator
 
-from narrownet.construct.launch import Launch, launch
+from narrownet.construct.encoding import Encoding
+from narrownet.construct.launch import Launch, launch, translate
 from narrownet.construct.step import compile_block
-from narrownet.formats.files import PathLike
+from narrownet.formats.files import PathLike, kind
 from narrownet.formats.machine.source import read_machine
+from narrownet.machines.block_code import BlockCode
 from narrownet.machines.machine import Machine, MachineError, Word
+from narrownet.machines.universal import universal_machine
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
+from narrownet.model.numbers import Point
 
 
 @contextlib.contextmanager
@@ -28,10 +32,57 @@ def load_machine(source: PathLike | Machine) -> Machine:
 
 @refusing_bad_machines()
 def compile_machine(
-    machine: PathLike | Machine, *, width: int = 4, digits: str = "paper"
+    machine: PathLike | Machine,
+    *,
+    width: int = 4,
+    digits: str = "paper",
+    binary: bool = False,
+    input: Word | None = None,
+    output: PathLike | None = None,
 ) -> Network:
-    """Return the ReLU block whose iterates follow `machine`, one step an iteration."""
-    return compile_block(load_machine(machine), width, digits)
+    """Return the ReLU block whose iterates follow `machine`, and write it to `output` if given.
+
+    The alphabet includes the symbols of `input`, or of the default input. With `binary` the machine
+    is block-coded into two symbols first.
+    """
+    loaded = load_machine(machine)
+    subject = translate(loaded, loaded.initial(input), binary=binary)
+    return _saved(compile_block(subject.machine, width, digits), output)
+
+
+def compile_universal(
+    *, width: int = 4, digits: str = "paper", output: PathLike | None = None
+) -> Network:
+    """Return the one block that runs every machine, and write it to `output` if given."""
+    return _saved(compile_block(universal_machine(), width, digits), output)
+
+
+def compile_start(block: Network, machine: Machine, word: Word | None, binary: bool) -> Point:
+    """Return the point from which the block that `compile_machine` gave runs on `word`."""
+    return Encoding.of(block).encode(translate(machine, machine.initial(word), binary=binary).start)
+
+
+@refusing_bad_machines()
+def block_code(machine: PathLike | Machine) -> BlockCode:
+    """Return a two-symbol machine that simulates `machine`, with the code between their tapes."""
+    loaded = load_machine(machine)
+    return BlockCode(loaded.reading(loaded.initial()))
+
+
+def exact_precision(network: Network) -> str:
+    """Return float32 if it holds every weight, else float64: a rounded block is another machine."""
+    from narrownet.formats.rounding import rounded
+
+    return "float64" if rounded(network, "float32").changed else "float32"
+
+
+def _saved(block: Network, output: PathLike | None) -> Network:
+    if output is not None:
+        from narrownet.api.files import save_network
+
+        precision = exact_precision(block) if kind(output) == ".onnx" else "float32"
+        save_network(block, output, precision=precision)
+    return block
 
 
 @refusing_bad_machines()
@@ -45,11 +96,6 @@ def prepare_run(
 ) -> Launch:
     """Return the run of `machine` on `word`, or on its default input, ready to be iterated."""
     loaded = load_machine(machine)
-    return launch(loaded, loaded.initial(word), universal=universal, binary=binary, digits=digits)
-
-
-def exact_precision(network: Network) -> str:
-    """Return float32 if it holds every weight, else float64: a rounded block is another machine."""
-    from narrownet.formats.rounding import rounded
-
-    return "float64" if rounded(network, "float32").changed else "float32"
+    return launch(
+        translate(loaded, loaded.initial(word), binary=binary, universal=universal), digits
+    )

@@ -4,17 +4,45 @@ from dataclasses import dataclass
 
 from narrownet.construct.encoding import Encoding
 from narrownet.construct.step import compile_block
-from narrownet.machines.machine import Configuration, Machine, Outcome, spelled, trimmed
+from narrownet.machines.block_code import BlockCode
+from narrownet.machines.machine import Configuration, Machine, Outcome
+from narrownet.machines.universal import UniversalCode
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.query import Polytope
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a point says of a run. `tape` has no blanks at its ends.
+class Translation:
+    """`machine` from `start` simulates `source` through `codes`, the outermost last."""
 
-    `configuration` is that of the machine which the block was compiled from.
+    source: Machine
+    machine: Machine
+    start: Configuration
+    codes: tuple[BlockCode | UniversalCode, ...] = ()
+
+
+def translate(
+    source: Machine, start: Configuration, *, binary: bool = False, universal: bool = False
+) -> Translation:
+    """Return the machine to compile: the source, its two-symbol form, or U programmed with that."""
+    source = source.reading(start)
+    if not (binary or universal):
+        return Translation(source, source, start)
+    blocks = BlockCode(source)
+    if not universal:
+        return Translation(source, blocks.machine, blocks.encode(start), (blocks,))
+    program = UniversalCode(blocks.machine)
+    return Translation(
+        source, program.machine, program.encode(blocks.encode(start)), (blocks, program)
+    )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a point says of the source machine's run. `tape` has no blanks at its ends.
+
+    `steps` are those of the machine that was compiled.
     """
 
     outcome: Outcome
@@ -31,7 +59,7 @@ class Launch:
     To run N steps at most, iterate N times at most.
     """
 
-    machine: Machine
+    translation: Translation
     block: Network
     encoding: Encoding
     start: Point
@@ -39,26 +67,19 @@ class Launch:
 
     def read(self, point: Point, iterations: int) -> Reading:
         """Return what the point reached after `iterations` says."""
+        source, machine = self.translation.source, self.translation.machine
         reached = self.encoding.decode(point)
+        stopped = machine.status(reached) != "running"
         # Finding no rule takes an iteration, to a state of the block's own, but it is no step.
-        found_no_rule = reached.state not in self.machine.states
-        if found_no_rule:
-            outcome = self.encoding.outcomes[self.encoding.states.index(reached.state)]
-        else:
-            outcome = self.machine.status(reached)
-        blank = self.machine.blank
-        cells = trimmed(trimmed(reached.right[::-1] + reached.left, blank)[::-1], blank)
-        tape = spelled(cells, self.machine.symbols)
-        return Reading(
-            outcome, iterations - found_no_rule, tape, len(cells) - cells.count(blank), reached
-        )
+        steps = iterations - (reached.state not in machine.states)
+        for code in reversed(self.translation.codes):
+            reached = code.decode(reached)
+        outcome = source.completed().outcome(reached.state) if stopped else "running"
+        return Reading(outcome, steps, *reached.tape(source.symbols), reached)
 
 
-def launch(
-    machine: Machine, start: Configuration, *, universal: bool, binary: bool, digits: str
-) -> Launch:
-    """Return the run of `machine` from `start`."""
-    machine = machine.reading(start)
-    block = compile_block(machine, 4, digits)
+def launch(translation: Translation, digits: str) -> Launch:
+    """Compile a translation and encode its start."""
+    block = compile_block(translation.machine, 4, digits)
     code = Encoding.of(block)
-    return Launch(machine, block, code, code.encode(start), code.stops)
+    return Launch(translation, block, code, code.encode(translation.start), code.stops)
