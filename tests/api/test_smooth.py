@@ -79,7 +79,7 @@ def test_the_bound_holds_all_around_a_kink(tmp_path, name, options):
     assert 0 < worst_error(path, source, 1, points, 200) <= real(made.error_bound)
 
 
-@pytest.mark.parametrize("slope", ["1/100", "0", "-2", "3"])
+@pytest.mark.parametrize("slope", ["1/100", "0", "-1", "-2", "3"])
 def test_leaky_relu_is_exact(slope):
     for seed in range(8):
         source = random_block(seed)

@@ -7,7 +7,7 @@ reach further, so a witness that is too far away becomes a cut, and the engine i
 
 from dataclasses import dataclass, replace
 
-from narrownet.api.cube import escape, require_cube
+from narrownet.api.cube import require_cube
 from narrownet.construct.smooth.rebuild import error_bound, recognise
 from narrownet.construct.smooth.source import Source, variables
 from narrownet.model.activation import IDENTITY
@@ -20,6 +20,7 @@ from narrownet.model.query import And, Constraint, Or, Polytope, Query, branches
 from narrownet.model.verdict import Verdict
 from narrownet.orbit.enclosed import SHARP, enclosed_orbit, iterate_enclosed
 from narrownet.verifier import choice
+from narrownet.verifier.cube import escape
 from narrownet.verifier.distance import root_above, separate, widened
 
 # In units of δ. If an engine stalls because an orbit just touches one, the next is tried.
@@ -72,7 +73,7 @@ def _tracking_error(
     if error is None:
         cause = f"the network is not known to follow its source {problem.horizon}"
         raise InputError(f"{cause}; ask about fewer steps, or run `smooth` for more", "source")
-    require_cube(source, budget)
+    require_cube(original, budget)
     size = problem.states
     identity = Network((Layer(variables(size), size, IDENTITY),))
     if escape(identity, [case.init for case in problem.cases], budget).status != "unsat":

@@ -28,7 +28,7 @@ _Array = NDArray[np.floating[Any]]
 
 
 def _sigmoid(u: _Array) -> _Array:
-    return 1 / (1 + np.exp(-u))
+    return np.asarray(1 / (1 + np.exp(-u)))
 
 
 _FLOAT_FUNCTIONS: dict[str, Callable[[_Array, float], _Array]] = {
@@ -63,8 +63,8 @@ def measure_export(
     place = os.fspath(path)
     try:
         rounding = rounded(network, precision)
-    except InputError as error:
-        raise InputError(f"the error bound is lost: {error}", place) from error
+    except InputError as overflow:
+        raise InputError(f"the error bound is lost: {overflow}", place) from overflow
     steps = min(max(record.steps, 1), _MOST_STEPS)
     error = _measure(network, rounding.network, precision, steps)
     found = (

@@ -47,7 +47,7 @@ def ode(
         phases = splitting_phases(
             source, rational(DEFAULT_SLOPE if slope is None else slope, "slope")
         )
-        establish_cube(source, Budget.of(timeout, monitor=monitor))
+        establish_cube(original, Budget.of(timeout, monitor=monitor))
         field = Field(phases, source.size, original.notes)
     if output is not None:
         write_field(field, output)

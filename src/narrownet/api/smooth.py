@@ -73,7 +73,7 @@ def smooth(
     tolerance = None if delta is None else _positive(delta)
     original = load_network(network)
     source = Source.of(original)
-    establish_cube(source, Budget.of(timeout, monitor=monitor))
+    establish_cube(original, Budget.of(timeout, monitor=monitor))
 
     bits, bound = 0, ZERO
     if tolerance is not None and not exact:

@@ -27,7 +27,7 @@ def ball(value: Rational) -> arb:
     """Return a ball that holds `value`: a point, if that is dyadic."""
     numerator, denominator = int(value.numerator), int(value.denominator)
     if denominator.bit_count() == 1:
-        return arb((numerator, 1 - denominator.bit_length()))  # type: ignore[arg-type]
+        return arb((numerator, 1 - denominator.bit_length()))
     return arb(numerator) / arb(denominator)
 
 

@@ -50,7 +50,7 @@ class Field:
     and splits (W − I)·z + b from σ(z) − z. The block's state is the first `states` coordinates.
     """
 
-    phases: tuple[Push, ...] | tuple[Layer, ...]
+    phases: Sequence[Push | Layer]
     states: int
     notes: Mapping[str, Any] = field(default_factory=dict, compare=False)
 

@@ -16,7 +16,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.enclosure import UNIT, activated, ball, derivative, endpoints
 from narrownet.model.errors import InputError
 from narrownet.model.network import FloatLayer, Layer, Network
-from narrownet.model.numbers import ZERO, Box, Point, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
 
 SHARP = Rational(1, 2**100)
 MAX_PRECISION = 2**23
@@ -50,7 +50,7 @@ def enclosed_orbit(
         try:
             for step, box in enumerate(_orbit(network, ties, start, precision, budget), 1):
                 if step > done:
-                    if any(b - a > width * max(1, min(abs(a), abs(b))) for a, b in box):
+                    if any(b - a > width * max(ONE, min(abs(a), abs(b))) for a, b in box):
                         break
                     done, overflows = step, 0
                     yield box

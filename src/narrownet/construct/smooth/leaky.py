@@ -19,10 +19,15 @@ def leaky_layers(source: Source, activation: Activation) -> list[Layer]:
     registers = variables(size)
     for stage in source.stages:
         registers = stage.settle([row.substitute(registers) for row in stage.layer.rows])
-        for i in stage.bends:
+        for i in sorted(stage.bends, key=lambda i: not _clamps(stage.layer, i)):
             layers.append(Layer([*(x + reach for x in registers), registers[i]], size, activation))
             size = len(registers) + 1
             *carriers, bent = variables(size)
             registers = [neuron - reach for neuron in carriers]
             registers[i] = (bent - registers[i] * slope) / (1 - slope)
     return [*layers, Layer([row.substitute(registers) for row in source.output], size, IDENTITY)]
+
+
+def _clamps(layer: Layer, i: int) -> bool:
+    """Whether a row shifts another one. It bends first, while a verifier can still see that."""
+    return sum(row.terms == layer.rows[i].terms for row in layer.rows) > 1

@@ -9,12 +9,13 @@ from functools import cached_property
 from flint import arb, arb_mat, ctx
 
 from narrownet.construct.smooth.dyadic import power_above
-from narrownet.model.activation import IDENTITY, RELU
+from narrownet.model.activation import RELU
 from narrownet.model.affine import Affine
 from narrownet.model.enclosure import ball, endpoints
 from narrownet.model.errors import InputError
+from narrownet.model.intervals import cube, form_range, output_ranges, row_ranges
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ONE, ZERO, Box, Interval, Rational
+from narrownet.model.numbers import ONE, Box, Rational
 
 REGISTERS = 4
 
@@ -22,11 +23,6 @@ REGISTERS = 4
 def variables(size: int) -> list[Affine]:
     """Return the forms x[0], ..., x[size - 1]."""
     return [Affine.variable(i) for i in range(size)]
-
-
-def cube(size: int) -> Box:
-    """Return the unit cube."""
-    return ((ZERO, ONE),) * size
 
 
 @dataclass(frozen=True)
@@ -79,10 +75,9 @@ class Source:
         box = cube(self.size)
         ranges = []
         for layer in self.hidden:
-            box = tuple(_range(row, box) for row in layer.rows)
-            ranges.append(box)
-            box = _rectified(layer, box)
-        return [*ranges, tuple(_range(row, box) for row in self.output)]
+            ranges.append(row_ranges(layer, box))
+            box = output_ranges(layer, ranges[-1])
+        return [*ranges, tuple(form_range(row, box) for row in self.output)]
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -101,20 +96,6 @@ class Source:
         """R: a power of two that exceeds by 1 or more every magnitude met from the cube."""
         ends = [abs(end) for box in self._ranges for interval in box for end in interval]
         return power_above(1 + max(ONE, *ends))
-
-    @property
-    def image(self) -> Box:
-        """A box around the image of the cube, by intervals."""
-        return self._ranges[-1]
-
-    def ending(self, depth: int) -> tuple[Network, Box]:
-        """Return the last `depth` hidden layers with the output, and a box around what enters."""
-        cut = max(0, len(self.hidden) - depth)
-        size = self.hidden[-1].size if self.hidden else self.size
-        network = Network((*self.hidden[cut:], Layer(self.output, size, IDENTITY)))
-        if cut:
-            return network, _rectified(self.hidden[cut - 1], self._ranges[cut - 1])
-        return network, cube(self.size)
 
     def amplification(self, steps: int) -> Rational:
         """Return A: if each layer errs by ε, no value is off by more than A·ε within `steps` steps.
@@ -138,16 +119,6 @@ class Source:
                 errors = growth * errors
                 worst = max(worst, *(error.upper() for error in errors.entries()))
             return endpoints(worst)[1]
-
-
-def _range(form: Affine, box: Box) -> Interval:
-    low = sum((a * box[i][a < 0] for i, a in form.terms), form.constant)
-    return low, sum((a * box[i][a > 0] for i, a in form.terms), form.constant)
-
-
-def _rectified(layer: Layer, box: Box) -> Box:
-    bent = [(max(low, ZERO), max(high, ZERO)) for low, high in box[: layer.bends]]
-    return (*bent, *box[layer.bends :])
 
 
 def _growth(rows: Sequence[Affine], inputs: int) -> arb_mat:

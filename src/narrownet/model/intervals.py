@@ -1,0 +1,30 @@
+"""Exact interval arithmetic through layers of ReLU and leaky ReLU."""
+
+from narrownet.model.affine import Affine
+from narrownet.model.network import Layer
+from narrownet.model.numbers import ONE, ZERO, Box, Interval
+
+
+def cube(size: int) -> Box:
+    """Return the unit cube."""
+    return ((ZERO, ONE),) * size
+
+
+def form_range(form: Affine, box: Box) -> Interval:
+    """Return the least and the greatest value of a form on a box."""
+    low = sum((a * box[i][a < 0] for i, a in form.terms), form.constant)
+    return low, sum((a * box[i][a > 0] for i, a in form.terms), form.constant)
+
+
+def row_ranges(layer: Layer, box: Box) -> Box:
+    """Return the range of each pre-activation, given a box of inputs."""
+    return tuple(form_range(row, box) for row in layer.rows)
+
+
+def output_ranges(layer: Layer, ranges: Box) -> Box:
+    """Return the range of each output, given those of the pre-activations."""
+    extremes = [
+        [layer.activation(u) for u in (low, high, min(max(ZERO, low), high))]
+        for low, high in ranges[: layer.bends]
+    ]
+    return (*((min(values), max(values)) for values in extremes), *ranges[layer.bends :])
