@@ -78,7 +78,7 @@ def _range(form, box):
 
 
 def follow_leaps(network, targets, points, leaps):
-    """Check every leap from the weights; return where they take the points, and in how many steps."""
+    """Check every leap from the weights; return where they take the points, and the steps."""
 
     def one_step(box):
         for target in targets:

@@ -1,7 +1,9 @@
+import math
 import random
 import time
 from functools import partial
 
+import gmpy2
 import pytest
 from gmpy2 import mpq
 from orbit_cases import (
@@ -144,7 +146,7 @@ def test_a_cycle_of_any_length_is_skipped(record):
     lozi = Network((Layer([X, -X, Y], 2, carry=1), Layer([X + Y - Z, X - Y], 3, IDENTITY)))
     start = (mpq(1, 3), mpq(2, 7))
     orbit = Stepper(lozi, record=record).advance([start], 2**64, Budget())
-    assert (orbit.point, orbit.steps) == plain(lozi, start, 2**64 % 9)[:1] + (2**64,)
+    assert (orbit.point, orbit.steps) == (plain(lozi, start, 2**64 % 9)[0], 2**64)
     assert not record or follow_leaps(lozi, (), (start,), orbit.leaps) == (orbit.points, 2**64)
     endless = Stepper(lozi, record=record).advance([start], None, Budget())
     assert endless.end == "cycle" and endless.period % 9 == 0
@@ -166,6 +168,26 @@ def test_a_drift_stops_at_the_first_step_in_the_target(record, strict):
     assert (orbit.end, orbit.steps) == ("target", 3 * (10**15 - 1) + strict)
     if record:
         assert follow_leaps(shear, targets, (start,), orbit.leaps) == (orbit.points, orbit.steps)
+
+
+@pytest.mark.parametrize("top", [50, 10**6, 10**24])
+def test_a_thrown_stone_is_stopped_at_the_first_step_above_a_height(top):
+    speed = math.isqrt(2 * top) + 2
+    orbit = iterate(
+        affine_block(X + Y, Y - 1),
+        (mpq(0), mpq(speed)),
+        None,
+        Budget.of(60),
+        [(Constraint(top - X),)],
+    )
+    heights = [speed * t - t * (t - 1) // 2 for t in (orbit.steps - 1, orbit.steps)]
+    assert orbit.met and orbit.steps <= speed and heights[0] < top <= heights[1] == orbit.point[0]
+
+
+def test_growing_numbers_are_batched_too():
+    fibonacci = Network((Layer([-Y, -X - Y], 2), Layer([-X, -Y], 2, IDENTITY)))
+    orbit = iterate(fibonacci, (mpq(0), mpq(-1)), 10**6, Budget.of(60))
+    assert orbit.steps == 10**6 and orbit.point[0] == -gmpy2.fib(10**6)
 
 
 def test_a_long_spiral_equals_the_power_of_its_matrix():
@@ -215,9 +237,12 @@ def test_full_caches_start_afresh(monkeypatch):
     assert len(pieces.pieces) == 1 and len(method._jumps) < 10
 
 
-def test_growth_ends_at_the_size_limit(monkeypatch):
-    monkeypatch.setattr(iteration, "MAX_POINT_BITS", 5000)
-    orbit = iterate(affine_block(X / 2), (mpq(1),), None, Budget())
+@pytest.mark.parametrize(
+    ("limit", "steps"), [("MAX_POINT_BITS", 2**64), ("MAX_ENDLESS_BITS", None)]
+)
+def test_growth_ends_at_the_size_limit(monkeypatch, limit, steps):
+    monkeypatch.setattr(iteration, limit, 5000)
+    orbit = iterate(affine_block(X / 2), (mpq(1),), steps, Budget())
     assert orbit.end == "size" and orbit.point == (mpq(1, 2**orbit.steps),)
 
 
@@ -226,10 +251,10 @@ def test_a_stopped_run_can_be_resumed():
         def update(self, text, fraction=None):
             self.stopped = True
 
-    network, points = affine_block(X + Y, Y + 1), [(mpq(0), mpq(0))]
+    network, points = affine_block(X / 3, Y + 1), [(mpq(1), mpq(0))]
     stepper, done = Stepper(network), 0
     for _ in range(5):
         orbit = stepper.advance(points, None, Budget(monitor=Impatient()))
         points, done = orbit.points, done + orbit.steps
-        assert orbit.end == "budget" and points == ((done * (done - 1) // 2, done),)
+        assert orbit.end == "budget" and points == ((mpq(1, 3**done), done),)
     assert done and stepper.advance(points, 5, Budget(time.monotonic())).steps == 0

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
-from narrownet.formats.files import kind
+from narrownet.formats.files import PathLike, kind
 from narrownet.machines.machine import Machine, Outcome, Word, spelled, trimmed
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import Box, Number, Point, Rational, count, rational
+from narrownet.model.numbers import ONE, Box, Number, Point, Rational, count, rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.cycles import tightened
 from narrownet.orbit.iterate import Stepper, iterate
@@ -20,6 +20,8 @@ from narrownet.orbit.iterate import Stepper, iterate
 if TYPE_CHECKING:
     from narrownet.api.files import NetworkSource
     from narrownet.api.system import System
+    from narrownet.construct.launch import Launch
+    from narrownet.model.field import Field
     from narrownet.orbit.floats import Divergence
 
 Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "timeout", "interrupted"]
@@ -44,12 +46,15 @@ class Run:
     `stopped` says why the run went no further. `outcome`, `state`, `tape` and `nonblank` are None
     unless the point encodes a configuration. `fault` says why the start encodes none. Where the
     result cannot be exact, `enclosure` holds it and `point` is the middle. The point is the
-    `iterations`-th image of `start` under `network`; a field has no such network.
+    `iterations`-th image of `start` under `network`.
     """
 
     steps: int
     point: Point = field(repr=False)
     stopped: Stop
+    network: Network = field(repr=False)
+    start: Point = field(repr=False)
+    iterations: int = field(repr=False)
     outcome: Outcome | None = None
     state: str | None = None
     tape: str | None = field(default=None, repr=False)
@@ -61,18 +66,16 @@ class Run:
     floats: "tuple[Divergence, ...]" = field(default=(), repr=False)
     names: tuple[str, ...] = ()
     description: str = ""
-    network: Network | None = field(default=None, repr=False)
-    start: Point = field(default=(), repr=False)
-    iterations: int = field(default=0, repr=False)
 
 
 def run(
-    subject: "NetworkSource | Machine | System | Any",
+    subject: "NetworkSource | Machine | System | Field",
     *,
     input: Word | None = None,
     steps: int | str | None = None,
     point: str | Sequence[Number] | None = None,
     universal: bool = False,
+    binary: bool = False,
     digits: str | None = None,
     floats: bool = False,
     timeout: float | None = None,
@@ -80,10 +83,10 @@ def run(
 ) -> Run:
     """Iterate a machine's block, a network, a system or a field, from the weights alone.
 
-    A machine starts on `input` and runs until it halts, for `steps` steps at most; with `universal`
-    it runs on the one fixed block. The others take exactly `steps` steps from `point`. `floats` adds
-    runs in float32, in float64 and from a nudged start. At `timeout` seconds the result is the
-    point reached so far.
+    A machine starts on `input` and runs until it halts, for `steps` steps at most; `binary`
+    recodes it in two symbols first, and `universal` runs it on the one fixed block. The others
+    take exactly `steps` steps from `point`. `floats` adds runs in float32, in float64 and from a
+    nudged start. At `timeout` seconds the result is the point reached so far.
     """
     budget = Budget.of(timeout, monitor=monitor)
     limit = None if steps is None else count(steps, "steps")
@@ -93,10 +96,17 @@ def run(
             raise InputError(
                 "a machine starts on an input; compile it to run from a point", "point"
             )
-        result = _run_machine(subject, input, limit, universal, digits or "paper", budget)
+        from narrownet.api.compile import prepare_run
+
+        machine = cast("PathLike | Machine", subject)
+        launch = prepare_run(
+            machine, input, universal=universal, binary=binary, digits=digits or "paper"
+        )
+        result = _run_machine(launch, limit, budget)
     else:
-        for name, value in (("input", input), ("universal", universal or None), ("digits", digits)):
-            if value is not None:
+        options = {"input": input, "universal": universal, "binary": binary, "digits": digits}
+        for name, value in options.items():
+            if value not in (None, False):
                 raise InputError("this option is for machines; a network starts at a point", name)
         result = _run_other(subject, start, limit, budget)
     return replace(result, floats=_compare_floats(result, budget)) if floats else result
@@ -111,7 +121,7 @@ def _read_point(point: str | Sequence[Number]) -> Point:
 
 def _is_machine(subject: object) -> bool:
     if isinstance(subject, str | os.PathLike):
-        return kind(subject) not in (".json", ".onnx", ".nnet", ".toml")
+        return kind(subject) not in (".json", ".onnx", ".nnet", ".toml", ".field")
     return isinstance(subject, Machine)
 
 
@@ -129,18 +139,11 @@ def _run_exact(
     stepper = Stepper(network, stops)
     orbit = tightened(stepper, start, stepper.advance([start], limit, budget), budget)
     ends: dict[str, Stop] = {"target": "halted", "steps": "steps", "cycle": "cycle", "size": "size"}
-    result = Run(orbit.steps, orbit.point, ends.get(orbit.end) or _out_of_time(budget))
-    return replace(
-        result, period=orbit.period, network=network, start=start, iterations=orbit.steps
-    )
+    stopped = ends.get(orbit.end) or _out_of_time(budget)
+    return Run(orbit.steps, orbit.point, stopped, network, start, orbit.steps, period=orbit.period)
 
 
-def _run_machine(
-    machine: Any, word: Word | None, limit: int | None, universal: bool, digits: str, budget: Budget
-) -> Run:
-    from narrownet.api.compile import prepare_run
-
-    launch = prepare_run(machine, word, universal=universal, digits=digits)
+def _run_machine(launch: "Launch", limit: int | None, budget: Budget) -> Run:
     result = _run_exact(launch.block, launch.start, limit, budget, launch.targets)
     budget.monitor.update("decoding the tape")
     reading = launch.read(result.point, result.iterations)
@@ -157,6 +160,7 @@ def _run_machine(
 
 def _run_other(subject: Any, start: Point | None, limit: int | None, budget: Budget) -> Run:
     from narrownet.api.files import load_network
+    from narrownet.api.ode import is_field, load_field
     from narrownet.api.system import horizon_of, is_system, load_system, undisturbed
 
     if is_system(subject):
@@ -168,15 +172,20 @@ def _run_other(subject: Any, start: Point | None, limit: int | None, budget: Bud
         return replace(result, names=lowered.names, description=lowered.description)
     if start is None:
         raise InputError("give the point to start from, such as 1/3,1/2,0,0", "point")
+    if is_field(subject):
+        return _run_network(load_field(subject).period_map(len(start)), start, limit, budget)
     return _run_network(load_network(subject), start, limit, budget)
 
 
 def _run_network(network: Network, start: Point, limit: int | None, budget: Budget) -> Run:
     if len(start) != network.inputs:
-        raise InputError(f"give {network.inputs} coordinates, not {len(start)}", "point")
-    if limit == 1 and network.inputs != network.outputs and network.exact:
-        return Run(1, network(start), "steps", network=network, start=start, iterations=1)
-    network.require_block()
+        raise InputError(
+            f"the network takes {network.inputs} coordinates, not {len(start)}", "point"
+        )
+    if limit != 1:
+        network.require_block()
+    elif network.inputs != network.outputs and network.exact:
+        return Run(1, network(start), "steps", network, start, 1)
     if network.exact and "encoding" in network.notes:
         return _run_compiled(network, start, limit, budget)
     if limit is None:
@@ -187,12 +196,16 @@ def _run_network(network: Network, start: Point, limit: int | None, budget: Budg
 
 
 def _run_smooth(network: Network, start: Point, limit: int, budget: Budget) -> Run:
+    from narrownet.construct.smooth.record import nearest_encoding, run_width
     from narrownet.orbit.enclosed import iterate_enclosed
 
-    box, done = iterate_enclosed(network, start, limit, budget)
+    box, done = iterate_enclosed(network, start, limit, budget, run_width(network))
     middle = tuple((low + high) / 2 for low, high in box)
     stopped = "steps" if done == limit else _out_of_time(budget)
-    return Run(done, middle, stopped, enclosure=box, network=network, start=start, iterations=done)
+    result = Run(done, middle, stopped, network, start, done)
+    if "encoding" in network.notes and (nearest := nearest_encoding(network, box)):
+        result = _decoded(result, Encoding.of(network), nearest)
+    return replace(result, enclosure=box)
 
 
 def _run_compiled(network: Network, start: Point, limit: int | None, budget: Budget) -> Run:
@@ -236,14 +249,14 @@ def _compare_floats(result: Run, budget: Budget) -> "tuple[Divergence, ...]":
     from narrownet.orbit.floats import NUDGE_BITS, compare_inexact
 
     network = result.network
-    if network is None or not network.exact or network.inputs != network.outputs:
+    if not network.exact or network.inputs != network.outputs:
         raise InputError("only a block that runs exactly can be compared with floats", "floats")
     code = Encoding.of(network) if "encoding" in network.notes else None
 
     def agree(truth: Point, other: Point) -> bool:
         if code is None:
             pairs = zip(truth, other, strict=True)
-            return all(abs(x - y) <= _TOLERANCE * max(abs(x), 1) for x, y in pairs)
+            return all(abs(x - y) <= _TOLERANCE * max(abs(x), ONE) for x, y in pairs)
         # The cell [c, c + 1], with c odd, of the state and the symbol under the head; the nearest.
         cells = {(2 * code.base * code.scale * point[1] - 1) // 4 for point in (truth, other)}
         flags = zip(truth[3:], other[3:], strict=True)

@@ -25,7 +25,7 @@ narrownet run loop.toml --steps 20
 """
 
 # Text for people is shortened past this many characters; --json never is.
-_LONGEST_SHOWN = 400
+_LONGEST_TAPE, _LONGEST_NUMBER = 400, 72
 _UNFINISHED = {
     "timeout": "the time ran out",
     "interrupted": "interrupted",
@@ -38,12 +38,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "subject",
         metavar="MACHINE|NET|SYSTEM",
-        help="bbchallenge text, a bundled name such as bb4, or a file: machine, network, field, system",
+        help="bbchallenge text, a name such as bb4, or a machine, network, field or system file",
     )
     parser.add_argument("--input", metavar="WORD", help="the machine's input")
     parser.add_argument("--point", metavar="X1,X2,...", help="where a network or a system starts")
     parser.add_argument("--steps", metavar="N", help="how many steps; for a machine, at most")
     parser.add_argument("--universal", action="store_true", help="run on the one fixed block")
+    parser.add_argument("--binary", action="store_true", help="recode in two symbols first")
     parser.add_argument("--digits", choices=("paper", "dyadic"), help="the tape's encoding")
     parser.add_argument(
         "--floats", action="store_true", help="show where floats and a nudged start go wrong"
@@ -61,6 +62,7 @@ def execute(args: Namespace) -> None:
             steps=args.steps,
             point=args.point,
             universal=args.universal,
+            binary=args.binary,
             digits=args.digits,
             floats=args.floats,
             timeout=args.timeout,
@@ -69,7 +71,8 @@ def execute(args: Namespace) -> None:
     if result.description:
         tell(f"running {result.description}")
     if result.stopped in _UNFINISHED:
-        tell(f"stopped after {_steps(result.steps)}: {_UNFINISHED[result.stopped]}")
+        hint = "; with --steps it is higher" * (result.stopped == "size" and args.steps is None)
+        tell(f"stopped after {_steps(result.steps)}: {_UNFINISHED[result.stopped]}{hint}")
     if args.json:
         say_json(_as_json(result))
     else:
@@ -117,7 +120,7 @@ def _print(result: Run, with_point: bool) -> None:
 
 
 def _shortened(text: str) -> str:
-    if len(text) <= _LONGEST_SHOWN:
+    if len(text) <= _LONGEST_TAPE:
         return text
     return f"{text[:32]}...{text[-32:]} ({len(text):,} characters; --json has them all)"
 
@@ -132,7 +135,7 @@ def _number(value: Rational, radius: Rational | None = None) -> str:
     if radius:
         return f"≈ {rounded} (enclosed to ±{mpfr(radius):.1e})"
     exact = as_text(value)
-    if len(exact) > _LONGEST_SHOWN:
+    if len(exact) > _LONGEST_NUMBER:
         return f"≈ {rounded} (--json has the exact value, in {len(exact):,} characters)"
     return f"= {exact}" + (f" ≈ {rounded}" if len(exact) > 12 and "/" in exact else "")
 

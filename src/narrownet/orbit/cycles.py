@@ -12,7 +12,7 @@ _LARGEST_FACTOR = 2**20
 def tightened(stepper: Stepper, start: Point, orbit: Orbit, budget: Budget) -> Orbit:
     """Return the orbit with its least period; if a cycle ended it, at the first point seen twice.
 
-    When a return is noticed depends on timing, and this does not. With no time left, nothing changes.
+    When a return is noticed depends on timing; this does not, unless the budget runs out.
     """
 
     def after(point: Point, steps: int) -> Point:

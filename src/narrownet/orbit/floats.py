@@ -1,4 +1,4 @@
-"""Inexact runs beside the exact one: the same weights in floats, and a start that is slightly off."""
+"""Inexact runs beside the exact one: the weights in floats, and a start that is slightly off."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -66,12 +66,12 @@ def _exact_orbit(stepper: Stepper, point: Point, budget: Budget) -> Iterator[Poi
 def _float_orbit(network: Network, start: Point, dtype: str) -> Iterator[Point]:
     """Yield the exact value of each float point, until one overflows."""
     with np.errstate(all="ignore"):
-        layers = [(layer, *(a.astype(dtype) for a in layer.floats)) for layer in network.layers]
+        layers = [(layer, [a.astype(dtype) for a in layer.floats]) for layer in network.layers]
         x = np.array([nearest_float(value) for value in start]).astype(dtype)
     while np.isfinite(x).all():
         yield tuple(map(Rational, x.tolist()))
         with np.errstate(all="ignore"):
-            for layer, weights, bias in layers:
+            for layer, (weights, bias) in layers:
                 # Not a matrix product, whose order of summation differs between machines.
                 z = (weights * x).sum(axis=1) + bias
                 u, carried = z[: layer.size - layer.carry], z[layer.size - layer.carry :]

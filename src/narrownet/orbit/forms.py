@@ -6,13 +6,16 @@ from typing import TypeAlias
 from gmpy2 import lcm
 
 from narrownet.model.affine import Affine
-from narrownet.model.numbers import ONE, Box, Point, Rational
+from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.query import Constraint
 
 Map: TypeAlias = tuple[Affine, ...]
 # Gives a number with the sign of a form's greatest value over some convex set.
 Peak: TypeAlias = Callable[[Affine], Rational]
 
+# Points up to this long are cheap to compute with, and to keep by the thousand.
+SHORT_BITS = 4096
+_GRID = 2**128
 # A gcd of numbers this long costs more than the arithmetic around it.
 _GCD_BITS = 1024
 # A power of two is a cheap denominator. Any other digit costs about this many times more.
@@ -86,36 +89,48 @@ def length(numbers: Iterable[Rational]) -> int:
 
 
 class Hull:
-    """The convex hull of some points. Long denominators are cleared, to spare a gcd per term."""
+    """The convex hull of some points, for sign tests, which seldom need all their digits."""
 
     def __init__(self, points: Sequence[Point]) -> None:
-        self._scaled = [_cleared(point) for point in points]
+        self._points = [(point, _leading_digits(point)) for point in points]
 
     def values(self, form: Affine) -> list[Rational]:
-        """Return the form's value at each point, times a positive number."""
-        return [
-            form(point) if scale is ONE else Affine(form.terms, form.constant * scale)(point)
-            for point, scale in self._scaled
-        ]
+        """Return for each point a number with the sign of the form's value there."""
+        values = []
+        for point, box in self._points:
+            if box:
+                ((low, high),) = image_box((form,), box)
+                values.append(low if low > 0 or high < 0 or low == high else form(point))
+            else:
+                values.append(form(point))
+        return values
 
     def peak(self, form: Affine) -> Rational:
         """The hull's `Peak`."""
         return max(self.values(form))
 
-    def image(self, forms: Map) -> tuple[Point, ...]:
-        """Return the image of each point."""
-        return tuple(
-            tuple([form(point) for form in forms])
-            if scale is ONE
-            else tuple([Affine(f.terms, f.constant * scale)(point) / scale for f in forms])
-            for point, scale in self._scaled
-        )
+
+def _leading_digits(point: Point) -> Box | None:
+    """Return a box with short sides around a long point, or None for a short point."""
+    long = [x.denominator.bit_length() > SHORT_BITS for x in point]
+    if not any(long):
+        return None
+    sides = []
+    for x, rounded in zip(point, long, strict=True):
+        cell = x.numerator * _GRID // x.denominator
+        sides.append((Rational(cell, _GRID), Rational(cell + 1, _GRID)) if rounded else (x, x))
+    return tuple(sides)
 
 
-def _cleared(point: Point) -> tuple[Point, Rational]:
-    for x in point:
-        if x.denominator.bit_length() > _GCD_BITS and _odd_bits(x) > _GCD_BITS:
-            scale = lcm(*(x.denominator for x in point))
-            cleared = tuple(Rational(x.numerator * (scale // x.denominator)) for x in point)
-            return cleared, Rational(scale)
-    return point, ONE
+def image(forms: Map, points: Sequence[Point]) -> tuple[Point, ...]:
+    """Return the image of each point."""
+    return tuple([_image(forms, point) for point in points])
+
+
+def _image(forms: Map, point: Point) -> Point:
+    if all(len(form.terms) < 2 for form in forms) or max(map(_odd_bits, point)) < _GCD_BITS:
+        return tuple([form(point) for form in forms])
+    # Over a shared denominator there is one long gcd per coordinate, not one per term.
+    scale = lcm(*(x.denominator for x in point))
+    whole = [Rational(x.numerator * (scale // x.denominator)) for x in point]
+    return tuple([Affine(form.terms, form.constant * scale)(whole) / scale for form in forms])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ZERO, Rational
+from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.pieces import Piece
 
@@ -59,7 +59,7 @@ def diagonalising(pieces: Sequence[Piece]) -> Frame | None:
             basis.append(direction)
     if len(basis) < size:
         return None
-    solved = sorted(_eliminated([row.dense(size) for row in basis]), key=lambda r: r[0].index(1))
+    solved = sorted(_eliminated([row.dense(size) for row in basis]), key=lambda r: r[0].index(ONE))
     return Frame(Layer(basis, size, IDENTITY), Layer([w for _, w in solved], size, IDENTITY))
 
 
@@ -68,7 +68,7 @@ def _parallel(form: Affine, direction: Affine) -> bool:
 
 
 def _eliminated(matrix: list[list[Rational]]) -> list[tuple[list[Rational], Affine]]:
-    """Return each row after Gauss-Jordan elimination, with the weights of the rows that sum to it."""
+    """Return each row after Gauss-Jordan elimination, and as a form of the original rows."""
     rows = [(row, Affine.variable(i)) for i, row in enumerate(matrix)]
     for i in range(len(rows)):
         row, weights = rows[i]

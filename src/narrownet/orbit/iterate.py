@@ -17,7 +17,7 @@ from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.query import Polytope
 from narrownet.orbit.atlas import Atlas
-from narrownet.orbit.forms import Hull
+from narrownet.orbit.forms import SHORT_BITS, Hull
 from narrownet.orbit.frame import Frame, diagonalising
 from narrownet.orbit.layerwise import Layerwise
 from narrownet.orbit.pieces import separators
@@ -25,11 +25,13 @@ from narrownet.orbit.stepwise import step, stepwise
 from narrownet.orbit.walk import Leap, Walk
 from narrownet.orbit.windows import Windows
 
-__all__ = ["MAX_POINT_BITS", "End", "Leap", "Orbit", "Stepper", "iterate"]
+__all__ = ["End", "Leap", "Orbit", "Stepper", "iterate"]
 
 End: TypeAlias = Literal["steps", "target", "split", "cycle", "size", "budget"]
 
-MAX_POINT_BITS = 2**26
+# How much a coordinate may grow in one call: with a number of steps to take, and without.
+MAX_POINT_BITS = 2**25
+MAX_ENDLESS_BITS = 2**22
 
 _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.2
 # Loading the kernel takes about this long, so it waits for a run that will repay it.
@@ -135,7 +137,7 @@ class Stepper:
             return "target"
         if not walk.left:
             return "steps" if not walk.endless else "cycle" if walk.period else "size"
-        if walk.length > MAX_POINT_BITS:
+        if walk.length > (MAX_ENDLESS_BITS if walk.endless else MAX_POINT_BITS) + walk.first_length:
             return "size"
         return "budget" if budget.spent else None
 
@@ -171,7 +173,9 @@ class Stepper:
                 raise ValueError("sets and leaps need a piecewise-linear block")
             return self._by_pieces
         # A piece costs many plain steps to derive, the more so the more inputs there are.
-        if not self._linear or self._layerwise.steps < self._atlas.network.inputs**2:
+        # A long point is the exception: plain steps work on all its digits.
+        warm_up = self._atlas.network.inputs**2 * SHORT_BITS // max(walk.length, SHORT_BITS)
+        if not self._linear or self._layerwise.steps < warm_up:
             return [self._layerwise]
         return [*self._by_pieces, self._layerwise]
 
@@ -180,7 +184,7 @@ class Stepper:
             return
         allowed = budget.deadline - time.monotonic()
         repays = (
-            elapsed > _LOAD_SECONDS / 4
+            elapsed > _LOAD_SECONDS / 3
             and max(expected, elapsed) > _LOAD_SECONDS
             and max(allowed, elapsed) > 2 * _LOAD_SECONDS
         )

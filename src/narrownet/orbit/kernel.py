@@ -16,7 +16,7 @@ Words = NDArray[np.int64]
 # What a row says of each lane: within [LOW, HIGH], it becomes (lane − BASE)·2^SHIFT + IMAGE.
 LOW, HIGH, SHIFT, BASE, IMAGE = range(5)
 # Rows form a tree under row 0, in which a child continues its parent. 0 also means "none".
-# LIKELY is the row that last came after this one; the columns from NEXT on hold single steps that did.
+# LIKELY is the row that last came after this one; from NEXT on are single steps that did.
 STEPS, CHILD, SIBLING, LIKELY, NEXT = range(5)
 LINKS = 12
 # A move shifts in at most two parts, each of less than a limb.
@@ -26,7 +26,7 @@ MAX_SHIFT = 2 * _PART
 _ONE = np.uint64(1)
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@njit(inline="always")
 def _fits(rows: Words, row: int, heads: Words, depths: Words) -> bool:
     inside = True
     for lane in range(len(heads)):
@@ -37,11 +37,10 @@ def _fits(rows: Words, row: int, heads: Words, depths: Words) -> bool:
     return inside
 
 
-# The loop allocates nothing, so it does without reference counts (_nrt), which would dominate it.
 _SIGNATURE = "(i8[:, :, ::1], i8[:, ::1], i8[::1], i8[::1], u4[:, ::1], i8, i8, i8)"
 
 
-@njit(_SIGNATURE, cache=True, nogil=True, _nrt=False)  # type: ignore[untyped-decorator]
+@njit(_SIGNATURE, cache=True, nogil=True)
 def advance(
     rows: Words,
     links: Words,

@@ -1,4 +1,4 @@
-"""Steps straight through the layers: the fastest way for a point that seldom meets a piece twice."""
+"""Steps straight through the layers: fastest for a point that seldom meets a piece twice."""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -26,7 +26,7 @@ _MAX_ROWS = 2**16
 _MAX_MERGED = 2**11
 _MAX_ROW_STEPS = 2**40
 _MAX_MOVES = 2**16
-_MAX_GROWTH_BITS = 2**24
+_MAX_GROWTH_BITS = 2**20
 
 
 class _Move(NamedTuple):
@@ -40,11 +40,9 @@ class _Move(NamedTuple):
     def within(self, low: int, high: int) -> "_Move":
         """Return the part that ends in [low, high]."""
         factor = Rational(2) ** -self.shift
-        low, high = (
-            math.ceil((low - self.offset) * factor),
-            math.floor((high - self.offset) * factor),
-        )
-        return _Move(max(self.low, int(low)), min(self.high, int(high)), self.shift, self.offset)
+        least = math.ceil((low - self.offset) * factor)
+        most = math.floor((high - self.offset) * factor)
+        return self._replace(low=max(self.low, int(least)), high=min(self.high, int(most)))
 
     def then(self, other: "_Move") -> "_Move | None":
         """Return the two in a row, or None if no head can hold the offset."""

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from narrownet.model.numbers import MAX_COUNT_BITS, Box, Point
-from narrownet.orbit.forms import bounding_box, length
+from narrownet.orbit.forms import SHORT_BITS, bounding_box, length
 
-# Points up to this long are cheap to keep by the thousand.
-SHORT_BITS = 4096
 _MAX_LANDMARKS = 4096
 
 
@@ -50,6 +48,7 @@ class Walk:
         self.record = record
         self.leaps: list[Leap] = []
         self.period: int | None = None
+        self.first_length = self.length
         self._moves = 0
         self._landmarks: dict[int, tuple[tuple[Point, ...], int, int]] = {}
 

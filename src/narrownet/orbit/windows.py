@@ -14,11 +14,11 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Box, Rational
 from narrownet.orbit.atlas import Atlas
 from narrownet.orbit.forms import (
-    Hull,
     Map,
     bounding_box,
     compose,
     identity_on,
+    image,
     image_box,
     length,
     peak_over_box,
@@ -33,6 +33,7 @@ _MAX_JUMP_BITS = 2**20
 _MAX_PARTS = 64
 _MAX_RADIX = 256
 _FIRST_WINDOW = 16
+_HUGE_BITS = 64
 _MAX_WINDOW = 2**18
 # A recorded window is written out in a proof.
 _MAX_RECORDED_WINDOW = 2**11
@@ -41,6 +42,7 @@ _MAX_LEVEL = 64
 _TRIAL = 24
 
 _Side = tuple[mpz, mpz] | tuple[mpz, mpz, None]
+_Key = tuple[int, tuple[_Side, ...]]
 
 
 class _Jump(NamedTuple):
@@ -62,7 +64,7 @@ class Windows:
         self._atlas = atlas
         self._record = record
         self._grids: list[mpz] = []
-        self._jumps: dict[tuple[object, ...], _Jump] = {}
+        self._jumps: dict[_Key, _Jump] = {}
         self._bytes = 0
         self._composed = 0
         self._level = self._tries = self._hits = self._steps = self._steps_below = 0
@@ -80,7 +82,7 @@ class Windows:
             if self._atlas.pieces:
                 jump = self._jump(self._level, bounding_box(walk.points), walk.left, last)
             if jump:
-                walk.move(Hull(walk.points).image(jump.forms), jump.steps, jump.leap)
+                walk.move(image(jump.forms, walk.points), jump.steps, jump.leap)
                 last = jump.last
                 if self._climbs(walk, jump, hit=composed == self._composed):
                     return
@@ -123,8 +125,8 @@ class Windows:
         """Return a jump of at most `limit` steps for the whole box, through known pieces."""
         if level >= 0:
             grid = self._grid(level)
-            sides = [_rounded(low, high, grid) for low, high in box]
-            key = (level, *sides)
+            sides = tuple([_rounded(low, high, grid) for low, high in box])
+            key = level, sides
             jump = self._jumps.get(key)
             if jump is None:
                 jump = self._compose(level, tuple(_unrounded(s, grid) for s in sides), limit, after)
@@ -139,7 +141,9 @@ class Windows:
 
     def _single(self, box: Box, after: Piece | None) -> _Jump | None:
         piece = self._atlas.known(peak_over_box(box), after)
-        return piece and _Jump(1, piece.forms, 0, piece, piece.leap(box) if self._record else None)
+        if piece is None:
+            return None
+        return _Jump(1, piece.forms, 0, piece, piece.leap(box) if self._record else None)
 
     def _compose(self, level: int, window: Box, limit: int, after: Piece | None) -> _Jump | None:
         self._composed += 1
@@ -167,11 +171,11 @@ class Windows:
         leap = Leap(window, steps, leaps) if self._record else None
         return _Jump(steps, forms, length(_numbers(forms)), parts[-1].last, leap)
 
-    def _keep(self, key: tuple[object, ...], jump: _Jump) -> None:
+    def _keep(self, key: _Key, jump: _Jump) -> None:
         if self._bytes > MAX_CACHE_BYTES:
             self._jumps, self._bytes = {}, 0
-        count = len(_numbers(jump.forms)) + 2 * len(key)
-        self._bytes += count * (_BYTES_PER_NUMBER + jump.bits // 8)
+        self._bytes += len(_numbers(jump.forms)) * (_BYTES_PER_NUMBER + jump.bits // 8)
+        self._bytes += sum(2 * (_BYTES_PER_NUMBER + side[0].bit_length() // 8) for side in key[1])
         self._jumps[key] = jump
 
 
@@ -181,12 +185,21 @@ def _rounded(low: Rational, high: Rational, grid: mpz) -> _Side:
     Orbits sit exactly on walls, so any width given to a flag of 0 or a tail of 1/3 would be cut.
     """
     numerator, denominator = low.numerator, low.denominator
-    if low != high:
-        return numerator * grid // denominator, -(-high.numerator * grid // high.denominator)
-    if denominator <= grid:
+    huge = numerator.bit_length() - denominator.bit_length() > _HUGE_BITS
+    if low == high and denominator <= grid and not huge:
         return numerator, denominator, None
-    cell = numerator * grid // denominator
-    return cell, cell + 1
+    first = numerator * grid // denominator
+    last = first + 1 if low == high else -(-high.numerator * grid // high.denominator)
+    return (_power_below(first), -_power_below(-last)) if huge else (first, last)
+
+
+def _power_below(number: mpz) -> mpz:
+    """Round down to ± one of a few powers of two, so that a growing number keeps its window."""
+    bits = number.bit_length()
+    spacing = 1 << max(bits.bit_length() - 4, 0)
+    if number > 0:
+        return mpz(1) << (bits - 1) // spacing * spacing
+    return mpz(-1) << -(-bits // spacing) * spacing
 
 
 def _unrounded(side: _Side, grid: mpz) -> tuple[Rational, Rational]:
