@@ -1,6 +1,7 @@
 """The exact engine's entry points. It decides any piecewise-linear problem, given time."""
 
 from collections import deque
+from dataclasses import replace
 from itertools import chain
 
 from narrownet.model.budget import Budget, OutOfTime
@@ -12,14 +13,13 @@ from narrownet.model.verdict import Ranges, Verdict
 from narrownet.verifier.exact.derivation import Unproved
 from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVertices
 from narrownet.verifier.exact.prover import prove
-from narrownet.verifier.exact.search import Search
+from narrownet.verifier.exact.search import ON_A_FACE, Search
 from narrownet.verifier.exact.stage import integer_layers
 from narrownet.verifier.exact.starts import Start
 from narrownet.verifier.exact.walk import Walk
 from narrownet.verifier.witness import replay
 
 _TOO_MANY = f"a piece has over {MAX_GENERATORS:,} vertices; fix some inputs or narrow their ranges"
-_ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
 _LONG_ORBIT = 10_000
 MAX_TUBE = 10_000
 
@@ -40,20 +40,22 @@ def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdi
                 walks[case.targets] = Walk(problem, layers, case.targets, budget)
             searches.append(Search(walks[case.targets], case, budget))
         _take_turns(searches)
-        if not any(search.found or search.doubtful for search in searches):
+        doubt = next((search.doubt for search in searches if search.doubt), "")
+        if not doubt and not any(search.found for search in searches):
             if proof:
                 for search in searches:
                     prove(search, proof, budget)
             return Verdict("unsat")
-        stopped = Verdict("unknown", reason=_ON_A_FACE)
+        stopped = Verdict("unknown", reason=doubt)
     except OutOfTime:
-        safe = min((search.safe_steps for search in searches if not search.done), default=0)
-        whole = len(searches) == len(problem.cases) and not any(s.doubtful for s in searches)
-        stopped = Verdict("timed-out", safe_steps=safe * whole)
+        stopped = Verdict("timed-out")
     except TooManyVertices:
         stopped = Verdict("unknown", reason=_TOO_MANY)
     except Unproved:
-        stopped = Verdict("unknown", reason=_ON_A_FACE)
+        stopped = Verdict("unknown", reason=ON_A_FACE)
+    if len(searches) == len(problem.cases):
+        open_ = (search.safe_steps for search in searches if search.doubt or not search.done)
+        stopped = replace(stopped, safe_steps=min(open_, default=0))
     found = next((search.found for search in searches if search.found), None)
     return _confirmed(problem, found, budget) if found else stopped
 

@@ -7,9 +7,11 @@ from itertools import pairwise
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import ONE, Point, Rational, binary_unit
-from narrownet.verifier.exact.piece import Piece, Span, box_halfspaces, integers
+from narrownet.verifier.exact.piece import Span, box_halfspaces
 from narrownet.verifier.exact.traps import Alive
 from narrownet.verifier.exact.walk import State, Walk
+
+_LEAST_ORBIT = 32
 
 
 def returning_boxes(
@@ -22,7 +24,7 @@ def returning_boxes(
             continue
         together = group[0].piece.moved([g for s in group for g in s.piece.generators])
         spans = [together.span(i) for i in range(walk.size)]
-        orbit = _orbit(walk, group[0].piece.centre(walk.size), budget.slice(budget.left / 3))
+        orbit = _orbit(walk, group[0], budget.slice(budget.left / 3))
         for guess in dict.fromkeys(map(box_halfspaces, _guesses(spans, orbit, group[0].step))):
             with suppress(OutOfTime):
                 if _returns(walk, guess, boxes, 2 * len(orbit), budget.slice(budget.left / 2)):
@@ -31,17 +33,17 @@ def returning_boxes(
         budget.check()
 
 
-def _orbit(walk: Walk, point: Point, budget: Budget) -> list[Point]:
-    """Return the orbit of a point under central disturbances, as far as time allows."""
-    calm = [(low + high) / 2 for low, high in walk.problem.disturbances]
-    orbit = [point]
-    with suppress(OutOfTime):
-        while len(orbit) < 3 or orbit[-1] != point:
-            start = Piece.space(0).moved([integers([ONE, *orbit[-1], *calm])])
-            image = next(walk.images(start, budget), None)
-            if image is None:
-                break
-            orbit.append(image.centre(walk.size))
+def _orbit(walk: Walk, state: State, budget: Budget) -> list[Point]:
+    """Return the orbit of a piece's centre under central disturbances, as far as time allows."""
+    calm = tuple((low + high) / 2 for low, high in walk.problem.disturbances)
+    orbit = [state.piece.centre(walk.size)]
+    while not budget.spent and len(orbit) < 3 * state.step + _LEAST_ORBIT:
+        if calm:
+            orbit.append(walk.problem.network(orbit[-1] + calm))
+        else:
+            orbit.append(walk.stepper(False).advance(orbit[-1:], 1, budget).point)
+        if len(orbit) > 2 and orbit[-1] == orbit[0]:
+            break
     return orbit
 
 

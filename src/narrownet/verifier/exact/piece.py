@@ -10,9 +10,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from math import gcd, lcm
+from math import gcd
 from operator import and_, mul
 from typing import NamedTuple, TypeAlias
+
+import gmpy2
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
@@ -23,6 +25,8 @@ Vector: TypeAlias = tuple[int, ...]
 Span: TypeAlias = tuple[Rational | None, Rational | None]
 
 MAX_GENERATORS = 20_000
+# Python's own gcd and division take quadratic time; from here on GMP's repay the conversion.
+_LONG_BITS = 600
 
 
 class TooManyVertices(Exception):  # noqa: N818
@@ -31,14 +35,17 @@ class TooManyVertices(Exception):  # noqa: N818
 
 def primitive(vector: Vector) -> Vector:
     """Return the least integer vector in the same direction."""
+    if vector[0].bit_length() > _LONG_BITS:
+        long = gmpy2.gcd(*vector)
+        return vector if long == 1 else tuple([int(v // long) for v in vector])
     common = gcd(*vector)
     return vector if common <= 1 else tuple([v // common for v in vector])
 
 
 def integers(values: Sequence[Rational]) -> Vector:
     """Return a positive multiple of `values` in integers."""
-    scale = lcm(*(int(v.denominator) for v in values))
-    return tuple([int(v * scale) for v in values])
+    scale = gmpy2.lcm(*(v.denominator for v in values))
+    return tuple([int(v.numerator * (scale // v.denominator)) for v in values])
 
 
 class Halfspace(NamedTuple):
@@ -113,8 +120,11 @@ class Piece(NamedTuple):
         highest = max(values)
         if highest < 0 or (highest == 0 and not strict):
             return self
-        if min(values) > 0:
+        lowest = min(values)
+        if lowest > 0:
             return None
+        if len(values) == 2 and lowest < 0 < highest and not self.lines:
+            return self._cut_segment(values, strict)
         for line in range(self.lines):
             if values[2 * line]:
                 return self._cut_line(line, values, strict)
@@ -133,6 +143,19 @@ class Piece(NamedTuple):
         if reduce(and_, tight, left_out):
             return None
         return Piece(generators, tight, left_out, self.cuts + 1, self.lines, self.rank)
+
+    def _cut_segment(self, values: Sequence[int], strict: bool) -> Piece:
+        """The commonest cut by far, without the search for edges."""
+        kept, bit = values[0] > 0, 1 << self.cuts
+        (p, q), (a, b) = self.generators, values
+        return Piece(
+            [self.generators[kept], _mix(abs(b), p, abs(a), q)],
+            [self.tight[kept], self.tight[0] & self.tight[1] | bit],
+            self.strict | bit if strict else self.strict,
+            self.cuts + 1,
+            0,
+            self.rank,
+        )
 
     def _cut_line(self, line: int, values: Sequence[int], strict: bool) -> Piece:
         """Slide every generator along a line onto the cut; half of that line remains."""
@@ -183,12 +206,18 @@ class Piece(NamedTuple):
 
     def span(self, index: int) -> Span:
         """Return the least and greatest value of a coordinate on the closure; None if unbounded."""
-        at = [Rational(g[index + 1], g[0]) for g in self.generators if g[0]]
-        rays = [g[index + 1] for g in self.generators if not g[0]]
-        return (
-            None if any(r < 0 for r in rays) else min(at),
-            None if any(r > 0 for r in rays) else max(at),
-        )
+        return self._end(index + 1, -1), self._end(index + 1, 1)
+
+    def _end(self, entry: int, sign: int) -> Rational | None:
+        # Cross-multiplying finds the extreme vertex with one gcd in all, not one for each.
+        top, bottom = -1, 0
+        for g in self.generators:
+            value = sign * g[entry]
+            if not g[0] and value > 0:
+                return None
+            if g[0] and (not bottom or value * bottom > top * g[0]):
+                top, bottom = value, g[0]
+        return Rational(sign * top, bottom)
 
     def box(self, size: int) -> Box | None:
         """Return the spans of the first `size` coordinates, or None if one is unbounded."""

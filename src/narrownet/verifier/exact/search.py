@@ -1,17 +1,12 @@
 """The search of one case: forward in strides of steps, in turn with guesses at invariants."""
 
-import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
 
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import Budget
 from narrownet.model.problem import Case
-from narrownet.verifier.exact.cells import Cells, closed_cells
-from narrownet.verifier.exact.invariants import returning_boxes
+from narrownet.verifier.exact.guessing import Guesser, Plan
 from narrownet.verifier.exact.piece import Halfspace, primitive
 from narrownet.verifier.exact.starts import Start, start_of
-from narrownet.verifier.exact.traps import Alive
 from narrownet.verifier.exact.walk import State, Walk
 
 # Beyond this many pieces the frontier is not stored, and each stride starts again from the last
@@ -19,38 +14,25 @@ from narrownet.verifier.exact.walk import State, Walk
 MAX_FRONTIER = 20_000
 # With fewer steps than this to go, taking them beats guessing.
 _FAR = 256
-_GUESSING_SHARE = 0.5
+MAX_BITS = 2**23
 # After a flawed witness, how many more pieces to try for one that floats can replay.
-_EXTRA_WORK = 2_000
+_EXTRA_WORK = 500
 
-
-@dataclass
-class Plan:
-    """What a proof needs, besides the traps, to retrace a search that found nothing.
-
-    Pieces inside one of `boxes` were dropped, and equal ones merged, at the steps in `dropped` and
-    `merged`. From `cells_from` on, `cells` hold every piece.
-    """
-
-    boxes: list[Alive] = field(default_factory=list)
-    dropped: set[int] = field(default_factory=set)
-    merged: set[int] = field(default_factory=set)
-    cells: Cells | None = None
-    cells_from: int = 0
+ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
+_TOO_LONG = f"the orbit's numbers grew past {MAX_BITS:,} bits, and no invariant was found"
 
 
 class Search:
-    """Ends with `found` set, or `doubtful`, or with a `plan` that shows the case safe."""
+    """Ends with `found` set, or with a `doubt`, or with a `plan` that shows the case safe."""
 
     def __init__(self, walk: Walk, case: Case, budget: Budget) -> None:
         self.walk, self.case, self.budget = walk, case, budget
         self.horizon = walk.problem.horizon
         self.plan = Plan()
         self.found: Start | None = None
-        self.doubtful = self.done = False
+        self.doubt, self.done = "", False
         self.safe_steps = 0
         self._patience = float("inf")
-        self._refinement = 0
 
     def strides(self) -> Iterator[None]:
         """Search to the end, pausing after each stride so that other cases get their turn."""
@@ -58,24 +40,25 @@ class Search:
         frontier = self.walk.start([Halfspace.of(c, size) for c in self.case.init], self.budget)
         for state in frontier:
             self._test(state)
-        step = until = 0
-        stride = 1
+        guesser = Guesser(self.walk, self.plan, self.budget)
+        until, stride = 0, 1
         while frontier and not self.found and until != last:
-            self.safe_steps = until + 1
+            if not self.doubt:
+                self.safe_steps = until + 1
+            far = last is None or last - until > _FAR
+            if any(state.piece.generators[0][0].bit_length() > MAX_BITS for state in frontier):
+                if not guesser.persist(frontier):
+                    self.doubt = _TOO_LONG
+                break
+            if far and not (frontier := guesser.unsheltered(frontier)):
+                break
             until = until + stride if last is None else min(until + stride, last)
-            started = time.monotonic()
             reached = self._explore(frontier, until)
             if reached is None:
-                stride = 1 + until // 8
-                if last is not None and last - until < _FAR:
-                    stride = _FAR
+                stride = 1 + until // 8 if far else _FAR
             else:
                 stride = stride * 2 if len(reached) <= 2 * len(frontier) else (stride + 1) // 2
-                step, frontier = until, self._merged(reached, until)
-            if frontier and not self.found and (last is None or last - until > _FAR):
-                self.safe_steps = until + 1
-                seconds = _GUESSING_SHARE * (time.monotonic() - started)
-                frontier = self._unsheltered(frontier, step, seconds + 0.01)
+                frontier = self._merged(reached, until)
             yield
         self.done = True
 
@@ -88,9 +71,8 @@ class Search:
             self._test(state)
             if self.found and (not self.found.flaws or self.walk.work > self._patience):
                 break
-            if state.step == self.horizon.last or not (
-                living := self.walk.living(state, self.budget)
-            ):
+            living = state.step != self.horizon.last and self.walk.living(state, self.budget)
+            if not living:
                 continue
             if state.step < until:
                 pending.append(living)
@@ -106,7 +88,7 @@ class Search:
         for hit in self.walk.hits(state.piece, self.budget):
             start = start_of(self.walk, state._replace(piece=hit), self.budget)
             if start is None:
-                self.doubtful = True
+                self.doubt = ON_A_FACE
             elif self.found is None or start.flaws < self.found.flaws:
                 self.found = start
                 self._patience = min(self._patience, self.walk.work + _EXTRA_WORK)
@@ -123,22 +105,3 @@ class Search:
         if len(distinct) < len(states):
             self.plan.merged.add(step)
         return list(distinct.values())
-
-    def _unsheltered(self, frontier: list[State], step: int, seconds: float) -> list[State]:
-        """Look for invariants for a while, and return the states that none of them holds."""
-        plan, walk = self.plan, self.walk
-        with suppress(OutOfTime):
-            returning_boxes(walk, frontier, plan.boxes, self.budget.slice(seconds / 2))
-        left = [s for s in frontier if not any(s.piece.inside(b, self.budget) for b in plan.boxes)]
-        if len(left) < len(frontier):
-            plan.dropped.add(step)
-        with suppress(OutOfTime):
-            budget = self.budget.slice(seconds / 2)
-            while left:
-                plan.cells = closed_cells(walk, left, self._refinement, budget)
-                if plan.cells:
-                    plan.cells_from = step
-                    plan.dropped.add(step)
-                    return []
-                self._refinement += 1
-        return left

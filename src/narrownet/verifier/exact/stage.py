@@ -17,7 +17,7 @@ Row: TypeAlias = tuple[Vector, Vector]
 Kernel: TypeAlias = Callable[[list[Vector]], list[Vector] | None]
 
 # Writing a kernel costs about as much as this many slow visits, if the layer is this small.
-_VISITS_BEFORE_KERNEL = 24
+_VISITS_BEFORE_KERNEL = 16
 _MAX_KERNEL_TERMS = 2_000
 _MAX_SHARED_ROWS = 16
 
@@ -98,12 +98,11 @@ class Stage:
 
     def __init__(self, layer: IntegerLayer, alive: Sequence[Halfspace]) -> None:
         self.layer, self.alive = layer, alive
-        self.kernels: dict[int, Kernel] = {}
+        self._kernels: dict[int, Kernel] = {}
         self._visits = 0
 
     def split(self, piece: Piece, budget: Budget) -> list[Piece]:
         """Return the images of the parts of `piece` on which the layer is affine."""
-        self._count_visit(len(piece.generators[0]))
         alive = piece.within(self.alive, budget)
         if alive is None:
             return []
@@ -125,13 +124,15 @@ class Stage:
         p, q = int(slope.numerator), int(slope.denominator)
         return tuple([v * (p if v < 0 and i < end else q) for i, v in enumerate(z)])
 
-    def _count_visit(self, length: int) -> None:
+    def kernel(self, carried: int) -> Kernel | None:
+        """Count a slow visit, and return a kernel once there have been enough to pay for one."""
         self._visits += 1
         small = not self.layer.gate and self.layer.terms <= _MAX_KERNEL_TERMS
-        if small and self._visits >= _VISITS_BEFORE_KERNEL and length not in self.kernels:
-            self.kernels[length] = self._kernel(length)
+        if small and self._visits >= _VISITS_BEFORE_KERNEL and carried not in self._kernels:
+            self._kernels[carried] = self._written(1 + self.layer.inputs + carried)
+        return self._kernels.get(carried)
 
-    def _kernel(self, length: int) -> Kernel:
+    def _written(self, length: int) -> Kernel:
         """Write straight-line Python for the layer, which is several times faster than loops.
 
         It maps generators of `length` entries, or returns None if the piece needs cutting. Nothing

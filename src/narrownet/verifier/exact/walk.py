@@ -16,15 +16,16 @@ from narrownet.verifier.exact.piece import (
     Halfspace,
     Piece,
     TooManyVertices,
+    Vector,
     box_halfspaces,
     integers,
     primitive,
 )
-from narrownet.verifier.exact.stage import IntegerLayer, Stage
+from narrownet.verifier.exact.stage import IntegerLayer, Kernel, Stage
 from narrownet.verifier.exact.traps import traps
 
-# Common factors are divided out this often, and at the end of a step.
-_LAYERS_PER_REDUCTION = 16
+# Common factors are divided out once a denominator has grown by this much, and after each step.
+_GROWTH_BITS = 256
 _CALM_BEFORE_LEAP = 8
 _SHORTEST_LEAP = 64
 
@@ -91,6 +92,10 @@ def polyhedron(
     return piece.moved(generators), Root(tuple(fixed))
 
 
+def _no_kernel(generators: list[Vector]) -> None:
+    """Send every piece the slow way."""
+
+
 class Walk:
     """The step of one problem, with the traps of one union of targets."""
 
@@ -109,7 +114,8 @@ class Walk:
         shared = {key: Stage(*key) for key in dict.fromkeys(keys)}
         self.stages = [shared[key] for key in keys]
         self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
-        self._stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
+        self.stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
+        self._kernels: dict[int, list[Kernel]] = {}
         self.work = 0
 
     def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
@@ -146,31 +152,34 @@ class Walk:
 
     def images(self, start: Piece, budget: Budget) -> Iterator[Piece]:
         """Yield the images under the network of the living affine parts of a piece."""
-        stages, last = self.stages, len(self.stages)
-        stack = [(start, 0)]
+        last, carried = len(self.stages), len(start.generators[0]) - 1 - self.problem.network.inputs
+        if carried not in self._kernels:
+            self._kernels[carried] = [_no_kernel] * last
+        kernels, stack = self._kernels[carried], [(start, 0)]
         while stack:
             budget.check()
-            piece, depth = stack.pop()
-            generators = piece.generators
             self.work += 1
-            while depth < last:
-                stage = stages[depth]
-                depth += 1
-                kernel = stage.kernels.get(len(generators[0]))
-                moved = kernel and kernel(generators)
-                if not moved:
+            piece, first = stack.pop()
+            generators, long = piece.generators, piece.generators[0][0] << _GROWTH_BITS
+            for depth in range(first, last):
+                moved = kernels[depth](generators)
+                if moved is None:
                     budget.check()
+                    stage = self.stages[depth]
+                    if kernels[depth] is _no_kernel:
+                        kernels[depth] = stage.kernel(carried) or _no_kernel
                     parts = stage.split(piece.moved(generators), budget)
                     if not parts:
                         break
                     piece = parts.pop()
                     moved = piece.generators
-                    stack += [(part, depth) for part in parts]
-                if depth % _LAYERS_PER_REDUCTION == 0 or depth == last:
+                    stack += [(part, depth + 1) for part in parts]
+                if moved[0][0] > long:
                     moved = list(map(primitive, moved))
+                    long = moved[0][0] << _GROWTH_BITS
                 generators = moved
             else:
-                yield piece.moved(generators)
+                yield piece.moved(list(map(primitive, generators)))
 
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
@@ -180,7 +189,7 @@ class Walk:
         counted = state.step >= first
         steps = (until if counted else min(until, first)) - state.step
         points = [tuple(Rational(v, g[0]) for v in g[1:]) for g in generators]
-        orbit = self._stepper(counted).advance([p[: self.size] for p in points], steps, budget)
+        orbit = self.stepper(counted).advance([p[: self.size] for p in points], steps, budget)
         moved = [
             integers([ONE, *now, *before[self.size :]])
             for now, before in zip(orbit.points, points, strict=True)
