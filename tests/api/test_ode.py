@@ -153,3 +153,10 @@ def test_damaged_files_get_an_input_error(tmp_path, scheme):
         except InputError:
             refused += 1
     assert refused > 200
+
+
+@pytest.mark.parametrize("name", ["field", "tent.ode", "FIELD.JSON.GZ"])
+def test_a_field_file_may_have_any_name(cli, name):
+    narrownet.ode(tent(), output=name)
+    ran = cli("run", name, "--point", "1/8,0,0,0", "--steps", 2, "--json").json
+    assert ran["point"] == ["1/2", "1", "1", "1/3"]

@@ -12,7 +12,7 @@ import narrownet
 from narrownet import InputError, Layer, NarrownetWarning, Network, Query
 from narrownet.model.activation import CustomActivation
 from narrownet.model.budget import Budget
-from narrownet.model.numbers import Rational
+from narrownet.model.numbers import Rational, rational
 from narrownet.orbit.enclosed import iterate_enclosed
 
 
@@ -48,6 +48,11 @@ def test_the_champion_runs_and_decodes(cli, name):
     assert_narrow_with_one_activation("smooth.json", name)
     ran = cli("run", "smooth.json", "--point", "1/3,1/3,0,0", "--steps", 6, "--json").json
     assert (ran["outcome"], ran["tape"], ran["nonblank"]) == ("halt", "1111", 4)
+    exact = narrownet.run(source, point="1/3,1/3,0,0", steps=6).point
+    assert all(
+        abs(rational(x) - y) <= bound + Fraction("1e-30")
+        for x, y in zip(ran["point"], exact, strict=True)
+    )
     if name not in ("gaussian", "sin"):
         error = worst_error("smooth.json", source, 6, cube_points(1, 1), 3000)
         assert error <= real(bound) + mpmath.ldexp(1, -1000)

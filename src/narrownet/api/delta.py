@@ -66,7 +66,7 @@ def _tracking_error(
 ) -> Rational:
     """Return a bound on how far `network` strays from its source, from the weights alone."""
     source = Source.of(original)
-    found = recognise(source, network)
+    found = recognise(source, network, budget)
     if found is None:
         raise InputError("`smooth` does not make this network from that source", "source")
     error = error_bound(source, *found, problem.horizon.last)

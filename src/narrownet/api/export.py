@@ -21,7 +21,6 @@ from narrownet.model.numbers import ZERO, Rational, nearest_float
 from narrownet.orbit.enclosed import enclosed_orbit
 
 _MOST_POINTS, _FEWEST_POINTS = 80, 8
-_MOST_STEPS = 1_000
 _LAYER_VISITS = 100_000
 
 _Array = NDArray[np.floating[Any]]
@@ -65,7 +64,7 @@ def measure_export(
         rounding = rounded(network, precision)
     except InputError as overflow:
         raise InputError(f"the error bound is lost: {overflow}", place) from overflow
-    steps = min(max(record.steps, 1), _MOST_STEPS)
+    steps = max(1, min(record.steps, _LAYER_VISITS // (_FEWEST_POINTS * len(network.layers))))
     error = _measure(network, rounding.network, precision, steps)
     found = (
         f"the error measured in {precision} is {error:.3g} within {steps} step{'s' * (steps > 1)}"
@@ -87,7 +86,7 @@ def measure_export(
 def _measure(exact: Network, saved: Network, precision: str, steps: int) -> float:
     """Return how far float runs of `saved` stray from those of `exact`, from points of the cube."""
     choose = random.Random(0)
-    inside = [[choose.randrange(2**20) / 2**20 for _ in range(exact.inputs)] for _ in range(64)]
+    inside = [[choose.random() for _ in range(exact.inputs)] for _ in range(64)]
     corners = map(list, islice(product((0.0, 1.0), repeat=exact.inputs), 16))
     affordable = _LAYER_VISITS // (steps * len(exact.layers))
     starts = [*inside, *corners][: min(_MOST_POINTS, max(_FEWEST_POINTS, affordable))]
@@ -98,7 +97,7 @@ def _measure(exact: Network, saved: Network, precision: str, steps: int) -> floa
     if not np.isfinite(states).all():
         return math.inf
     worst = 0.0
-    for i, start in enumerate(starts):
+    for i, start in enumerate(states[0].tolist()):
         boxes = enclosed_orbit(exact, tuple(map(Rational, start)), Budget(), run_width(exact))
         for state, box in zip(states[1:], boxes, strict=False):
             gaps = [

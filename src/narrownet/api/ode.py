@@ -1,10 +1,12 @@
 """Blocks as Neural ODEs in dimension 5, and the way back from a field to its period map."""
 
 import os
+import re
 
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.formats.field_json import FORMAT, read_field, write_field
-from narrownet.formats.files import PathLike, kind, read_bytes
+from narrownet.formats.files import PathLike, kind, reading
+from narrownet.formats.json_file import MAX_JSON_BYTES
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.field import SCHEMES, Field
@@ -13,6 +15,9 @@ from narrownet.model.numbers import Number, Rational, rational
 
 # Dyadic, and so is 1/(1 − slope): floats then hold the weights of a compiled block.
 DEFAULT_SLOPE = Rational(1, 2)
+
+_MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"'.encode())
+_HEAD_BYTES = 4096
 
 
 def ode(
@@ -63,9 +68,12 @@ def is_field(subject: object) -> bool:
     """Whether `subject` is a field, or a file that says it holds one."""
     if not isinstance(subject, str | os.PathLike):
         return isinstance(subject, Field)
-    if kind(subject) not in (".json", ".field") or not os.path.isfile(subject):
+    if not os.path.isfile(subject):
         return False
-    return f'"{FORMAT}"'.encode() in read_bytes(subject)
+    with reading(subject) as stream:
+        # A field may have any name. Only in a .json file might a tool have moved the format down.
+        head = stream.read(MAX_JSON_BYTES if kind(subject) == ".json" else _HEAD_BYTES)
+    return _MARK.search(head) is not None
 
 
 def field_network(subject: PathLike | Field, inputs: int) -> Network:

@@ -12,7 +12,7 @@ from narrownet.construct.smooth.source import Source
 from narrownet.formats.files import PathLike, kind
 from narrownet.formats.json_file import MAX_JSON_BYTES
 from narrownet.model.activation import Activation, CustomActivation
-from narrownet.model.budget import Budget, Monitor
+from narrownet.model.budget import Budget, Monitor, OutOfTime
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ZERO, Number, Rational, as_text, count, rational
@@ -73,14 +73,19 @@ def smooth(
     tolerance = None if delta is None else _positive(delta)
     original = load_network(network)
     source = Source.of(original)
-    establish_cube(original, Budget.of(timeout, monitor=monitor))
+    budget = Budget.of(timeout, monitor=monitor)
+    establish_cube(original, budget)
 
     bits, bound = 0, ZERO
     if tolerance is not None and not exact:
         bits = gain_for(source, chosen, horizon, tolerance / _SHARE_OF_DELTA)
         bound = power_above(error_bound(source, chosen, bits, horizon) or tolerance)
     record = Record(horizon, tolerance, bound, bits)
-    built = Network(rebuild(source, chosen, bits), {**original.notes, "smooth": record.notes()})
+    try:
+        layers = rebuild(source, chosen, bits, budget)
+    except OutOfTime:
+        raise InputError("stopped before the network was built; allow more time") from None
+    built = Network(layers, {**original.notes, "smooth": record.notes()})
     measured = None if output is None else _save(built, output, precision, allow_inexact)
     return Smoothed(built, bound, None if exact else horizon, measured)
 

@@ -47,10 +47,11 @@ def _field(document: dict[str, Any]) -> Field:
 
 
 def _choice(entry: dict[str, Any], key: str, allowed: tuple[Any, ...], place: str = "") -> Any:
-    value = entry.get(key)
-    if type(value) is not type(allowed[0]) or value not in allowed:
+    spellings = {str(value): value for value in allowed}
+    text = str(entry.get(key)).strip().lower().removesuffix(".0")
+    if text not in spellings:
         raise InputError(f'"{key}" must be {" or ".join(map(json.dumps, allowed))}', place)
-    return value
+    return spellings[text]
 
 
 def _push(entry: Any, numbers: Numerals, place: str) -> Push:

@@ -12,6 +12,7 @@ from flint import arb, ctx
 from narrownet.construct.smooth.arithmetic import Arithmetic
 from narrownet.construct.smooth.dyadic import log_above, power_below, rounded
 from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints
 from narrownet.model.numbers import ONE, Rational
 
@@ -28,7 +29,7 @@ class Link:
     result: Affine
 
 
-def gate(arithmetic: Arithmetic, gain: Rational) -> list[Link]:
+def gate(arithmetic: Arithmetic, gain: Rational, budget: Budget) -> list[Link]:
     """Return the links that take t = u to t = g, for K = `gain`."""
     reach = arithmetic.reach
     gamma = 1 / (gain * reach)
@@ -42,9 +43,10 @@ def gate(arithmetic: Arithmetic, gain: Rational) -> list[Link]:
             return [Link((_T * gain,), _FIRST * below + _HALF)]
         case "sin" | "gaussian" as name:
             with ctx.workprec(2 * log_above(1 / gamma) + 128):
-                links = list(_stretches(_SINE if name == "sin" else _gaussian_hump(gamma), gamma))
+                hump = _SINE if name == "sin" else _gaussian_hump(gamma, budget)
+                links = list(_stretches(hump, gamma, budget))
         case _:
-            links = list(_folds(arithmetic, gamma))
+            links = list(_folds(arithmetic, gamma, budget))
     arguments = tuple(form.substitute([_T / reach]) for form in links[0].arguments)
     return [replace(links[0], arguments=arguments), *links[1:]]
 
@@ -65,7 +67,7 @@ class _Hump:
 _SINE = _Hump(Link((_T,), _FIRST), arb.sin, ONE, Rational(3))
 
 
-def _gaussian_hump(gamma: Rational) -> _Hump:
+def _gaussian_hump(gamma: Rational, budget: Budget) -> _Hump:
     """σ(t − 1) − σ(t + 1) = 2·exp(−t² − 1)·sinh(2t), which is log-concave for t > 0."""
 
     def value(t: arb) -> arb:
@@ -74,20 +76,21 @@ def _gaussian_hump(gamma: Rational) -> _Hump:
     # The peak is the fixed point of coth(2t), which contracts [1, 2] by 1/6: balls keep it inside.
     peak = arb(1.5, 0.5)
     while not peak.rad() < ball(gamma / 1024):
+        budget.check()
         peak = (2 * peak.lower()).coth().union((2 * peak.upper()).coth())
     unit = gamma / 32
     height = (math.floor(endpoints(value(peak))[1] / unit) + 1) * unit
     return _Hump(Link((_T - 1, _T + 1), _FIRST - _SECOND), value, height, Rational(2**10))
 
 
-def _stretches(hump: _Hump, gamma: Rational) -> Iterator[Link]:
+def _stretches(hump: _Hump, gamma: Rational, budget: Budget) -> Iterator[Link]:
     """Repeat t ← f(λ·t), which keeps the sign, until |t| ∈ [γ, 1] has become nearly constant.
 
     With one peak, f is least at an end of the interval: so `low` is certified at each link.
     """
     low, high = gamma, ONE
     while True:
-        stretch = _balance(hump, low, high)
+        stretch = _balance(hump, low, high, budget)
         least = min(endpoints(hump.value(ball(stretch * end)))[0] for end in (low, high))
         unit = power_below(min(least, hump.height - least)) / 2**16
         low, high = math.floor(least / unit) * unit, hump.height
@@ -99,10 +102,11 @@ def _stretches(hump: _Hump, gamma: Rational) -> Iterator[Link]:
         yield Link(arguments, hump.link.result)
 
 
-def _balance(hump: _Hump, low: Rational, high: Rational) -> Rational:
+def _balance(hump: _Hump, low: Rational, high: Rational, budget: Budget) -> Rational:
     """Return a short λ, about the greatest that leaves f(λ·high) above f(λ·low)."""
 
     def fits(stretch: Rational) -> bool:
+        budget.check()
         return stretch * high <= hump.limit and bool(
             hump.value(ball(stretch * high)) > hump.value(ball(stretch * low))
         )
@@ -118,7 +122,7 @@ def _balance(hump: _Hump, low: Rational, high: Rational) -> Rational:
     return stretch
 
 
-def _folds(arithmetic: Arithmetic, gamma: Rational) -> Iterator[Link]:
+def _folds(arithmetic: Arithmetic, gamma: Rational, budget: Budget) -> Iterator[Link]:
     """Square again and again, so that the gap between the two signs widens to nearly [0, 1].
 
     One sign lies in [0, a] and the other in [b, 1]. Each fold doubles over the longer of the two.
@@ -128,6 +132,7 @@ def _folds(arithmetic: Arithmetic, gamma: Rational) -> Iterator[Link]:
     t, flipped = (_T + 1) / 2, False
     square = (arithmetic.product(_FIRST, _FIRST, _SECOND) + eta) / (1 + 2 * eta)
     while max(a, 1 - b) > gamma:
+        budget.check()
         if a < 1 - b:
             t, a, b, flipped = 1 - t, 1 - b, 1 - a, not flipped
         w = (t * 2 - a) / (2 - a)

@@ -14,6 +14,7 @@ from narrownet.construct.smooth.leaky import leaky_layers
 from narrownet.construct.smooth.source import REGISTERS, Source, variables
 from narrownet.model.activation import IDENTITY, Activation
 from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 from narrownet.model.network import MAX_LAYERS, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Rational
@@ -60,17 +61,18 @@ def error_bound(
     return error if error <= MAX_ERROR else None
 
 
-def rebuild(source: Source, activation: Activation, bits: int) -> tuple[Layer, ...]:
-    """Return the layers for K = 2^bits."""
+def rebuild(source: Source, activation: Activation, bits: int, budget: Budget) -> tuple[Layer, ...]:
+    """Return the layers for K = 2^bits, or raise `OutOfTime`."""
     if activation.name == "leaky_relu":
         return tuple(leaky_layers(source, activation))
     if activation.name in RELU_LIKE:
         return tuple(_sharpened(source, activation, _sharpness(activation, bits)))
     arithmetic = _arithmetic(source, activation, bits)
-    return tuple(_gated(source, arithmetic, gate(arithmetic, Rational(2) ** bits)))
+    links = gate(arithmetic, Rational(2) ** bits, budget)
+    return tuple(_gated(source, arithmetic, links, budget))
 
 
-def recognise(source: Source, network: Network) -> tuple[Activation, int] | None:
+def recognise(source: Source, network: Network, budget: Budget) -> tuple[Activation, int] | None:
     """Return the activation and log₂K from which `rebuild` makes exactly these weights, if any."""
     activation = network.layers[0].activation
     first = _largest_weight(network.layers[0].rows)
@@ -86,7 +88,7 @@ def recognise(source: Source, network: Network) -> tuple[Activation, int] | None
         )
     else:
         return None
-    if bits in candidates and rebuild(source, activation, bits) == network.layers:
+    if bits in candidates and rebuild(source, activation, bits, budget) == network.layers:
         return activation, bits
     return None
 
@@ -139,7 +141,9 @@ def _arithmetic(source: Source, activation: Activation, bits: int) -> Arithmetic
     return Arithmetic(activation, source.reach, power_below(1 / (64 * n * Rational(2) ** n)))
 
 
-def _gated(source: Source, arithmetic: Arithmetic, links: Sequence[Link]) -> list[Layer]:
+def _gated(
+    source: Source, arithmetic: Arithmetic, links: Sequence[Link], budget: Budget
+) -> list[Layer]:
     """Replace each bend by a gate g beside the carried registers, and then by the product u·g."""
     depth = (len(links) + 1) * sum(len(stage.bends) for stage in source.stages)
     if depth + 2 > MAX_LAYERS:
@@ -154,6 +158,7 @@ def _gated(source: Source, arithmetic: Arithmetic, links: Sequence[Link]) -> lis
         through, held = arithmetic, [arithmetic.carry(register) for register in carried]
 
     def beside(rows: Sequence[Affine], link: Link, t: Affine, inputs: int) -> Layer:
+        budget.check()
         return Layer([*rows, *(u.substitute([t]) for u in link.arguments)], inputs, activation)
 
     def result(link: Link, size: int) -> Affine:
