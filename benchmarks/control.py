@@ -3,8 +3,9 @@
 Neither baseline is a published tool. "Sampling" runs 200 random orbits under ONNX Runtime: it can
 find a violation or an inner hull, but proves nothing. "Intervals" propagates one box through each
 layer and step. Every enclosure must contain the sampled hull in its case's description.
+`--lirpa` names a Python that can import auto_LiRPA, for partitioned CROWN on the double integrator.
 
-    python benchmarks/control.py [--quick] [--no-peers] [CASE ...]
+    python benchmarks/control.py [--quick] [--no-peers] [--lirpa PYTHON] [CASE ...]
 """
 
 import argparse
@@ -16,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, table
+from common import DATA, run_command, table
 
 import narrownet
 from narrownet.api.system import lower
@@ -144,7 +145,7 @@ def baseline_verdicts(case, options, system):
     (found, sampled), (safe, propagated) = timed(violated), timed(proved)
     return (
         f"{'sat' if found else 'none found'}, {sampled:.2g} s",
-        f"{'unsat' if safe else 'unknown'}, {propagated:.2g} s",
+        f"{'unsat' if safe else 'unknown'}, {propagated:.2g} s" if horizon.last else "cannot ask",
     )
 
 
@@ -203,12 +204,33 @@ def enclosure_row(name, peers):
     return name, steps, "yes", loss, result.seconds, goal, met, sampled, propagated
 
 
+def crown_rows(python):
+    ours = narrownet.bound(load("double_integrator", {}), steps=20, gap=0)
+    area = math.prod(high - low for low, high in ours.inner)
+    outer = math.prod(high - low for low, high in ours.outer)
+    yield "narrownet", "exact", excess([outer], [area]), ours.seconds
+    script = Path(__file__).with_name("control_lirpa.py")
+    done = run_command([python, script, DATA / "control/double_integrator/controller.onnx"], 120)
+    assert "RESULT" in done.output, f"{python} could not run {script.name}"
+    seconds, *widths = map(float, done.output.rpartition("RESULT")[2].split())
+    yield "CROWN, 16 x 16 cells", "float64", excess([math.prod(widths)], [float(area)]), seconds
+
+
 def rnn_row(steps, points):
     systems = {point: load("small_rnn", {"point": point, "steps": steps}) for point in points}
     results = {point: narrownet.verify(system, timeout=20) for point, system in systems.items()}
     known = set(cases.RNN_COUNTEREXAMPLES[steps])
     sat, unsat = ({p for p in points if results[p].verdict == v} for v in ("sat", "unsat"))
     assert not unsat & known, f"small_rnn: unsat at points {unsat & known}, T = {steps}"
+    cell, readout = (
+        sampling.small_rnn(DATA),
+        sampling.runtime(DATA / "control/small_rnn/readout.onnx"),
+    )
+    for point in sat:
+        h = np.zeros((1, 2))
+        for x in np.array(results[point].inputs, dtype=float):
+            h = cell(h, x[None])
+        assert readout(h).argmax() != cases.rnn_class(DATA, point, steps), "a trace does not replay"
     times = [result.seconds for result in results.values()]
     undecided = len(points) - len(sat) - len(unsat)
     met = "yes" if not undecided and max(times) < 2 else "no"
@@ -221,6 +243,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="CASE", help="run rows that start with this")
     parser.add_argument("--quick", action="store_true", help="fewer enclosures and RNN points")
     parser.add_argument("--no-peers", action="store_true", help="leave out the baselines")
+    parser.add_argument("--lirpa", metavar="PYTHON", help="also run partitioned CROWN")
     args = parser.parse_args()
 
     def chosen(name):
@@ -240,6 +263,9 @@ def main():
         map(partial(enclosure_row, peers=not args.no_peers), names),
     )  # fmt: skip
     print("\nExcess: outer over inner width, less 1, at worst (double_integrator: of the area).")
+    if args.lirpa:
+        header = ("double_integrator at step 20", "arithmetic", "excess area", "solving (s)")
+        table(header, crown_rows(args.lirpa))
     if chosen("small_rnn"):
         points = range(1, 6 if args.quick else 26)
         table(

@@ -211,6 +211,19 @@ def test_a_coordinate_that_keeps_changing_is_no_mode(following):
     assert network((3, 32, 0))[0] == 96
 
 
+def test_a_condition_with_too_many_branches_is_worked_out_by_the_network():
+    unsafe = " and ".join(f"(x > {i} or y > {40 - i})" for i in range(40))
+    problem = lower(plane(property={"unsafe": unsafe})).problem
+    ((constraint,),) = problem.cases[0].targets
+    points = [(20, 20), (20, 21), (40, 0), (39, 1)]
+    assert [constraint.holds(problem.network((*p, 0))) for p in points] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+
+
 def test_conditions_that_double_at_each_define_stay_small():
     define = {"c0": "x > 0"}
     define |= {f"c{i + 1}": f"(c{i} and y < {i}) or (c{i} and y > {i})" for i in range(60)}

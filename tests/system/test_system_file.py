@@ -9,6 +9,7 @@ from control_cases import load
 
 from narrownet.api.system import System, horizon_of, load_system, lower, undisturbed
 from narrownet.model.errors import InputError, NarrownetWarning
+from narrownet.model.network import FloatLayer, Network
 from narrownet.model.numbers import rational
 from narrownet.model.problem import Horizon
 from narrownet.model.query import stated_box
@@ -111,6 +112,12 @@ def test_horizons(given, asked, horizon, folder):
     assert horizon_of(load(FILE.replace("within = 20", given), folder), asked) == horizon
 
 
+@pytest.mark.parametrize(("asked", "key"), [(None, "within"), (Horizon(0, 2), "from")])
+def test_a_window_needs_an_end_after_its_start(asked, key, folder):
+    with pytest.raises(InputError, match=f"property.{key}"):
+        horizon_of(load(FILE.replace("within = 20", "from = 3"), folder), asked)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "key", "cause"),
     [
@@ -133,6 +140,7 @@ def test_horizons(given, asked, horizon, folder):
         ("w = [-0.01, 0.01]", "x1 = [0, 1]", "inputs.x1", "taken in [state]"),
         ("w = [-0.01, 0.01]", "w = {radius = 1, size = 1e9}", "inputs.w", "10,000"),
         ("[2.5, 3]", "[2.5, 3, 4]", "state.x1", "2 ends"),
+        ("[2.5, 3]", '"[2.5, 3]"', "state.x1", "without quotes"),
         ("[2.5, 3]", "[2.5, inf]", "state.x1", "not a number"),
         ("[2.5, 3]", "[2.5, true]", "state.x1", "not a finite number"),
         ("[2.5, 3]", "[0, 1e999999999]", "state.x1", "exponent"),
@@ -178,6 +186,19 @@ def test_a_short_file_cannot_ask_for_endless_work():
             state={"x": {"radius": 1, "size": 1000}},
             define={f"a{i}": "sum([x, x, x] * sum(x))" for i in range(9)},
             next={"x": "x"},
+        )
+
+
+def test_substeps_cannot_multiply_a_network_without_end():
+    wide = Network(
+        (FloatLayer(np.ones((1000, 1)), np.ones(1000)), FloatLayer(np.ones((1, 1000)), np.ones(1)))
+    )
+    with pytest.raises(InputError, match=r"solver\.substeps: .*weights"):
+        System(
+            state={"x": [0, 1]},
+            networks={"field": wide},
+            flow={"x": "field(x)"},
+            solver={"method": "rk4", "period": 1, "substeps": 1000},
         )
 
 

@@ -1,10 +1,12 @@
 """Closed loops, from a system file or from Python."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from narrownet.api.files import load_network
 from narrownet.formats import system_file
 from narrownet.formats.files import PathLike, kind
 from narrownet.model.errors import InputError, quoted
@@ -38,7 +40,7 @@ class System:
     ) -> None:
         tables = {"state": state, "networks": networks, "inputs": inputs, "define": define}
         tables |= {"next": next, "flow": flow, "solver": solver, "property": property}
-        self._definition = system_file.definition(tables, _load_network)
+        self._definition = system_file.definition(tables, load_network)
 
     def __repr__(self) -> str:
         return f"<System of {', '.join(variable.name for variable in self._definition.state)}>"
@@ -49,21 +51,17 @@ def load_system(source: PathLike | System) -> System:
     if isinstance(source, System):
         return source
 
+    read = functools.cache(load_network)
+
     def load(entry: object) -> Network:
         if not isinstance(entry, str) or "\0" in entry:
             raise InputError(f"{quoted(entry)} is not a path; give the network's file in quotes")
-        return _load_network(Path(source).parent / entry.replace("\\", "/"))
+        return read(Path(source).parent / entry.replace("\\", "/"))
 
     system = System.__new__(System)
     tables = system_file.read_tables(source)
     system._definition = system_file.definition(tables, load, os.fspath(source))
     return system
-
-
-def _load_network(source: Any) -> Network:
-    from narrownet.api.files import load_network
-
-    return load_network(source)
 
 
 def is_system(subject: object) -> bool:

@@ -18,7 +18,7 @@ from narrownet.model.system.definition import Definition, Expression, Solver, Va
 from narrownet.model.system.evaluation import Evaluator, suggestion
 from narrownet.model.system.step import Step, with_modes
 
-MAX_SYSTEM_BYTES = 2**19
+MAX_SYSTEM_BYTES = 2**18
 MAX_COORDINATES = 10_000
 MAX_SUBSTEPS = 1_000
 MAX_KEY_PARTS = 16
@@ -162,6 +162,8 @@ def _number(value: Any, place: str) -> Rational:
         raise InputError("this must be one number", place)
     if not isinstance(value, str):
         return rational(Decimal(repr(value)) if isinstance(value, float) else value, place)
+    if "[" in value:
+        raise InputError(f"{quoted(value)} is not one number; write a list without quotes", place)
     evaluate, expression = Evaluator(Circuit(0), sketch=True), parse(value, place)
     try:
         return evaluate.fixed(evaluate(expression), quoted(value))

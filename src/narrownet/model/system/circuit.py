@@ -20,6 +20,7 @@ Terms: TypeAlias = tuple[tuple[int, Rational], ...]
 
 MAX_LEVELS = 32
 MAX_COEFFICIENT_BITS = 100_000
+SHORT_BITS = 160
 
 TRUE, FALSE = And(()), Or(())
 HALF = Rational(1, 2)
@@ -106,7 +107,8 @@ class Circuit(Graph):
 
     def named(self, form: Affine) -> Affine:
         """Return a long form as one variable, so that later layers carry one value."""
-        if len(form.terms) < 2 or self.levels(form) is not None:
+        short = len(form.terms) < 2 and bits(form) <= SHORT_BITS
+        if short or self.levels(form) is not None:
             return form
         return self.neuron(IDENTITY, form)
 

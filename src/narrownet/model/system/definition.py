@@ -97,6 +97,9 @@ class Definition:
 
     def window(self, asked: Horizon | None) -> Horizon | None:
         """Return the horizon that an option asks for: `from` still holds unless it is one step."""
+        if asked is None and self.horizon is None and self.first:
+            cause = 'from needs a last step; add within = 20, say, or within = "forever"'
+            raise InputError(cause, self.place("property.within"))
         if asked is None or asked.first == asked.last:
             return asked or self.horizon
         if self.first not in asked and self.first > asked.first:

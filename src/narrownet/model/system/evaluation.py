@@ -26,6 +26,7 @@ from narrownet.model.system.values import (
 # For the expressions as written, and for a step with all of its substeps.
 MAX_OPERATIONS = 400_000
 MAX_STEP_OPERATIONS = 5_000_000
+MAX_WEIGHTS = 5_000_000
 
 _CONDITIONALS = ("if", "where", "ite", "ifelse")
 _CONSTANTS: dict[str, Value] = {
@@ -77,9 +78,19 @@ class Evaluator(Algebra):
                 return self._branch(*parts)
         return self._combine(node, [self(part) for part in parts])
 
+    def weigh(self, weights: int) -> None:
+        """Count the weights that a step applies."""
+        self.weights += weights
+        if self.weights > MAX_WEIGHTS:
+            raise InputError(
+                f"one step applies over {MAX_WEIGHTS:,} weights; use smaller networks, or fewer "
+                "calls or substeps"
+            )
+
     def _combine(self, node: Expression, values: list[Value]) -> Value:
         match node.kind:
             case "list":
+                self.spend(sum(len(value) for value in values if isinstance(value, tuple)))
                 if 1 + max(map(_rank, values)) > MAX_RANK:
                     raise InputError("lists nest deeper than a matrix; flatten them")
                 return tuple(values)
@@ -149,7 +160,7 @@ class Evaluator(Algebra):
         switched = self.guarded and network.piecewise_linear and network.depth and not shared
         key = id(network), arguments, self._guard if switched else TRUE
         if key not in self._calls:
-            self.weights += sum(layer.size * layer.inputs for layer in network.layers)
+            self.weigh(sum(layer.size * layer.inputs for layer in network.layers))
             self._calls[key] = self._outputs(network, arguments, key[2])
         return self._calls[key]
 

@@ -12,18 +12,16 @@ from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_text
 from narrownet.model.problem import Case, Horizon, Problem
-from narrownet.model.query import Polytope, box_constraints, branches
-from narrownet.model.system.circuit import bits, constant
+from narrownet.model.query import Polytope, box_constraints
+from narrownet.model.system.circuit import SHORT_BITS, bits, constant
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.step import Step, with_modes
-from narrownet.model.system.targets import linear_targets, observe, possible
+from narrownet.model.system.targets import targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
 from narrownet.model.verdict import Verdict
 
 MAX_TRACE_STEPS = 10_000
-
-_MAX_FOLDED_BITS = 160
 
 
 @dataclass(frozen=True)
@@ -125,18 +123,8 @@ def _centre(box: Box) -> Point:
 
 
 def _targets(step: Step) -> tuple[list[Affine], list[Polytope]]:
-    """Return the values to observe, if any are needed, and the targets."""
     assert step.system.unsafe is not None
-    condition, states = step.unsafe(step.system.unsafe), len(step.system.start)
-    linear = linear_targets(step.circuit, condition, states)
-    if linear is not None:
-        return [], possible(step.circuit, linear)
-    try:
-        return observe(possible(step.circuit, branches(condition)), states)
-    except InputError:
-        # Too many branches: let the network work out the whole condition.
-        flag = step.circuit.compare(1 - step.circuit.indicator(condition), False)
-        return observe(branches(flag), states)
+    return targets_of(step.circuit, step.unsafe(step.system.unsafe), len(step.system.start))
 
 
 def _reading(network: Network, forms: Sequence[Affine], inputs: int) -> Network:
@@ -165,7 +153,7 @@ def _folds(before: Sequence[Affine], after: Sequence[Affine]) -> bool:
     merged = sum(len(set().union(*(supports[i] for i, _ in row.terms))) for row in after)
     if merged > 1.25 * sum(len(row.terms) for row in (*before, *after)):
         return False
-    return max(map(bits, before), default=0) + max(map(bits, after)) <= _MAX_FOLDED_BITS
+    return max(map(bits, before), default=0) + max(map(bits, after)) <= SHORT_BITS
 
 
 def _describe(system: Definition, used_pi: bool) -> str:

@@ -14,8 +14,6 @@ from narrownet.model.system.definition import Definition, Expression, Solver, Va
 from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator
 from narrownet.model.system.values import Value
 
-MAX_WEIGHTS = 20_000_000
-
 _MAX_MODE_ROUNDS = 16
 _MODE_OPERATIONS = 100_000
 _LONG_FORM = 12
@@ -45,9 +43,6 @@ class Step:
             places = [i for i in range(len(system.start)) if i not in forms]
             ends = self._integrate(system.solver, flowing, [start[i] for i in places])
             forms.update(zip(places, ends, strict=True))
-        if self.evaluate.weights > MAX_WEIGHTS:
-            cause = f"one step applies over {MAX_WEIGHTS:,} weights; use fewer calls or substeps"
-            raise InputError(cause, system.place("solver.substeps" if system.solver else "next"))
         return [forms[i] for i in range(len(forms))]
 
     def unsafe(self, expression: Expression) -> Formula:
@@ -142,7 +137,8 @@ class Step:
                 if cost > MAX_STEP_OPERATIONS:
                     cause = f"one step takes over {MAX_STEP_OPERATIONS:,} operations; use fewer"
                     raise InputError(cause, self.system.place("solver.substeps"))
-                self.evaluate.weights += (solver.substeps - 1) * (self.evaluate.weights - weights)
+                with self._at("solver.substeps"):
+                    self.evaluate.weigh((solver.substeps - 1) * (self.evaluate.weights - weights))
                 break
         return x
 

@@ -8,7 +8,7 @@ from narrownet.model.system.circuit import Circuit, at_most_zero, direction, joi
 
 # Past these, observing a value costs the engines less than the targets that would replace it.
 _MAX_ELIMINATIONS = 200
-_MAX_TARGETS = 1_000
+_MAX_CONSTRAINTS = 10_000
 # Emptiness only saves work and earns a warning, so the search for it may give up.
 _MAX_COMBINATIONS = 20_000
 
@@ -19,11 +19,35 @@ _RANGES: dict[str, tuple[int | None, int | None]] = {
 }
 
 
-class _NotLinearError(Exception):
-    pass
+class _TooManyError(Exception):
+    """No small number of linear cases says the same."""
 
 
-def linear_targets(circuit: Circuit, condition: Formula, states: int) -> list[Polytope] | None:
+def targets_of(
+    circuit: Circuit, condition: Formula, states: int
+) -> tuple[list[Affine], list[Polytope]]:
+    """Return the values to observe as further state, if any are needed, and the targets."""
+    if (linear := _linear_targets(circuit, condition, states)) is not None:
+        return [], _possible(circuit, linear)
+    try:
+        targets = _few_branches(condition)
+    except _TooManyError:
+        # Let the network work out the whole condition.
+        targets = branches(circuit.compare(1 - circuit.indicator(condition), False))
+    return _observe(_possible(circuit, targets), states)
+
+
+def _few_branches(formula: Formula) -> list[Polytope]:
+    try:
+        targets = branches(formula)
+    except InputError as error:
+        raise _TooManyError from error
+    if sum(map(len, targets)) > _MAX_CONSTRAINTS:
+        raise _TooManyError
+    return targets
+
+
+def _linear_targets(circuit: Circuit, condition: Formula, states: int) -> list[Polytope] | None:
     """Return the condition as polytopes of the state alone, if a few cases do that."""
     left = _MAX_ELIMINATIONS
 
@@ -34,20 +58,19 @@ def linear_targets(circuit: Circuit, condition: Formula, states: int) -> list[Po
         if formula.form.terms[-1][0] < states:
             return formula
         if (left := left - 1) < 0:
-            raise _NotLinearError
+            raise _TooManyError
         return expand(_without_last_neuron(circuit, formula))
 
     try:
-        targets = branches(expand(condition))
-    except (_NotLinearError, InputError):
+        return _few_branches(expand(condition))
+    except _TooManyError:
         return None
-    return targets if len(targets) <= _MAX_TARGETS or left == _MAX_ELIMINATIONS else None
 
 
 def _without_last_neuron(circuit: Circuit, constraint: Constraint) -> Formula:
     *terms, (variable, weight) = constraint.form.terms
     if variable not in circuit.neurons:
-        raise _NotLinearError
+        raise _TooManyError
     activation, arguments = circuit.neurons[variable]
     rest, value = Affine(tuple(terms), constraint.form.constant), arguments[-1] * weight
     on = at_most_zero(rest + value, constraint.strict)
@@ -61,10 +84,10 @@ def _without_last_neuron(circuit: Circuit, constraint: Constraint) -> Formula:
         case "gate":
             is_open = at_most_zero(-arguments[0])
             return join(Or, (join(And, (is_open, on)), join(And, (is_open.negated(), off))))
-    raise _NotLinearError
+    raise _TooManyError
 
 
-def observe(targets: list[Polytope], states: int) -> tuple[list[Affine], list[Polytope]]:
+def _observe(targets: list[Polytope], states: int) -> tuple[list[Affine], list[Polytope]]:
     """Return the values that the targets read, and the targets over those as further state."""
     slots: dict[Affine, int] = {}
 
@@ -78,7 +101,7 @@ def observe(targets: list[Polytope], states: int) -> tuple[list[Affine], list[Po
     return list(slots), observed
 
 
-def possible(circuit: Circuit, targets: list[Polytope]) -> list[Polytope]:
+def _possible(circuit: Circuit, targets: list[Polytope]) -> list[Polytope]:
     """Return the targets without repeats, and without those that are provably empty."""
     allowance = _MAX_COMBINATIONS // max(len(targets), 1)
     kept = []
