@@ -12,7 +12,7 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.verify import cores
+from narrownet.api.workers import cores
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Box, Number, rational
@@ -46,6 +46,7 @@ def bound(
     steps: int | str | None = None,
     within: int | str | None = None,
     forever: bool = False,
+    fixed_points: bool = False,
     gap: Number | None = None,
     timeout: float | None = None,
     jobs: int | None = None,
@@ -56,7 +57,8 @@ def bound(
 
     The horizon is by default one step, or the last step of a system's property. The inner and outer
     ends come within `gap` of each other; by default, within 1% of the widest range or as close as
-    ten more seconds allow.
+    ten more seconds allow. With `fixed_points`, enclose instead the starts that one step leaves
+    where they are.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
     wanted = None if gap is None else rational(gap, "gap")
@@ -66,15 +68,20 @@ def bound(
     horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
     if steps is None and within is None and horizon.last is not None:
         horizon = Horizon(horizon.last, horizon.last)
+    if fixed_points:
+        if steps is not None or within is not None or forever:
+            raise InputError("they have no horizon; leave that out", "fixed_points")
+        horizon = Horizon.of(forever=True)
     question = pose(subject, load_declared(subject, network), horizon, with_target=False)
     started = time.perf_counter()
-    found = ranges.bound(_without_targets(question), wanted, budget)
+    enclose = ranges.fixed_points if fixed_points else ranges.bound
+    found = enclose(_without_targets(question), wanted, budget)
     return Bounds(
         found.inner,
         found.outer,
         question.names,
         time.perf_counter() - started,
-        str(horizon),
+        "at the fixed points" if fixed_points else str(horizon),
         found.tube,
         found.reason,
         question.system.description if question.system else None,

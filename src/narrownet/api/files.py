@@ -1,7 +1,14 @@
-"""Networks and queries, to and from files. A file's ending names its format."""
+"""Networks and queries, to and from files. A file's ending names its format.
+
+Formats that need NumPy, protobuf or PyTorch are imported when first used.
+"""
+
+from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from narrownet.formats.files import PathLike, kind
 from narrownet.formats.network_json import read_network_json, write_network_json
@@ -9,13 +16,13 @@ from narrownet.formats.vnnlib_reader import read_vnnlib
 from narrownet.formats.vnnlib_writer import write_vnnlib
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Network
-from narrownet.model.numbers import nearest_float
 from narrownet.model.query import Query
 
 if TYPE_CHECKING:
     from narrownet.formats.rounding import Rounding
 
 
+@runtime_checkable
 class TorchModule(Protocol):
     """A `torch.nn.Module`, named without importing torch."""
 
@@ -26,41 +33,91 @@ class TorchModule(Protocol):
 NetworkSource: TypeAlias = PathLike | Network | TorchModule
 
 
-def _network_kind(path: PathLike) -> str:
+def network_kind(path: PathLike) -> str:
+    """Return the ending that names a network file's format."""
     if (ending := kind(path)) not in (".json", ".onnx", ".nnet"):
         cause = "a network's name must end in .json, .onnx or .nnet, with or without .gz"
         raise InputError(cause, os.fspath(path))
     return ending
 
 
-def load_network(source: NetworkSource) -> Network:
-    """Return the network in a file."""
+def load_network(
+    source: NetworkSource,
+    *,
+    until: str | None = None,
+    approximate: bool = False,
+    unscaled: bool = False,
+    input_shape: Sequence[int] | None = None,
+) -> Network:
+    """Return the network in a file or in a `torch.nn.Module`, exactly.
+
+    For ONNX, `until` names the tensor to take as the output, and `approximate` rounds irrational
+    constants where they would be refused. For .nnet, `unscaled` leaves out the header's clamping and
+    scaling. A module that does not start with a Linear layer needs `input_shape`, batch included.
+    """
+    ending = network_kind(source) if isinstance(source, str | os.PathLike) else None
+    if (until or approximate) and ending != ".onnx":
+        raise InputError("until and approximate apply only to .onnx files")
+    if unscaled and ending != ".nnet":
+        raise InputError("unscaled applies only to .nnet files")
     if isinstance(source, Network):
         return source
-    if _network_kind(source) == ".json":
-        return read_network_json(source)
-    from narrownet.formats.onnx_reader import read_onnx
+    if isinstance(source, TorchModule):
+        from narrownet.formats.torch_module import read_torch
 
-    return read_onnx(source)
+        return read_torch(source, input_shape)
+    if ending == ".json":
+        return read_network_json(source)
+    if ending == ".nnet":
+        from narrownet.formats.nnet import read_nnet
+
+        return read_nnet(source, unscaled)
+    if ending == ".onnx":
+        from narrownet.formats.onnx_reader import read_onnx
+
+        return read_onnx(source, until, approximate)
+    raise InputError(f"give a path, a Network or a torch.nn.Module, not {type(source).__name__}")
 
 
 def save_network(
-    network: NetworkSource, path: PathLike, *, precision: str = "float32"
-) -> "Rounding":
-    """Write a network, and return the one that the file holds. Any rounding is warned of."""
-    from narrownet.formats.onnx_writer import write_onnx
-    from narrownet.formats.rounding import Rounding
+    network: NetworkSource,
+    path: PathLike,
+    *,
+    precision: str = "float32",
+    allow_inexact: bool = False,
+) -> Rounding:
+    """Write a network, warn of any rounding, and return the network that the file holds.
 
-    network = load_network(network)
-    if _network_kind(path) == ".json":
-        write_network_json(network, path)
-        return Rounding(network)
-    rounding = write_onnx(network, path, precision)
-    if rounding.changed:
-        warn(
-            f"{os.fspath(path)}: rounded {rounding.changed} numbers, by {nearest_float(rounding.largest):.3g} at most"
-        )
-    return rounding
+    ONNX holds floats of that `precision`. If they lose the error bound of a network from `smooth`,
+    it is written only with `allow_inexact`.
+    """
+    saved = write_network(load_network(network), path, precision, allow_inexact)
+    if saved.changed:
+        warn(f"{os.fspath(path)}: {saved}")
+    return saved
+
+
+def write_network(
+    network: Network, path: PathLike, precision: str, allow_inexact: bool, unroll: int = 1
+) -> Rounding:
+    """Write `unroll` copies of a network in a row, leaving it to the caller to report rounding."""
+    from narrownet.formats import nnet, onnx_writer, rounding
+
+    ending, float_error = network_kind(path), None
+    if ending == ".onnx" and "smooth" in network.notes:
+        from narrownet.api.export import measure_export
+
+        network, float_error = measure_export(network, path, precision, allow_inexact)
+    if unroll != 1:
+        # A smooth network's error bound counts steps of the block, so it does not hold for copies.
+        notes = {key: value for key, value in network.notes.items() if key != "smooth"}
+        network = Network(network.layers, notes).unroll(unroll)
+    if ending == ".onnx":
+        return replace(onnx_writer.write_onnx(network, path, precision), float_error=float_error)
+    if ending == ".nnet":
+        return nnet.write_nnet(network, path)
+    write_network_json(network, path)
+    return rounding.Rounding(network)
 
 
 def load_query(source: PathLike | Query, *, as_real: bool = False) -> Query:

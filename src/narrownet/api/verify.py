@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.api.question import (
@@ -14,16 +15,17 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
+from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike
-from narrownet.formats.proof_file import writing_proof
+from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
 from narrownet.model.numbers import ZERO, Number, Point, Rational, rational
 from narrownet.model.problem import Horizon, Problem
-from narrownet.model.proof import Sink, header
+from narrownet.model.proof import Sink
 from narrownet.model.query import contradictory
 from narrownet.model.verdict import Status, Verdict
-from narrownet.verifier import choice
+from narrownet.verifier import choice, spread
 
 MANY_INPUTS = 32
 
@@ -94,14 +96,16 @@ def verify(
     _warn_of_oddities(question)
     started = time.perf_counter()
     if delta is not None:
+        if scheduler is not None:
+            raise InputError("δ-robust questions run on one machine; leave this out", "scheduler")
         verdict = _decide_delta(question, delta, source, proof, budget)
     elif source is not None:
         raise InputError("it serves the δ-robust question only; give delta too", "source")
-    elif proof is None:
-        verdict = choice.decide(question.problem, budget)
     else:
-        problem = question.problem
-        verdict = _with_proof(problem, proof, lambda sink: choice.decide(problem, budget, sink))
+        decide = partial(_decide, question.problem, budget, jobs, scheduler)
+        verdict = decide(None) if proof is None else write_proof(question.problem, proof, decide)
+    if proof is not None and verdict.status == "unsat" and verdict.reason:
+        warn(f"no proof was written: {verdict.reason}")
     result = _explained(question, verdict, time.perf_counter() - started)
     if question.query and result.witness and result.reached and delta is None:
         holds = question.query.holds(result.witness, result.reached)
@@ -111,9 +115,18 @@ def verify(
     return result
 
 
-def cores() -> int:
-    """Return how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _decide(
+    problem: Problem, budget: Budget, jobs: int | None, scheduler: str | None, proof: Sink | None
+) -> Verdict:
+    """The bounding engine has threads of its own; the exact one gets processes, when asked for."""
+    if scheduler is not None:
+        pool = cluster(scheduler)
+    elif jobs and jobs > 1 and choice.spreads_well(problem):
+        pool = processes(jobs)
+    else:
+        return choice.decide(problem, budget, proof)
+    with pool as workers:
+        return spread.decide(problem, budget, workers, proof)
 
 
 def _warn_of_oddities(question: Question) -> None:
@@ -142,23 +155,6 @@ def _decide_delta(
     block = None if source is None else load_network(source)
     distance = rational(delta, "delta")
     return decide_delta(question.query, question.network, question.horizon, distance, block, budget)
-
-
-class _NoProof(Exception):  # noqa: N818
-    """Discards a proof file that is not whole."""
-
-
-def _with_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
-    try:
-        with writing_proof(path) as sink:
-            sink(header(problem))
-            verdict = decide(sink)
-            if verdict.status != "unsat" or verdict.reason:
-                raise _NoProof
-    except _NoProof:
-        if verdict.status == "unsat":
-            warn(f"no proof was written: {verdict.reason}")
-    return verdict
 
 
 def _explained(question: Question, verdict: Verdict, seconds: float) -> Verification:

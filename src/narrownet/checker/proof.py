@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from narrownet.checker.pieces import PiecesChecker
+from narrownet.checker.relaxation import check_boxes
 from narrownet.checker.terms import constraint, require
 from narrownet.model.numbers import count
 from narrownet.model.problem import Case, Horizon, Problem
@@ -51,8 +52,6 @@ def _check_section(problem: Problem, whole: Case, records: Records) -> None:
             case ["pieces"]:
                 PiecesChecker(problem, case, records).check()
             case ["boxes", *_] as first:
-                from narrownet.checker.relaxation import check_boxes
-
                 check_boxes(problem, case, chain([first], records), nested)
             case ["cut", written]:
                 cut = constraint(written, problem.states)

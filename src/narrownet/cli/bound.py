@@ -19,6 +19,9 @@ narrownet bound system.toml --steps 20 --tube
 def configure(parser: ArgumentParser) -> None:
     options.add_question(parser)
     parser.add_argument("--gap", metavar="G", help="how far inner and outer ends may lie apart")
+    parser.add_argument(
+        "--fixed-points", action="store_true", help="enclose the starts that a step leaves alone"
+    )
     parser.add_argument("--tube", action="store_true", help="also print a box for every step")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many cores to use")
     options.add_timeout(parser)
@@ -29,6 +32,7 @@ def execute(args: Namespace) -> None:
     with watching() as monitor:
         result = narrownet.bound(
             **options.question(args),
+            fixed_points=args.fixed_points,
             gap=args.gap,
             timeout=args.timeout,
             jobs=args.jobs,

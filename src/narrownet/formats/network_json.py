@@ -7,16 +7,14 @@ from typing import Any
 from narrownet.formats.carry import carried_rows, paired, unpaired
 from narrownet.formats.files import PathLike, writing
 from narrownet.formats.json_file import read_json, require_format
+from narrownet.formats.numerals import Numerals
 from narrownet.model.activation import DEFAULT_PARAMETERS, NAMES, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import MAX_LAYERS, Layer, Network
-from narrownet.model.numbers import Rational, as_text, rational
+from narrownet.model.numbers import as_text, rational
 
 FORMAT, VERSION = "narrownet-network", 1
-
-# What a file may cost once its exponents are written out.
-MAX_TOTAL_BITS = 2**31
 
 
 def read_network_json(path: PathLike) -> Network:
@@ -32,43 +30,25 @@ def network_of(document: dict[str, Any], place: str) -> Network:
         raise InputError(f'"layers" must be a list of 1 to {MAX_LAYERS:,} layers', place)
     if not isinstance(notes, dict):
         raise InputError('"notes" must be an object', place)
-    numbers = _Numbers()
     try:
-        layers = [_layer(entry, numbers, f"layers[{i}]") for i, entry in enumerate(entries)]
-        network = Network(tuple(layers), json.loads(json.dumps(notes, default=float)))
+        network = Network(_layers(entries), json.loads(json.dumps(notes, default=float)))
     except InputError as error:
         raise InputError(str(error), place) from error
     return unpaired(network, document.get("carried"))
 
 
-class _Numbers:
-    """Parses each spelling once: weights repeat, most of all zero."""
-
-    def __init__(self) -> None:
-        self.known: dict[str, Rational] = {}
-        self.bits = 0
-
-    def row(self, entries: object, place: str) -> list[Rational]:
-        if not isinstance(entries, list) or not entries:
-            raise InputError('expected a list of numbers, such as ["1", "-1/4"]', place)
-        try:
-            return [self.known[entry] for entry in entries]
-        except (KeyError, TypeError):
-            return [self.number(entry, place, i) for i, entry in enumerate(entries)]
-
-    def number(self, entry: Any, place: str, index: int) -> Rational:
-        if isinstance(entry, str) and entry in self.known:
-            return self.known[entry]
-        value = rational(entry, f"{place}[{index}]")
-        self.bits += value.numerator.bit_length() + value.denominator.bit_length()
-        if self.bits > MAX_TOTAL_BITS:
-            raise InputError(f"the weights take more than {MAX_TOTAL_BITS >> 23} MiB", place)
-        if isinstance(entry, str):
-            self.known[entry] = value
-        return value
+def _layers(entries: list[object]) -> tuple[Layer, ...]:
+    """Equal entries share a layer: unrolled and smooth networks repeat a few many times."""
+    numbers, layers = Numerals(), []
+    seen: dict[str, Layer] = {}
+    for i, entry in enumerate(entries):
+        if (key := repr(entry)) not in seen:
+            seen[key] = _layer(entry, numbers, f"layers[{i}]")
+        layers.append(seen[key])
+    return tuple(layers)
 
 
-def _layer(entry: object, numbers: _Numbers, place: str) -> Layer:
+def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
     if not isinstance(entry, dict):
         raise InputError('a layer is an object with "weights", "bias" and "activation"', place)
     for key in ("weights", "bias", "activation"):

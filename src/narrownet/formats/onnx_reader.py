@@ -19,7 +19,7 @@ from narrownet.formats.onnx_proto import CARRIED_KEY, NOTES_KEY, proto
 from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.network import Layer, Network
 
-OPSETS = range(6, 26)
+OPSETS = range(6, 30)
 
 
 def read_onnx(path: PathLike, until: str | None = None, approximate: bool = False) -> Network:
@@ -82,6 +82,11 @@ def _layers(
             raise InputError(f"the inputs have more than {MAX_SCALARS:,} elements")
         given[name] = Symbolic(np.arange(size, size := size + math.prod(shape)).reshape(shape))
     evaluation = Evaluation(trace := Trace(size), opset, folder, approximate)
+    if opset > OPSETS[-1]:
+        trace.caution(f"opset {opset} is read as opset {OPSETS[-1]}, the newest known")
+    for end in graph.input:
+        if any(axis.dim_value <= 0 for axis in end.type.tensor_type.shape.dim[1:]):
+            trace.caution(f"the open axis of {quoted(end.name)} is read as a batch of one")
     outputs = []
     for value in evaluation.run(
         graph, given, [until] if until else [end.name for end in graph.output]
@@ -91,7 +96,7 @@ def _layers(
                 "an output is empty or a comparison; choose one with `convert --until`"
             )
         outputs.append(trace.lifted(value).ids.ravel())
-    return lowered(trace, np.concatenate(outputs)), list(evaluation.cautions)
+    return lowered(trace, np.concatenate(outputs)), list(trace.cautions)
 
 
 def _shape(end: proto.ValueInfoProto) -> list[int]:

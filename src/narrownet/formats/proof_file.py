@@ -2,11 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from narrownet.formats.files import PathLike, reading, writing
-from narrownet.model.proof import ProofError, Record, Sink
+from narrownet.model.problem import Problem
+from narrownet.model.proof import ProofError, Record, Sink, header
+from narrownet.model.verdict import Verdict
 
 MAX_LINE_BYTES = 64 * 2**20
 
@@ -21,6 +23,20 @@ def writing_proof(path: PathLike) -> Iterator[Sink]:
             stream.write(encode(record).encode() + b"\n")
 
         yield sink
+
+
+class _NoProof(Exception):  # noqa: N818
+    """Discards a proof that is not whole."""
+
+
+def write_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
+    """Return what `decide` does; its records become the file if it is `unsat` with no reason."""
+    with contextlib.suppress(_NoProof), writing_proof(path) as sink:
+        sink(header(problem))
+        verdict = decide(sink)
+        if verdict.status != "unsat" or verdict.reason:
+            raise _NoProof
+    return verdict
 
 
 class ProofReader:

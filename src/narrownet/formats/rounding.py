@@ -10,15 +10,27 @@ from narrownet.model.network import FloatLayer, Layer, Network
 from narrownet.model.numbers import ZERO, Rational, nearest_float
 
 PRECISIONS = ("float32", "float64")
+# Files of floats write this, or more, for a bound that is absent.
+OPEN_BOUND = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class Rounding:
-    """`network` is what a file holds: `changed` numbers differ, each by `largest` at most."""
+    """`network` is what a file holds: `changed` numbers differ, each by `largest` at most.
+
+    For a network from `smooth`, `float_error` is how far sampled runs in floats strayed.
+    """
 
     network: Network
     changed: int = 0
     largest: Rational = ZERO
+    float_error: float | None = None
+
+    def __str__(self) -> str:
+        if not self.changed:
+            return "every weight is exact"
+        size = f"{nearest_float(self.largest):.3g}" if self.largest > 1e-300 else "1e-300"
+        return f"rounded {self.changed:,} number{'s' * (self.changed > 1)}, by {size} at most"
 
 
 def rounded(network: Network, precision: str = "float32") -> Rounding:

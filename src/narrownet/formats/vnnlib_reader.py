@@ -7,18 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from narrownet.formats.files import PathLike, read_text
+from narrownet.formats.numerals import Numerals
 from narrownet.formats.vnnlib import Declaration, DeclaredQuery
 from narrownet.formats.vnnlib_terms import OPERATORS, Boolean, Term, combine
 from narrownet.model.affine import Affine
-from narrownet.model.errors import InputError, quoted, warn
-from narrownet.model.numbers import Rational, rational
-from narrownet.model.query import And, Constraint, Formula, Or, Query
+from narrownet.model.errors import InputError, quoted
+from narrownet.model.query import And, Formula, Or, Query
 
 MAX_QUERY_BYTES = 32 * 2**20
 MAX_PARENTHESES = 2_000
 MAX_VARIABLES = 1_000_000
-# What a file's numbers may cost once their exponents are written out.
-MAX_NUMBER_BITS = 2**29
 
 _TOKEN = re.compile(r"[()]|[^\s()\[]*+\s*+\[[^\]()]*+\]|[^\s()]+")
 _COMMENT = re.compile(r";.*")
@@ -38,14 +36,10 @@ def parse_vnnlib(text: str, name: str = "query", as_real: bool = False) -> Query
     """Return the query in `text`; messages call it `name`."""
     reader = _Reader(_COMMENT.sub("", text), as_real)
     try:
-        query = reader.query()
+        return reader.query()
     except InputError as error:
         line = reader.text.count("\n", 0, reader.position) + 1
         raise InputError(str(error), f"{name}:{line}") from error
-    if (index := _contradicted(query.formula)) is not None:
-        variable = f"input {index}" if index < query.inputs else f"output {index - query.inputs}"
-        warn(f"{name}: the bounds on {variable} contradict each other, so the query is unsat")
-    return query
 
 
 @dataclass
@@ -63,7 +57,8 @@ class _Reader:
     def __init__(self, text: str, as_real: bool) -> None:
         self.text, self.as_real = text, as_real
         self.tokens: Iterator[re.Match[str]] = _TOKEN.finditer(text)
-        self.position = self.command = self.bits = 0
+        self.position = self.command = 0
+        self.numerals = Numerals()
         # Y is numbered after X, and version 1.0 may declare the two in any order.
         self.inputs = len(_DECLARED_INPUT.findall(text))
         self.numbered: dict[str, set[int]] = {"X": set(), "Y": set()}
@@ -217,11 +212,7 @@ class _Reader:
 
     def atom(self, token: str) -> Term:
         if token[0] in "0123456789+-.":
-            value = rational(token)
-            self.bits += value.numerator.bit_length() + value.denominator.bit_length()
-            if self.bits > MAX_NUMBER_BITS:
-                raise InputError(f"the numbers take more than {MAX_NUMBER_BITS >> 23} MiB")
-            self.atoms[token] = Affine((), value)
+            self.atoms[token] = Affine((), self.numerals.value(token))
         else:
             self.atoms[token] = Affine.variable(self.variable(token))
         return self.atoms[token]
@@ -249,19 +240,3 @@ def _indices(text: str) -> tuple[int, ...]:
     if len(text) > 1000 or not _INDICES.fullmatch(text.strip()):
         raise InputError(f"{quoted('[' + text)} is not a list of whole numbers such as [1, 5]")
     return tuple(map(int, re.findall(r"[0-9]+", text)))
-
-
-def _contradicted(formula: Formula) -> int | None:
-    """Return a variable whose bounds, outside any `or`, leave it no value."""
-    # For each variable and direction, the tightest ±x ≤ edge; strict sorts before closed.
-    edges: dict[tuple[int, bool], tuple[Rational, bool]] = {}
-    for part in formula.parts if isinstance(formula, And) else ():
-        if isinstance(part, Constraint) and len(part.form.terms) == 1:
-            ((index, weight),) = part.form.terms
-            edge = -part.form.constant / abs(weight), not part.strict
-            edges[index, weight > 0] = min(edge, edges.get((index, weight > 0), edge))
-            if other := edges.get((index, weight < 0)):
-                room = edge[0] + other[0]
-                if room < 0 or (room == 0 and not (edge[1] and other[1])):
-                    return index
-    return None

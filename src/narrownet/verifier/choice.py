@@ -15,6 +15,7 @@ from narrownet.model.verdict import Ranges, Verdict
 
 EXACT, RELU, FORWARD = "exact", "bounding.relu", "bounding.forward"
 BISECTION = "bisection"
+NO_TIME_TO_PROVE = "time ran out while proving"
 
 # Relaxations say nothing once a network is this many times deeper than it is wide.
 _DEEP = 5
@@ -43,6 +44,15 @@ def free_inputs(problem: Problem) -> int:
     return max(sizes, default=0)
 
 
+def simplified(problem: Problem, budget: Budget) -> Problem:
+    """Return a problem with the same orbits, in which leaks that only emulate ReLUs are undone."""
+    if not any(layer.activation.name == "leaky_relu" for layer in problem.network.layers):
+        return problem
+    from narrownet.verifier.leaks import without_leaks
+
+    return without_leaks(problem, budget)
+
+
 def candidates(problem: Problem) -> list[str]:
     """Return the engines worth trying, the likeliest to win first."""
     network = problem.network
@@ -56,7 +66,7 @@ def candidates(problem: Problem) -> list[str]:
     if narrow and network.depth >= _DEEP * network.width and not noise:
         return [EXACT]
     last = problem.horizon.last
-    if last is not None and last <= 1 and _accepts(RELU, problem):
+    if last is not None and last <= 1 and engine(RELU).accepts(problem):
         # It hands what floats cannot decide to the exact engine itself.
         return [EXACT, RELU] if narrow and free <= 4 else [RELU]
     if free + 2 * noise <= (4 if narrow else 2):
@@ -64,12 +74,17 @@ def candidates(problem: Problem) -> list[str]:
     return [FORWARD, RELU, EXACT]
 
 
+def spreads_well(problem: Problem) -> bool:
+    """Whether processes would help: the exact engine comes first, and has starts to share out."""
+    return candidates(problem)[0] == EXACT and free_inputs(problem) > 0
+
+
 def turns(names: list[str], problem: Problem, budget: Budget) -> Iterator[tuple[str, Budget]]:
     """Yield engines with ever longer slices of the budget, while they stay in `names`."""
     seconds = _FIRST_TURN_SECONDS
     while names:
         for rank, name in enumerate(list(names)):
-            if name != BISECTION and not _accepts(name, problem):
+            if name != BISECTION and not engine(name).accepts(problem):
                 names.remove(name)
                 continue
             share = min(seconds, max(0.0, budget.left) * 0.8) / (2 if rank else 1)
@@ -81,6 +96,8 @@ def turns(names: list[str], problem: Problem, budget: Budget) -> Iterator[tuple[
 
 def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdict:
     """Decide a problem. An `unsat` that gives a reason is one for which no proof was written."""
+    if not proof:
+        problem = simplified(problem, budget)
     names = candidates(problem)
     if proof and names in ([EXACT], [RELU]):
         return engine(names[0]).decide(problem, budget, proof)
@@ -105,11 +122,4 @@ def _proved(problem: Problem, winner: str, budget: Budget, proof: Sink) -> Verdi
     assert verdict.status != "sat", "two engines disagree"
     if verdict.status == "unsat":
         return verdict
-    return Verdict("unsat", reason=verdict.reason or "time ran out while proving")
-
-
-def _accepts(name: str, problem: Problem) -> bool:
-    try:
-        return engine(name).accepts(problem)
-    except ModuleNotFoundError:  # TEMPORARY
-        return False
+    return Verdict("unsat", reason=NO_TIME_TO_PROVE if verdict.status == "timed-out" else verdict.reason)

@@ -12,12 +12,14 @@ from narrownet.verifier import choice
 
 # With no gap asked for, close to this share of the widest range, for this long at most.
 DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS = Rational(1, 100), 10.0
+DEFAULT_FIXED_POINT_GAP = Rational(1, 1000)
 _ANY_GAP = Rational(10) ** 100
 _MAX_DOUBLINGS = 64
 
 
 def bound(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
     """Return ranges whose inner and outer ends are at most `gap` apart, or say why they are not."""
+    problem = choice.simplified(problem, budget)
     if gap is not None:
         return _closed(problem, gap, budget, Ranges(None, None))
     rough = _closed(problem, _ANY_GAP, budget, Ranges(None, None))
@@ -25,6 +27,15 @@ def bound(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
         return rough
     widest = max(high - low for low, high in rough.inner) or Rational(1, 10**6)
     return _closed(problem, widest * DEFAULT_RELATIVE_GAP, budget.slice(DEFAULT_SECONDS), rough)
+
+
+def fixed_points(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
+    """Return ranges of the starts that the network leaves where they are."""
+    from narrownet.verifier.bounding.forward import engine
+
+    if gap is None:
+        gap, budget = DEFAULT_FIXED_POINT_GAP, budget.slice(DEFAULT_SECONDS)
+    return engine.fixed_points(problem, gap, budget)
 
 
 def _closed(problem: Problem, gap: Rational, budget: Budget, known: Ranges) -> Ranges:

@@ -8,6 +8,7 @@ from narrownet.formats.onnx_graph.arithmetic import add, along_last_axis, exactl
 from narrownet.formats.onnx_graph.idioms import ERF, named_exponential
 from narrownet.formats.onnx_graph.node import Condition, Node, Operators, Value
 from narrownet.formats.onnx_graph.trace import Array, Symbolic, Tensor, Trace, require_size
+from narrownet.formats.rounding import OPEN_BOUND
 from narrownet.model.activation import GATE, RELU, Activation
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational, rational
@@ -25,8 +26,6 @@ _WITH_ALPHA = {
     "Swish": ("swish", 1.0),
 }
 _ZERO = np.array(0.0)
-# Exporters write this for a Clip bound that is absent.
-_OPEN = float(np.finfo(np.float32).max)
 
 
 def activated(trace: Trace, operator: str, x: Tensor, alpha: float | None = None) -> Tensor:
@@ -108,7 +107,7 @@ def _extreme(trace: Trace, sign: int, a: Tensor, b: Tensor) -> Tensor:
         if isinstance(b, np.ndarray):
             return exactly(np.maximum if sign > 0 else np.minimum, a, b)
         a, b = b, a
-    if isinstance(b, np.ndarray) and (sign * b <= -_OPEN).all():
+    if isinstance(b, np.ndarray) and (sign * b <= -OPEN_BOUND).all():
         return add(trace, a, np.zeros(b.shape))
     gap = add(trace, a, b, -1) if sign > 0 else add(trace, b, a, -1)
     return add(trace, b, trace.bend(RELU, gap), sign)
@@ -122,8 +121,13 @@ def _max(node: Node) -> Tensor:
 
 @operators("ReduceMax", "ReduceMin")
 def _reduce_max(node: Node) -> Tensor:
-    trace, sign = node.trace, 1 if node.operator == "ReduceMax" else -1
-    ids = along_last_axis(node, trace.lifted(node.tensor())).ids
+    groups = along_last_axis(node, node.trace.lifted(node.tensor()))
+    return extreme_along_last_axis(node.trace, 1 if node.operator == "ReduceMax" else -1, groups)
+
+
+def extreme_along_last_axis(trace: Trace, sign: int, x: Symbolic) -> Symbolic:
+    """Return the largest of each row if `sign` is 1, the smallest if it is -1: by a tournament."""
+    ids = x.ids
     while half := ids.shape[-1] // 2:
         best = _extreme(trace, sign, Symbolic(ids[..., :half]), Symbolic(ids[..., -half:]))
         ids = np.concatenate([trace.lifted(best).ids, ids[..., half:-half]], -1)
@@ -134,7 +138,7 @@ def clipped(trace: Trace, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Return min(max(x, low), high); between constants, as one layer of neurons."""
     if isinstance(x, Symbolic) and isinstance(low, np.ndarray) and isinstance(high, np.ndarray):
         low, high = np.broadcast_arrays(low, high)
-        if ((low > -_OPEN) & (low <= high) & (high < _OPEN)).all():
+        if ((low > -OPEN_BOUND) & (low <= high) & (high < OPEN_BOUND)).all():
             edges = trace.scaled(Symbolic(x.ids[..., None]), 1.0, -np.stack([low, high], -1))
             return trace.sparse(trace.bend(RELU, edges).ids, np.array([1.0, -1.0]), low)
     return _extreme(trace, -1, _extreme(trace, 1, x, low), high)
@@ -142,8 +146,8 @@ def clipped(trace: Trace, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 @operators("Clip")
 def _clip(node: Node) -> Tensor:
-    low = node.tensor(1) if node.has(1) else np.array(node.get("min", -_OPEN))
-    high = node.tensor(2) if node.has(2) else np.array(node.get("max", _OPEN))
+    low = node.tensor(1) if node.has(1) else np.array(node.get("min", -OPEN_BOUND))
+    high = node.tensor(2) if node.has(2) else np.array(node.get("max", OPEN_BOUND))
     return clipped(node.trace, node.tensor(), low, high)
 
 

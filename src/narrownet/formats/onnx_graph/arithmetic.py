@@ -24,7 +24,7 @@ from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational, nearest_float
 
 MAX_POWER = 16
-MAX_CONSTANT_OPERATIONS = 2**22
+MAX_CONSTANT_OPERATIONS = 2**20
 MAX_CONSTANT_BITS = 2**16
 
 operators = Operators()
@@ -32,11 +32,10 @@ operators = Operators()
 
 def exactly(function: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
     """Return a function of two constants without rounding; integers stay integers."""
-    work = (
-        math.prod(np.broadcast_shapes(a.shape, b.shape))
-        if function is not np.matmul
-        else a.size * b.size // max(a.shape[-1], 1)
-    )
+    if function is np.matmul:
+        work = a.size * b.size // max(a.shape[-1], 1)
+    else:
+        work = math.prod(np.broadcast_shapes(a.shape, b.shape))
     if work > MAX_CONSTANT_OPERATIONS:
         raise InputError(f"folding constants takes over {MAX_CONSTANT_OPERATIONS:,} operations")
     if a.dtype.kind in "ib" and b.dtype.kind in "ib":
@@ -104,12 +103,6 @@ def _neg(node: Node) -> Tensor:
 
 @operators("Mul")
 def _mul(node: Node) -> Tensor:
-    if all(isinstance(value, Symbolic) for value in node.inputs):
-        gelu = named_product(
-            node.trace, *map(node.trace.lifted, _operands(node)), node.scope.caution
-        )
-        if gelu:
-            return gelu
     return multiply(node.trace, *_operands(node))
 
 
@@ -157,7 +150,7 @@ def _root(node: Node, squares: Array) -> Array:
                     "its square root is irrational, so no exact weights exist; "
                     "`narrownet convert --approximate` writes a network with it rounded"
                 )
-            node.scope.caution("square roots were rounded to float64")
+            node.trace.caution("square roots were rounded to float64")
             root = Rational(math.sqrt(nearest_float(square)))
         roots.append(root)
     return narrowed(np.array(roots, object).reshape(squares.shape))
@@ -196,6 +189,7 @@ def matmul(trace: Trace, a: Tensor, b: Tensor, bias: Array | None = None) -> Ten
     if a.shape[-1] != b.shape[-2:][0]:
         raise InputError(f"the shapes {[*a.shape]} and {[*b.shape]} cannot be multiplied")
     if isinstance(a, Symbolic) and isinstance(b, np.ndarray) and b.ndim == 2:
+        require_size([a.ids.size, b.shape[1]])
         rows = [trace.dense(row, b.T, bias) for row in a.ids.reshape(-1, len(b))]
         return Symbolic(np.concatenate(rows).reshape(*a.shape[:-1], -1))
     if (
@@ -218,7 +212,7 @@ def matmul(trace: Trace, a: Tensor, b: Tensor, bias: Array | None = None) -> Ten
 
 @operators("MatMul")
 def _matmul(node: Node) -> Tensor:
-    return matmul(node.trace, *node.tensors())  # type: ignore[arg-type]
+    return matmul(node.trace, node.tensor(0), node.tensor(1))
 
 
 @operators("Gemm")
@@ -232,7 +226,7 @@ def _gemm(node: Node) -> Tensor:
     a = moved(a, np.transpose) if node.get("transA", 0) else a
     b = moved(b, np.transpose) if node.get("transB", 0) else b
     alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
-    c = node.tensor(2) if node.has(2) else np.array(0.0)
+    c = node.tensor(2) if node.has(2) else np.zeros(b.shape[1])
     usual = isinstance(a, Symbolic) and isinstance(b, np.ndarray) and alpha == beta == 1
     if usual and isinstance(c, np.ndarray) and c.shape == b.shape[1:]:
         return matmul(trace, a, b, c)
@@ -272,44 +266,3 @@ def _reduce_prod(node: Node) -> Tensor:
     if (x := node.constant()).dtype.kind != "i" or x.ndim != 1:
         raise InputError("only the product of a shape is supported")
     return np.asarray(x.prod(keepdims=bool(node.get("keepdims", 1))))
-
-
-def _windows(node: Node, x: Symbolic, kernel: tuple[int, ...]) -> Array:
-    """Return [batch, channel, *position, *kernel] scalars of a convolution, -1 for padding."""
-    rank, sides = len(kernel), x.shape[2:]
-    strides, dilations = node.get("strides", [1] * rank), node.get("dilations", [1] * rank)
-    spans = [(length - 1) * gap + 1 for length, gap in zip(kernel, dilations, strict=True)]
-    pads = np.reshape(node.get("pads", [0] * 2 * rank), (2, rank)).T.tolist()
-    if (mode := node.get("auto_pad", "NOTSET")).startswith("SAME"):
-        layout = zip(sides, strides, spans, strict=True)
-        totals = [max(0, (-(-n // stride) - 1) * stride + span - n) for n, stride, span in layout]
-        pads = [sorted([n // 2, n - n // 2], reverse=mode == "SAME_LOWER") for n in totals]
-    require_size([*x.shape[:2], *(n + sum(pad) for n, pad in zip(sides, pads, strict=True))])
-    padded = np.pad(x.ids, [(0, 0), (0, 0), *pads], constant_values=-1)
-    views = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
-    return np.asarray(views[:, :, *(slice(None, None, step) for step in (*strides, *dilations))])
-
-
-@operators("Conv")
-def _conv(node: Node) -> Tensor:
-    x, kernels, groups = node.trace.lifted(node.tensor()), node.constant(1), node.get("group", 1)
-    count, channels, *kernel = kernels.shape
-    bias = node.constant(2) if node.has(2) else np.zeros(count)
-    if x.shape[1] != channels * groups or bias.shape != (count,) or count % groups:
-        raise InputError(f"the kernels {[*kernels.shape]} do not fit the input {[*x.shape]}")
-    windows = _windows(node, x, tuple(kernel))
-    positions = windows.shape[2 : 2 + len(kernel)]
-    shape = (x.shape[0], count, *positions)
-    require_size([*shape, *kernels.shape[1:]])
-    if math.prod(shape) == count and groups == 1 and windows.min() >= 0:
-        return Symbolic(
-            node.trace.dense(windows.ravel(), kernels.reshape(count, -1), bias).reshape(shape)
-        )
-    # [batch, group, 1, position, channel and kernel] against [group, kernel's number, 1, the same].
-    ids = windows.reshape(x.shape[0], groups, 1, channels, math.prod(positions), -1).swapaxes(3, 4)
-    ids = ids.reshape(*ids.shape[:4], -1)
-    weights = np.where(ids < 0, 0, kernels.reshape(groups, count // groups, 1, -1))
-    result = node.trace.sparse(
-        np.where(ids < 0, x.ids.flat[0], ids), weights, bias.reshape(groups, -1, 1)
-    )
-    return Symbolic(result.ids.reshape(shape))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from narrownet.formats.onnx_graph import activations, arithmetic, loops, shapes
+from narrownet.formats.onnx_graph import activations, arithmetic, loops, shapes, windows
 from narrownet.formats.onnx_graph.node import Node, Operator, Value
 from narrownet.formats.onnx_graph.tensors import array_of
 from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Trace
@@ -18,11 +18,13 @@ from narrownet.formats.onnx_proto import proto
 from narrownet.model.errors import InputError, quoted
 
 MAX_NODES = 1_000_000
+MAX_UNROLLED_NODES = 15_000
 
 OPERATORS: dict[str, Operator] = {
     **shapes.operators,
     **arithmetic.operators,
     **activations.operators,
+    **windows.operators,
     **loops.operators,
 }
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -37,19 +39,17 @@ class Evaluation:
     opset: int
     folder: Path | None
     approximate: bool
-    cautions: dict[str, None] = field(default_factory=dict)
     values: ChainMap[str, Any] = field(default_factory=ChainMap)
-    nodes: int = 0
+    unrolled: int = 0
     elements: int = 0
-
-    def caution(self, message: str) -> None:
-        """Keep a warning until the model has been read."""
-        self.cautions[message] = None
 
     def call(self, body: proto.GraphProto, arguments: Sequence[Value]) -> list[Value]:
         """Return the outputs of a subgraph."""
         if len(arguments) != len(body.input):
             raise InputError(f"its body takes {len(body.input)} inputs, not {len(arguments)}")
+        self.unrolled += 1 + len(body.node) + len(body.initializer)
+        if self.unrolled > MAX_UNROLLED_NODES:
+            raise InputError(f"loops unroll to more than {MAX_UNROLLED_NODES:,} nodes")
         given = {end.name: value for end, value in zip(body.input, arguments, strict=True)}
         return self.run(body, given, [end.name for end in body.output])
 
@@ -58,9 +58,8 @@ class Evaluation:
     ) -> list[Value]:
         """Return the tensors named `outputs`."""
         self.values.maps.insert(0, {tensor.name: tensor for tensor in graph.initializer} | given)
-        self.nodes += 1 + len(graph.node) + len(graph.initializer)
-        if self.nodes > MAX_NODES:
-            raise InputError(f"the graph unrolls to more than {MAX_NODES:,} nodes and weights")
+        if len(graph.node) > MAX_NODES:
+            raise InputError(f"the graph has more than {MAX_NODES:,} nodes")
         for index, node in _needed(graph, outputs):
             try:
                 self._evaluate(node)

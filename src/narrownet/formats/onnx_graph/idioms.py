@@ -1,7 +1,6 @@
 """Recognises the smooth activations that exporters spell out with several nodes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,10 +59,8 @@ def _ratio(trace: Trace, a: Symbolic, b: Symbolic) -> tuple[Symbolic, Rational, 
     return None
 
 
-def named_product(
-    trace: Trace, a: Symbolic, b: Symbolic, caution: Callable[[str], None] | None = None
-) -> Symbolic | None:
-    """Return a · b as a square, Swish or GELU, if it is one. GELU needs a way to `caution`."""
+def named_product(trace: Trace, a: Symbolic, b: Symbolic) -> Symbolic | None:
+    """Return a · b as a square, Swish or GELU, if it is one."""
     if ratio := _ratio(trace, a, b):
         return trace.scaled(trace.bend(SQUARE, ratio[0]), narrowed(ratio[1] * ratio[2]))
     for linear, curved in ((a, b), (b, a)):
@@ -76,8 +73,8 @@ def named_product(
         if activation.name == "sigmoid" and not outer.shift and slope > 0:
             swish = trace.bend(Activation("swish", slope), x)
             return trace.scaled(swish, narrowed(factor * outer.scale))
-        if activation == ERF and caution and outer.shift == outer.scale and _is_root_half(slope):
-            caution(
+        if activation == ERF and outer.shift == outer.scale and _is_root_half(slope):
+            trace.caution(
                 "x · (1 + erf(x / c)) / 2 is read as GELU, with c = √2 in place of its rounding"
             )
             return trace.scaled(

@@ -12,7 +12,7 @@ from narrownet.formats.onnx_graph.shapes import joined, moved, taken
 from narrownet.formats.onnx_graph.trace import Tensor
 from narrownet.model.errors import InputError
 
-MAX_TRIPS = 10_000
+MAX_TRIPS = 1_000
 
 operators = Operators()
 
@@ -120,7 +120,8 @@ def _recur(node: Node, x: Tensor, state: Tensor, side: int, step: int) -> list[T
     """Return the states of one direction, in the order in which they are computed."""
     trace = node.trace
     weights = np.concatenate([node.constant(1)[side], node.constant(2)[side]], 1).T
-    bias = add(trace, *np.split(node.constant(3)[side], 2)) if node.has(3) else np.array(0.0)  # type: ignore[arg-type]
+    halves = node.constant(3)[side].reshape(2, -1) if node.has(3) else np.zeros((2, 1))
+    bias = add(trace, halves[0], halves[1])
     names, alphas = node.get("activations", ["Tanh"] * 2), node.get("activation_alpha", [])
     if alphas and len(alphas) != len(names):
         raise InputError("give activation_alpha for every activation or for none")

@@ -32,9 +32,6 @@ class Scope(Protocol):
     def call(self, body: proto.GraphProto, arguments: Sequence[Value]) -> list[Value]:
         """Return the outputs of a subgraph, which may use the names around it."""
 
-    def caution(self, message: str) -> None:
-        """Warn once per model."""
-
 
 @dataclass(slots=True)
 class Node:

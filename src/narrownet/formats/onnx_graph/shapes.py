@@ -176,6 +176,19 @@ def _gather(node: Node) -> Tensor:
     return taken(node.tensor(), node.constant(1), node.get("axis", 0))
 
 
+@operators("ScatterND")
+def _scatter(node: Node) -> Tensor:
+    """PyTorch writes an assignment to a slice this way."""
+    x, indices, updates = node.tensor(), node.constant(1), node.tensor(2)
+    if node.get("reduction", "none") != "none":
+        raise InputError("a reduction is not supported")
+    size = math.prod(x.shape)
+    chosen = np.arange(size).reshape(x.shape)
+    fresh = size + np.arange(math.prod(updates.shape)).reshape(updates.shape)
+    chosen[tuple(np.moveaxis(indices, -1, 0))] = fresh
+    return taken(joined(node.trace, [moved(part, np.ravel) for part in (x, updates)], 0), chosen, 0)
+
+
 @operators("ArrayFeatureExtractor")
 def _features(node: Node) -> Tensor:
     return moved(taken(node.tensor(), node.constant(1).ravel(), -1), np.atleast_2d)

@@ -98,8 +98,6 @@ def finite(array: Array) -> Array:
 
 def rationals(array: Array) -> Array:
     """Return a constant with rational entries, on which NumPy's arithmetic is exact."""
-    if array.dtype == object:
-        return array
     values = (finite(array) if array.dtype.kind == "f" else array).ravel().tolist()
     return np.fromiter(map(Rational, values), object, array.size).reshape(array.shape)
 
@@ -111,6 +109,10 @@ def narrowed(array: Array | Rational) -> Array:
     return np.array(floats).reshape(exact.shape) if floats == exact.ravel().tolist() else exact
 
 
+def _spread(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if array.shape == shape else np.full(shape, array, array.dtype)
+
+
 class Trace:
     """The steps so far. The first `inputs` scalars are the network's input."""
 
@@ -118,6 +120,11 @@ class Trace:
         self.inputs = self.scalars = inputs
         self.steps: list[Step] = []
         self.weights = 0
+        self.cautions: dict[str, None] = {}
+
+    def caution(self, message: str) -> None:
+        """Keep a warning until the model has been read."""
+        self.cautions[message] = None
 
     def _add(self, step: Step) -> Ids:
         self.steps.append(step)
@@ -137,20 +144,17 @@ class Trace:
     def sparse(self, sources: Ids, weights: Array | float, bias: Array | float = 0.0) -> Symbolic:
         """Record the sum of weights · sources along the last axis, plus bias; all broadcast."""
         weights, bias = finite(np.asarray(weights)), finite(np.asarray(bias))
-        full = np.broadcast_shapes(sources.shape, weights.shape, (*bias.shape, 1))
-        full = (*full[:-1], sources.shape[-1])
-        require_size(full)
-        flat = np.broadcast_to(bias, full[:-1]).ravel()
-        ids, factors = (
-            np.broadcast_to(a, full).reshape(len(flat), full[-1]) for a in (sources, weights)
-        )
-        return Symbolic(self._add(Sparse(self.scalars, ids, factors, flat)).reshape(full[:-1]))
+        shape = np.broadcast_shapes(sources.shape[:-1], weights.shape[:-1], bias.shape)
+        require_size(full := (*shape, sources.shape[-1]))
+        flat = _spread(bias, shape).ravel()
+        ids, factors = (_spread(a, full).reshape(len(flat), full[-1]) for a in (sources, weights))
+        return Symbolic(self._add(Sparse(self.scalars, ids, factors, flat)).reshape(shape))
 
     def scaled(self, x: Symbolic, scale: Array | float, shift: Array | float = 0.0) -> Symbolic:
         """Record scale · x + shift."""
         scale, shift = np.asarray(scale), np.asarray(shift)
-        same_shape = np.broadcast_shapes(x.shape, scale.shape, shift.shape) == x.shape
-        if same_shape and (scale == 1).all() and not shift.any():
+        trivial = not shift.any() and (scale == 1).all()
+        if trivial and np.broadcast_shapes(x.shape, scale.shape, shift.shape) == x.shape:
             return x
         return self.sparse(x.ids[..., None], scale[..., None], shift)
 

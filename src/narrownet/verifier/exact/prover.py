@@ -1,11 +1,12 @@
 """Retraces a finished search by the checker's rules, and so writes a "pieces" section."""
 
 from collections import Counter, deque
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 from narrownet.model.budget import Budget
 from narrownet.model.facts import Facts, sides
-from narrownet.model.proof import Sink, written
+from narrownet.model.proof import Record, Sink, written
 from narrownet.model.query import Polytope
 from narrownet.verifier.exact.derivation import Branch, Derivation, Unproved
 from narrownet.verifier.exact.jumps import Jumps
@@ -27,17 +28,20 @@ class _Lemma(NamedTuple):
 
 def prove(search: Search, sink: Sink, budget: Budget) -> None:
     """Write the section for a case that `search` showed safe."""
-    _Prover(search, Derivation(sink, budget)).prove(search.case.init)
+    _Prover(search, sink, budget).prove(search.case.init)
 
 
 class _Prover:
-    def __init__(self, search: Search, out: Derivation) -> None:
+    def __init__(self, search: Search, sink: Sink, budget: Budget) -> None:
         self.walk, self.plan, self.targets = search.walk, search.plan, search.case.targets
-        self.problem, self.out = search.walk.problem, out
-        self.jumps = Jumps(self.problem.network, self.targets, out)
+        self.problem, self.sink = search.walk.problem, sink
+        self.out = Derivation(self._emit, budget)
+        self.jumps = Jumps(self.problem.network, self.targets, self.out)
         self.alive = [[h.constraint() for h in alive] for alive in self.walk.alive]
         self.numbers: dict[_Lemma, int] = {}
         self.owed: deque[_Lemma] = deque()
+        self.trap_trees: dict[Hashable, list[Record]] = {}
+        self.recording: list[Record] | None = None
 
     def prove(self, init: Polytope) -> None:
         self.out.write("pieces")
@@ -45,7 +49,40 @@ class _Prover:
         while self.owed:
             self.out.budget.monitor.update(f"proving: {len(self.owed):,} lemmas to go")
             lemma = self.owed.popleft()
-            self._tree(tuple(h.constraint() for h in lemma.halfspaces), lemma, root=False)
+            polytope = tuple(h.constraint() for h in lemma.halfspaces)
+            if lemma.kind == "trap":
+                self._trap_tree(polytope, lemma)
+            else:
+                self._tree(polytope, lemma, root=False)
+
+    def _emit(self, record: Record) -> None:
+        """Write a rule. A citation arrives with its lemma, which is declared the first time."""
+        if self.recording is not None:
+            self.recording.append(record)
+        if record[0] == "cite":
+            lemma = record[1]
+            if lemma not in self.numbers:
+                self.numbers[lemma] = len(self.numbers)
+                self.owed.append(lemma)
+                step = None if lemma.step is None else str(lemma.step)
+                polytope = [written(h.constraint()) for h in lemma.halfspaces]
+                self.sink(["lemma", lemma.layer, step, polytope])
+            record = ["cite", self.numbers[lemma]]
+        self.sink(record)
+
+    def _trap_tree(self, polytope: Polytope, trap: _Lemma) -> None:
+        """Prove a trap, or repeat the tree of an equal one before an equal layer."""
+        stages, following = self.walk.stages, trap.layer + 1
+        inner = 0 < trap.layer and following < len(stages)
+        key = (stages[trap.layer], stages[following].alive, trap.halfspaces) if inner else trap
+        if key in self.trap_trees:
+            for rule, *rest in self.trap_trees[key]:
+                moved = [rest[0]._replace(layer=following)] if rule == "cite" else rest
+                self._emit([rule, *moved])
+            return
+        self.recording = self.trap_trees[key] = []
+        self._tree(polytope, trap, root=False)
+        self.recording = None
 
     def _tree(self, polytope: Polytope, lemma: _Lemma, root: bool) -> None:
         layers = self.problem.network.layers
@@ -113,14 +150,8 @@ class _Prover:
         return None
 
     def _cite(self, branch: Branch, lemma: _Lemma) -> None:
-        polytope = [h.constraint() for h in lemma.halfspaces]
-        if lemma not in self.numbers:
-            self.numbers[lemma] = len(self.numbers)
-            self.owed.append(lemma)
-            step = None if lemma.step is None else str(lemma.step)
-            self.out.write("lemma", lemma.layer, step, list(map(written, polytope)))
-        self.out.show(branch, [c.substitute(branch.values) for c in polytope])
-        self.out.write("cite", self.numbers[lemma])
+        self.out.show(branch, [h.constraint().substitute(branch.values) for h in lemma.halfspaces])
+        self.out.write("cite", lemma)
 
     def _jump(self, branch: Branch) -> bool:
         """Take macro-steps toward the next step at which the search did something; say if any."""

@@ -82,12 +82,3 @@ class Cells:
         if count < len(self):
             chosen[np.argpartition(-urgency, count)[count:]] = False
         return self[chosen], self[~chosen]
-
-    def corners(self, gradient: Floats, low: Floats, high: Floats) -> Floats:
-        """Return where linear functions are least; `low` and `high` bound any further rows."""
-        rows = len(self.low)
-        low, high = (np.repeat(ends, len(self), axis=1) for ends in (low, high))
-        low[:rows], high[:rows] = self.low[: len(low)], self.high[: len(low)]
-        signs = np.zeros_like(low)
-        signs[: len(gradient)] = np.sign(gradient[: len(low)])
-        return np.where(signs > 0, low, np.where(signs < 0, high, low / 2 + high / 2))

@@ -4,7 +4,7 @@ A cell is a box with a row per parameter of the starts, and then per disturbance
 many steps as it has rows. Later disturbances keep their whole range.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -36,6 +36,7 @@ class Loop:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.chain = problem, Chain(problem.network)
         self.states, self.inputs = problem.states, len(problem.disturbances)
+        self.outputs = problem.network.outputs
         self.noise = outward(problem.disturbances)
         self.symbols = min(max(20 * self.states, 48) + 8 * self.inputs, 256 + 2 * self.states)
         self.taped_steps = max(1, MAX_TAPE // len(self.chain.stages))
@@ -111,6 +112,14 @@ class Flow:
             self.tape.append((self.alive, notes))
         self.step += 1
 
+    def states(self, last: int, budget: Budget) -> Iterator[Zonotopes]:
+        """Yield the state at each step up to `last`, while any cell is alive."""
+        while len(self.alive):
+            yield self.state
+            if self.step == last or not len(self.alive):
+                return
+            self.advance(budget)
+
     def _noise(self, step: int, cells: Indices) -> tuple[Floats, Floats]:
         rows = self.rows(step)
         if rows.stop <= len(self.low):
@@ -127,6 +136,7 @@ class Flow:
         loop, random = self.loop, np.random.default_rng(self.step)
         if len(directions) == loop.states:
             steps = np.minimum(steps, len(self.tape))
+        steps = np.where(steps > self.step, -1, steps)
         last, count = max(int(steps.max()), 0), len(steps)
         pulled = np.zeros((1 + _PROBES, self.rows(last).start, count))
         widths = np.zeros(pulled.shape[1:])

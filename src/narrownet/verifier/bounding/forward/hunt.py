@@ -13,6 +13,8 @@ from narrownet.verifier.bounding.forward.starts import clamped
 from narrownet.verifier.bounding.forward.targets import Targets
 from narrownet.verifier.witness import replay
 
+# No witness is sought by sampling beyond this step.
+MAX_STEPS = 2**20
 # Floats may put an orbit on a target's face this far outside it.
 _DOUBT = 2.0**-44
 
@@ -53,7 +55,7 @@ def confirmed(orbits: Orbits, point: Floats, step: int, budget: Budget) -> Verdi
     for values in _versions(point, orbits.low[:, 0], orbits.high[:, 0]):
         inputs = values[orbits.free :].reshape(-1, loop.inputs)[:step] if loop.inputs else ()
         noise = tuple(clamped(w, loop.problem.disturbances) for w in inputs)
-        for parameters in islice(starts.near(values[: orbits.free]), 1):
+        if (parameters := starts.near(values[: orbits.free])) is not None:
             start = tuple(form(parameters) for form in starts.forms)
             if (start, noise) not in seen:
                 seen.add((start, noise))

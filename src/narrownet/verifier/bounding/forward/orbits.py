@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from narrownet.model.budget import Budget
+from narrownet.verifier.bounding.forward.cells import Cells
 from narrownet.verifier.bounding.forward.flow import Loop
 from narrownet.verifier.bounding.forward.relaxations import Slopes
 from narrownet.verifier.bounding.forward.rounding import Floats, Indices
@@ -49,6 +50,21 @@ class Orbits:
         shares[:, 0] = 0.5
         return self.low * (1 - shares) + self.high * shares
 
+    def candidates(self, cells: Cells, gradient: Floats) -> Floats:
+        """Return the corners of cells at which linear functions are least, and their centres."""
+        low, high = (np.repeat(ends, len(cells), axis=1) for ends in (self.low, self.high))
+        rows, signs = len(low), np.zeros_like(low)
+        low[: len(cells.low)], high[: len(cells.low)] = cells.low[:rows], cells.high[:rows]
+        signs[: len(gradient)] = np.sign(gradient[:rows])
+        centres = low / 2 + high / 2
+        return np.hstack([np.where(signs > 0, low, np.where(signs < 0, high, centres)), centres])
+
+    def completed(self, point: Floats) -> Floats:
+        """Return a column for a point that may stop short of the last steps' disturbances."""
+        column = self.low / 2 + self.high / 2
+        column[: len(point), 0] = point
+        return np.clip(column, self.low, self.high)
+
     def states(self, points: Floats, budget: Budget) -> Iterator[tuple[Floats, list[Slopes]]]:
         """Yield the states at steps 0 to `last`, each with the slopes on the way to it."""
         x = self.starts.embedding.at(points[: self.free])[0]
@@ -56,6 +72,10 @@ class Orbits:
         for step in range(self.last):
             x, slopes = self.loop.chain.at(np.vstack([x, points[self._rows(step)]]), budget)
             yield x, slopes
+
+    def excess(self, points: Floats) -> Floats:
+        """Return by how much points break the cuts of the initial set; 0 if they do not."""
+        return np.asarray(self.starts.limits.at(points[: self.free])[0].max(axis=0, initial=0))
 
     def _rows(self, step: int) -> slice:
         return self.loop.rows(self.free, step)
@@ -77,11 +97,10 @@ class Orbits:
                 directions = np.where(better, direction, directions)
         gradient = self._gradient(tape, np.minimum(steps, len(tape)), directions)
         if self.starts.cuts:
-            limits = self.starts.limits
-            excess = limits.at(points[: self.free])[0]
-            outside = excess.max(axis=0) > 0
-            values = np.where(outside, OUTSIDE * (1 + excess.max(axis=0)), values)
-            gradient[: self.free, outside] = limits.weights[excess.argmax(axis=0)[outside]].T
+            limits, excess = self.starts.limits, self.excess(points)
+            values = np.where(excess > 0, OUTSIDE * (1 + excess), values)
+            broken = limits.at(points[: self.free, excess > 0])[0].argmax(axis=0)
+            gradient[: self.free, excess > 0] = limits.weights[broken].T
         return Scores(points, values, steps, np.nan_to_num(gradient))
 
     def _gradient(self, tape: list[list[Slopes]], steps: Indices, directions: Floats) -> Floats:

@@ -1,8 +1,7 @@
 """Splits cells until each is seen to miss the targets, for the whole horizon or up to a haven."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +9,13 @@ from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
 from narrownet.verifier.bounding.forward.cells import Cells
 from narrownet.verifier.bounding.forward.flow import Flow, Loop, in_parallel
+from narrownet.verifier.bounding.forward.havens import Haven
 from narrownet.verifier.bounding.forward.rounding import Flags, Floats, Indices
 from narrownet.verifier.bounding.forward.starts import Starts, misses, substituted
 from narrownet.verifier.bounding.forward.targets import Targets
-from narrownet.verifier.bounding.forward.zonotope import Zonotopes
-
-# Says which cells lie in a set from which no orbit ever meets a target.
-Shelter: TypeAlias = Callable[[Zonotopes], Flags]
 
 _SAFE, _MARGIN = range(2)
+_ROOMY = 1 / 8
 
 
 class Suspects(NamedTuple):
@@ -32,23 +29,19 @@ class Suspects(NamedTuple):
         """The first step at which each may."""
         return self.cells.known[_SAFE].astype(np.intp)
 
-    @property
-    def margins(self) -> Floats:
-        """How far into the target each may reach, as a negative number."""
-        return np.asarray(self.cells.known[_MARGIN])
-
 
 class Safety:
     """The open cells of one search. They are followed for at most `reach` steps.
 
-    Those that get so far, short of the horizon's end and of shelter, wait in `waiting`. Those that
+    Those that get so far, short of the horizon's end and of `haven`, wait in `waiting`. Those that
     splitting cannot help are `stuck`.
     """
 
     def __init__(self, loop: Loop, starts: Starts, targets: Targets, horizon: Horizon) -> None:
         self.loop, self.starts, self.targets, self.horizon = loop, starts, targets, horizon
         self.reach = 0
-        self.shelter: Shelter | None = None
+        self.haven: Haven | None = None
+        self.grazed = False
         low, high = loop.root(starts, horizon.last)
         self._widths = high - low
         self.fresh = Cells(low, high, np.zeros_like(low), np.zeros((2, 1)))
@@ -96,41 +89,37 @@ class Safety:
         return [suspects for suspects, _ in results if len(suspects.cells)]
 
     def _follow(self, cells: Cells, budget: Budget) -> tuple[Suspects, Cells]:
-        flow = Flow(self.loop, self.starts, cells.low, cells.high)
-        count, known = len(cells), cells.known
-        steps, grazing = np.full(count, -1), np.zeros(count, dtype=bool)
-        directions = np.zeros((self.targets.stage.layer.inputs, count))
-        while len(flow.alive):
-            step, alive = flow.step, flow.alive
-            due = known[_SAFE, alive] <= step
+        """Return the cells that need splitting, and those that need following further."""
+        flow, known = Flow(self.loop, self.starts, cells.low, cells.high), cells.known
+        steps, grazing = np.full(len(cells), -1), np.zeros(len(cells), dtype=bool)
+        directions = np.zeros((self.targets.stage.layer.inputs, len(cells)))
+
+        def suspect(which: Flags, direction: Floats, margin: Floats) -> None:
+            chosen = flow.alive[which]
+            steps[chosen], directions[:, chosen] = flow.step, direction[:, which]
+            known[_MARGIN, chosen] = margin[which]
+            flow.keep(~which)
+
+        for step, _ in enumerate(flow.states(self.reach, budget)):
+            due = known[_SAFE, flow.alive] <= step
             if step >= self.horizon.first and due.any() and (step or not self._safe_at_start):
                 contact = self.targets.contact(flow.state, flow.cuts)
-                met = contact.possible & due
-                steps[alive[met]], directions[:, alive[met]] = step, contact.direction[:, met]
-                known[_MARGIN, alive[met]] = contact.margin[met]
-                grazing[alive[met]] = contact.grazing[met]
-                flow.keep(~met)
+                grazing[flow.alive] = contact.grazing & contact.possible & due
+                suspect(contact.possible & due, contact.direction, contact.margin)
             known[_SAFE, flow.alive] = np.maximum(known[_SAFE, flow.alive], step + 1)
-            # Progress is kept even if time runs out before this batch is through.
-            if count == len(self.fresh) == 1:
-                self.fresh.known[:] = known
-            if step and self.shelter and len(flow.alive):
-                flow.keep(~self.shelter(flow.state))
-            if step >= self.reach:
-                break
-            if len(flow.alive):
-                flow.advance(budget)
-        waiting = flow.alive if flow.step != self.horizon.last else flow.alive[:0]
-        if self.shelter and len(waiting):
-            # A cell that has grown wide will not find shelter by going on.
-            width = flow.state.high - flow.state.low
-            steps[waiting] = flow.step
-            directions[:, waiting] = width == width.max(axis=0)
-        met = steps >= 0
-        if not met.any():
-            return Suspects(cells[met], directions[:, met]), cells[waiting]
+            if len(cells) == len(self.fresh):
+                # Progress is kept even if time runs out before this batch is through.
+                self.fresh.known[_SAFE] = known[_SAFE]
+            if step == self.horizon.last:
+                flow.keep(flow.alive < 0)
+            if self.haven and step and len(flow.alive):
+                flow.keep(~self.haven.holds(flow.state))
+        if self.haven and len(flow.alive):
+            # A cell that has grown wide will not enter the haven by going on.
+            strain, direction = self.haven.strain(flow.state)
+            suspect(strain > _ROOMY, direction, -strain)
+        met, self.grazed = steps >= 0, self.grazed or bool(grazing.any())
         advice = flow.advice(steps, directions, budget)
         cells = cells.blamed(advice.blame, self._widths)
         cells = replace(cells, blame=np.where(grazing, 0, cells.blame))
-        met[waiting] = False
-        return Suspects(cells[met], advice.gradient[:, met]), cells[waiting]
+        return Suspects(cells[met], advice.gradient[:, met]), cells[flow.alive]

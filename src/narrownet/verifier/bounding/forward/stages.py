@@ -10,7 +10,7 @@ from narrownet.model.activation import Activation
 from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
 from narrownet.verifier.bounding.forward.relaxations import Band, Rule, Slopes, rule
-from narrownet.verifier.bounding.forward.rounding import HUGE, TINY, Floats, padding, share
+from narrownet.verifier.bounding.forward.rounding import HUGE, TINY, Flags, Floats, padding, share
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
 
 # Within one pass through a network, symbols are merged when there are more than this.
@@ -61,9 +61,9 @@ class Stage:
         slack += padding(self.sizes @ size + np.abs(self.bias), self.counts)
         centre = self.weights @ x.centre + self.bias
         shaped = terms.reshape(len(centre), cells, symbols)
-        return Zonotopes(centre, shaped, slack, *self._ranges(x.low, x.high)).tightened()
+        return Zonotopes(centre, shaped, slack, *self.ranges(x.low, x.high)).tightened()
 
-    def _ranges(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    def ranges(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Interval arithmetic, unpadded where nothing rounds, so that limits can be met exactly."""
         size = np.maximum(-low, high)
         endless = ~(size < HUGE)
@@ -127,6 +127,13 @@ class Stage:
         y = Zonotopes(centre, terms, slack, np.fmax(low, -np.inf), np.fmin(high, np.inf))
         return y, size, Note(z.low, z.high, band)
 
+    def reads(self, rows: Flags) -> Flags:
+        """Return which inputs these rows depend on, however slightly."""
+        used = np.array(self.weights[rows].any(axis=0))
+        if not self.layer.floats_are_exact:
+            used[[j for i in np.flatnonzero(rows) for j, _ in self.layer.rows[i].terms]] = True
+        return used
+
     def _split(self, z: Floats) -> Slopes:
         return tuple(z[rows] for rows in self.arguments)
 
@@ -150,10 +157,10 @@ class Stage:
         return result
 
 
-def _on_grid(values: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def _on_grid(values: Floats) -> Flags:
     """Multiples of 2⁻⁸ up to 2¹²: a thousand products of such numbers add up exactly."""
     scaled = values * 256
-    return (scaled == np.rint(scaled)) & (np.abs(values) <= 2**12)  # type: ignore[no-any-return]
+    return np.asarray((scaled == np.rint(scaled)) & (np.abs(values) <= 2**12))
 
 
 class Chain:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,8 +61,8 @@ class Starts:
         """The cuts' forms."""
         return linear([cut.form for cut in self.cuts], len(self.box))
 
-    def near(self, parameters: Floats) -> Iterator[Point]:
-        """Yield parameters of true starts at these floats, and then a little further in."""
+    def near(self, parameters: Floats) -> Point | None:
+        """Return the parameters of a true start at these floats or a little further in, if any."""
         point = clamped(parameters, self.box)
         for pull in (0, ONE / 2**50, ONE / 2**20):
             moved = tuple(
@@ -70,7 +70,8 @@ class Starts:
                 for x, (low, high) in zip(point, self.box, strict=True)
             )
             if all(cut.holds(moved) for cut in self.cuts):
-                yield moved
+                return moved
+        return None
 
 
 def linear(forms: Sequence[Affine], inputs: int) -> Stage:

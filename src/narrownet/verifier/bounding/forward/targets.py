@@ -8,7 +8,8 @@ import numpy as np
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE
 from narrownet.model.query import Constraint, Polytope
-from narrownet.verifier.bounding.forward.rounding import TINY, Flags, Floats, padding, share
+from narrownet.verifier.bounding.forward.rounding import TINY, Flags, Floats, Indices, padding, share
+from narrownet.verifier.bounding.forward.stages import Stage
 from narrownet.verifier.bounding.forward.starts import linear
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
 
@@ -45,28 +46,40 @@ class Targets:
         row = self._deciding(values, worst.argmin(axis=0))
         return worst.min(axis=0), (self.stage.weights[row] / self._lengths[row]).T
 
-    def _deciding(self, values: Floats, target: np.ndarray) -> np.ndarray:
+    def _deciding(self, values: Floats, target: Indices) -> Indices:
         return np.where(self._owner == target, np.fmax(values, -1e308), -np.inf).argmax(axis=0)
+
+    def one(self, target: int) -> Stage:
+        """Return the rows of one polytope."""
+        return linear([row.form for row in self.polytopes[target]], self.stage.layer.inputs)
+
+    def touching(self, x: Zonotopes) -> Flags:
+        """Return, per target and cell, whether no single row keeps the two apart."""
+        return self._touching(self.stage.affine(x)[0])
+
+    def _touching(self, z: Zonotopes) -> Flags:
+        apart = (z.low > 0) | (self.strict & (z.low >= 0))
+        return np.asarray(~np.logical_or.reduceat(apart, self.edges[:-1]))
 
     def contact(self, x: Zonotopes, cuts: Zonotopes | None) -> Contact:
         """Judge cells on which the forms `cuts`, over their first symbols, are known to be ≤ 0."""
         z, size = self.stage.affine(x)
         starts = self.edges[:-1]
-        unmet = ~np.logical_or.reduceat((z.low > 0) | (self.strict & (z.low >= 0)), starts)
+        touching = self._touching(z)
         values = z.low / self._lengths
         several = (np.diff(self.edges) > 1) | (cuts is not None)
-        for target in np.flatnonzero(unmet.any(axis=1) & several)[:_MAX_COMBINED].tolist():
-            cells = np.flatnonzero(unmet[target])
+        for target in np.flatnonzero(touching.any(axis=1) & several)[:_MAX_COMBINED].tolist():
+            cells = np.flatnonzero(touching[target])
             rows = np.arange(*self.edges[target : target + 2])
             rows = rows[np.argsort(-values[rows][:, cells], axis=0)[:_MAX_COMBINED]]
             forms = Zonotopes(*(part[rows, cells] for part in z))
-            limits = None if cuts is None else cuts.only(unmet[target])
-            unmet[target, cells] = ~(least_subject_to(forms, limits) > 0)
-        margins = np.where(unmet, np.maximum.reduceat(values, starts), np.inf)
-        row, cell = self._deciding(values, margins.argmin(axis=0)), np.arange(unmet.shape[1])
+            limits = None if cuts is None else cuts.only(touching[target])
+            touching[target, cells] = ~(least_subject_to(forms, limits) > 0)
+        margins = np.where(touching, np.maximum.reduceat(values, starts), np.inf)
+        row, cell = self._deciding(values, margins.argmin(axis=0)), np.arange(touching.shape[1])
         scale = np.where(np.isfinite(size[row, cell]), size[row, cell], 0)
         grazing = z.low[row, cell] >= -(2.0**-42) * scale - TINY * 2**60
-        return Contact(unmet.any(axis=0), self.stage.weights[row].T, values[row, cell], grazing)
+        return Contact(touching.any(axis=0), self.stage.weights[row].T, values[row, cell], grazing)
 
 
 def least_subject_to(forms: Zonotopes, cuts: Zonotopes | None) -> Floats:

@@ -37,6 +37,10 @@ class Zonotopes(NamedTuple):
         parts = zip(self, fresh, strict=True)
         return Zonotopes(*(terms if a.ndim == 3 else np.concatenate([a, b]) for a, b in parts))
 
+    def sides(self) -> Floats:
+        """Return bounds from below on each coordinate and then on each one's negative."""
+        return np.vstack([self.low, -self.high])
+
     def radius(self) -> Floats:
         """Return a bound on how far each form strays from its centre."""
         symbols = self.terms.shape[2]

@@ -1,0 +1,134 @@
+"""Benchmarks with known answers, and audits of other verifiers."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from narrownet.challenge.audit.journal import Journal
+from narrownet.challenge.audit.outcome import WRONG, Audit, BugReport
+from narrownet.challenge.audit.process import Limits
+from narrownet.challenge.audit.run import run_audit
+from narrownet.challenge.audit.tool import Tool
+from narrownet.challenge.suite import TRACKS, Instance, Suite, read_suite
+from narrownet.formats.files import PathLike
+from narrownet.model.budget import Budget, Monitor
+from narrownet.model.errors import InputError, quoted, warn
+
+
+def make_challenge(
+    folder: PathLike,
+    *,
+    seed: int = 0,
+    hard: bool = False,
+    families: Sequence[str] = (),
+    monitor: Monitor | None = None,
+) -> Suite:
+    """Write a VNN-COMP folder with known answers. Equal arguments give equal bytes.
+
+    `hard` takes the larger sizes, and `families` only those named.
+    """
+    from narrownet.challenge.make.build import make_suite
+    from narrownet.challenge.make.families import FAMILIES
+
+    plan = [(f, size) for f in FAMILIES for size in (f.hard_sizes if hard else f.sizes)]
+    names = _among(families, {family.name for family, _ in plan}, "family")
+    plan = [(family, size) for family, size in plan if family.name in names]
+    return make_suite(Path(folder), seed, plan, Budget.of(None, monitor=monitor))
+
+
+def audit(
+    suite: PathLike,
+    tool: str | Sequence[str] | None = None,
+    *,
+    scripts: PathLike | None = None,
+    timeout: float | None = None,
+    cpu_time: bool = False,
+    memory: float | None = None,
+    families: Sequence[str] = (),
+    track: str | None = None,
+    vnnlib_version: str = "1.0",
+    results: PathLike | None = None,
+    shrink: PathLike | None = None,
+    shrink_timeout: float = 300,
+    monitor: Monitor | None = None,
+) -> Audit:
+    """Run a verifier on a folder with an `expected.csv`, and judge its answers.
+
+    The verifier is a `tool`, a command or its words with the placeholders {onnx}, {vnnlib},
+    {timeout}, {result} and {category}, or a folder of VNN-COMP `scripts`. `timeout` replaces each
+    instance's own, and counts CPU seconds if `cpu_time`; `memory` is in megabytes. Outcomes are
+    kept in the file `results`, from which a later audit of the same tool resumes. The folder
+    `shrink` gets a small bug report for each kind of wrong answer.
+    """
+    if tool is not None and scripts is None:
+        verifier = Tool.template(tool)
+    elif scripts is not None and tool is None:
+        verifier = Tool.scripts(scripts)
+    else:
+        raise InputError("give either a tool's command or its scripts")
+    for name, value in (
+        ("timeout", timeout),
+        ("memory", memory),
+        ("shrink timeout", shrink_timeout),
+    ):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{value} is no limit; give a positive number", name)
+    monitor = monitor or Monitor()
+
+    def limits(instance: Instance) -> Limits:
+        return Limits(float(timeout or instance.timeout), memory and float(memory), cpu_time)
+
+    instances = _chosen(read_suite(suite, vnnlib_version), families, track)
+    journal = None if results is None else Journal(results, verifier)
+    found = run_audit(verifier, [(i, limits(i)) for i in instances], journal, monitor)
+    if shrink is None:
+        return found
+    reports = _reports(found, verifier, limits, Path(shrink), shrink_timeout, monitor)
+    return replace(found, reports=reports)
+
+
+def _chosen(
+    instances: Sequence[Instance], families: Sequence[str], track: str | None
+) -> list[Instance]:
+    names = _among(families, {instance.family for instance in instances}, "family")
+    tracks = _among([track] if track else (), set(TRACKS), "track")
+    chosen = [i for i in instances if i.family in names and i.track in tracks]
+    if not chosen:
+        raise InputError(f"none of these instances is on the {track} track", "track")
+    return chosen
+
+
+def _among(asked: Sequence[str], known: set[str], what: str) -> set[str]:
+    """Return the names asked for, or all if none is."""
+    names = {name.strip().lower() for name in ([asked] if isinstance(asked, str) else asked)}
+    if unknown := names - known:
+        choices = ", ".join(sorted(known - {""})) or "no such option for this suite"
+        raise InputError(f"there is no {what} {quoted(min(unknown))}; use {choices}")
+    return names or known
+
+
+def _reports(
+    found: Audit,
+    tool: Tool,
+    limits: Callable[[Instance], Limits],
+    folder: Path,
+    seconds: float,
+    monitor: Monitor,
+) -> tuple[BugReport, ...]:
+    """Shrink the smallest wrong answer of each kind, from the float32 track if there is one."""
+    from narrownet.challenge.audit.shrink import shrink
+
+    reports = []
+    for grade in WRONG:
+        wrong = [outcome for outcome in found.outcomes if outcome.grade == grade]
+        if wrong and not monitor.stopped:
+            origin = min(
+                wrong, key=lambda o: (o.instance.track, o.instance.network_file.stat().st_size)
+            )
+            place, budget = folder / grade.replace(" ", "-"), Budget.of(seconds, monitor=monitor)
+            try:
+                reports.append(shrink(origin, tool, limits(origin.instance), place, budget))
+            except InputError as error:
+                warn(f"no report on the {grade}: {error}")
+    return tuple(reports)

@@ -1,0 +1,1 @@
+"""Runs another verifier on a suite, and judges its answers."""

@@ -1,0 +1,1 @@
+"""Makes suites whose answers are known by construction."""

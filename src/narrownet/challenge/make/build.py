@@ -1,0 +1,168 @@
+"""Makes a suite: draws twins, confirms their answers on the saved bytes, and writes the folder."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from narrownet.challenge.evidence import holds_exactly, holds_in_floats, prove, witness_text
+from narrownet.challenge.make.fairness import sweep
+from narrownet.challenge.make.families import Family
+from narrownet.challenge.make.puzzles import Puzzle
+from narrownet.challenge.runtime import Runtime
+from narrownet.challenge.suite import Suite, read_suite
+from narrownet.formats.files import read_bytes, write_file
+from narrownet.formats.onnx_reader import parse_onnx
+from narrownet.formats.onnx_writer import onnx_bytes
+from narrownet.formats.rounding import rounded
+from narrownet.formats.vnnlib_reader import parse_vnnlib
+from narrownet.formats.vnnlib_writer import vnnlib_text
+from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.errors import InputError
+from narrownet.model.network import Network
+from narrownet.model.numbers import as_text
+from narrownet.verifier.exact import engine
+
+FORMAT = {"format": "narrownet-challenge", "version": 1}
+COLUMNS = (
+    *("onnx", "vnnlib", "verdict", "vnnlib2", "family", "size", "twin", "layers"),
+    *("track", "margin", "float32_check", "evidence", "source"),
+)
+SECONDS = 60
+_MAX_DRAWS = 200
+_OURS = re.compile(r"\d{3}\.(onnx|vnnlib|witness\.txt|proof\.jsonl|cnf|tm)")
+
+
+@dataclass(frozen=True)
+class _Made:
+    """An instance with no name yet. `files` holds, by column, a path's pattern and its content."""
+
+    cells: dict[str, object]
+    files: dict[str, tuple[str, str | bytes]]
+
+
+def make_suite(
+    folder: Path, seed: int, plan: Sequence[tuple[Family, int]], budget: Budget
+) -> Suite:
+    """Write a pair of twins for each family and size, under names that are drawn by lot."""
+    _claim(folder)
+    made: list[_Made] = []
+    with contextlib.suppress(OutOfTime):
+        for done, (family, size) in enumerate(plan):
+            budget.check()
+            budget.monitor.update(f"{family.name} {size}", done / len(plan))
+            made += _twins(family, size, Random(f"{seed} {family.name} {size}"), budget)
+    remaining = 2 * len(plan) - len(made)
+    if not made:
+        return Suite(folder, seed, (), remaining)
+    _clear(folder)
+    _write(folder, made, Random(f"{seed} names {[(f.name, size) for f, size in plan]}"))
+    write_file(folder / "suite.json", json.dumps({**FORMAT, "seed": seed}) + "\n")
+    return Suite(folder, seed, read_suite(folder), remaining)
+
+
+def _twins(family: Family, size: int, random: Random, budget: Budget) -> list[_Made]:
+    track = "float32" if size <= family.float32_up_to else "real"
+    cells: dict[str, object] = {"family": family.name, "size": size, "track": track}
+    for _ in range(_MAX_DRAWS):
+        twins = family.draw(random, size)
+        shapes = [[layer.size for layer in twin.network.layers] for twin in twins]
+        if shapes[0] == shapes[1]:
+            made = [
+                _confirmed(t, cells, size <= family.proved_up_to, random, budget) for t in twins
+            ]
+            if made[0] and made[1]:
+                return [made[0], made[1]]
+    raise AssertionError(f"no draw of {family.name} {size} is fair, with twins of one shape")
+
+
+def _confirmed(
+    puzzle: Puzzle, cells: dict[str, object], provable: bool, random: Random, budget: Budget
+) -> _Made | None:
+    """Return the puzzle's files with its evidence, or None if it is unfair on its track."""
+    saved = rounded(Network(puzzle.network.layers))
+    assert not saved.changed, "the answer would not describe the file"
+    model, text = onnx_bytes(saved.network), vnnlib_text(puzzle.query, "1.0")
+    network, query = parse_onnx(model), parse_vnnlib(text)
+    files: dict[str, tuple[str, str | bytes]] = {
+        "onnx": ("onnx/{}.onnx", model),
+        "vnnlib": ("vnnlib/{}.vnnlib", text),
+        "vnnlib2": ("vnnlib2/{}.vnnlib", vnnlib_text(puzzle.query, "2.0")),
+        "source": ("answers/{}" + puzzle.source_ending, puzzle.source),
+    }
+    check = ""
+    if puzzle.witness:
+        assert holds_exactly(network, query, puzzle.witness), "the planted witness fails"
+        files["evidence"] = "answers/{}.witness.txt", witness_text(network, query, puzzle.witness)
+        if cells["track"] == "float32":
+            runtime, check = Runtime(model), "witness replayed"
+            is_float = runtime.cast(puzzle.witness) == puzzle.witness
+            if not (is_float and holds_in_floats(runtime, query, puzzle.witness)):
+                return None
+    else:
+        if cells["track"] == "float32":
+            swept = sweep(model, network.depth, query, random)
+            if swept.hit:
+                return None
+            check = str(swept)
+        if provable:
+            with tempfile.TemporaryDirectory(prefix="narrownet-") as scratch:
+                # The exact engine takes the same course however fast the machine is.
+                proved = prove(network, query, Path(scratch, "proof"), budget, engine.decide)
+                budget.check()
+                assert proved, "the verifier does not confirm the planted answer"
+                files["evidence"] = "answers/{}.proof.jsonl", read_bytes(Path(scratch, "proof"))
+    verdict = "sat" if puzzle.witness else "unsat"
+    facts = {"verdict": verdict, "layers": network.depth, "margin": as_text(puzzle.margin)}
+    return _Made({**cells, **facts, "float32_check": check}, files)
+
+
+def _claim(folder: Path) -> None:
+    """Refuse, before any work, a folder that cannot be written or holds another benchmark."""
+    tables = (folder / name for name in ("instances.csv", "expected.csv"))
+    if any(map(os.path.exists, tables)) and not os.path.exists(folder / "suite.json"):
+        raise InputError("this folder holds another benchmark; name a new one", str(folder))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder: {error.strerror}", str(folder)) from error
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier suite's files, whose answers would no longer fit their names."""
+    if (folder / "suite.json").exists():
+        (folder / "expected.csv").unlink(missing_ok=True)
+        for part in ("onnx", "vnnlib", "vnnlib2", "answers"):
+            for path in folder.glob(f"{part}/*"):
+                if _OURS.fullmatch(path.name):
+                    path.unlink()
+
+
+def _write(folder: Path, made: Sequence[_Made], random: Random) -> None:
+    """Write the files in the order of their names, so that their dates tell nothing either."""
+    order = random.sample(range(len(made)), len(made))
+    names = {index: f"{place:03}" for place, index in enumerate(order)}
+    rows = []
+    for index, name in names.items():
+        row = {**made[index].cells, "twin": f"onnx/{names[index ^ 1]}.onnx"}
+        for column, (pattern, content) in made[index].files.items():
+            row[column] = pattern.format(name)
+            write_file(folder / pattern.format(name), content)
+        rows.append(row)
+    for name, column in (("instances.csv", "vnnlib"), ("instances2.csv", "vnnlib2")):
+        _write_table(folder / name, ((row["onnx"], row[column], SECONDS) for row in rows))
+    cells = ([row.get(column, "") for column in COLUMNS] for row in rows)
+    _write_table(folder / "expected.csv", [COLUMNS, *cells])
+
+
+def _write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    write_file(path, text.getvalue())

@@ -1,0 +1,44 @@
+"""`narrownet demo`."""
+
+from argparse import ArgumentParser, Namespace
+
+import narrownet
+from narrownet.cli import options
+from narrownet.cli.terminal import public_fields, say, say_json, say_table
+
+EXAMPLE = "narrownet demo"
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_json(parser)
+
+
+def execute(args: Namespace) -> None:
+    from narrownet.model.numbers import as_text
+
+    tour = narrownet.demo()
+    block, run, halts, sooner = tour.block, tour.run, tour.halts, tour.sooner
+    if args.json:
+        sizes = {"machine": tour.machine, "width": block.width, "depth": block.depth}
+        ran = {"steps": run.steps, "tape": run.tape, "nonblank": run.nonblank}
+        verdicts = {"halts": public_fields(halts), "sooner": public_fields(sooner)}
+        say_json(sizes | ran | verdicts | {"proof_valid": tour.checked.valid})
+        return
+    say(f"1. Compile {tour.machine}, a busy beaver champion, to a ReLU block N")
+    say(f"   width {block.width}, depth {block.depth}; the first layer's weights and biases:")
+    rows = [["  ", *map(as_text, (*row.dense(4), row.constant))] for row in block.layers[0].rows]
+    say_table(["  ", "x1", "x2", "x3", "x4", "bias"], rows)
+    say()
+    say("2. Run x <- N(x) exactly, from the weights alone")
+    say(f"   {run.outcome} after {run.steps} steps at x = ({', '.join(map(as_text, run.point))})")
+    say(f"   which decodes to the tape {run.tape}, with {run.nonblank} ones")
+    say()
+    say(f"3. Verify a box of starts: every tape that begins with {tour.word}. Can one halt?")
+    witness = ", ".join(map(as_text, halts.witness or ()))
+    say(f"   at step {halts.step}: {halts.verdict}, from x = ({witness})")
+    for label, value in halts.decoded.items():
+        say(f"     {label}: {value}")
+    proof = "valid" if tour.checked.valid else tour.checked.reason
+    say(f"   {sooner.horizon}: {sooner.verdict}; the checker says of its proof: {proof}")
+    say()
+    say("Next: `narrownet run bb5`, or `narrownet --help`.")

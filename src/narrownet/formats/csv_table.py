@@ -1,0 +1,39 @@
+"""CSV as spreadsheets save it, and CSV that a spreadsheet will not execute."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from narrownet.formats.files import PathLike, read_text
+from narrownet.model.errors import InputError
+
+MAX_TABLE_BYTES = 16 * 2**20
+
+# A spreadsheet takes a cell that starts with one of these for a formula, or drops the quote.
+_ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
+    """Yield the place and the stripped cells of each row that is not blank or a # comment."""
+    name = os.fspath(path)
+    reader = csv.reader(io.StringIO(read_text(path, MAX_TABLE_BYTES)), skipinitialspace=True)
+    try:
+        for cells in reader:
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped) and not stripped[0].startswith("#"):
+                yield f"{name}:{reader.line_num}", stripped
+    except csv.Error as error:
+        raise InputError(f"this is not CSV: {error}", f"{name}:{reader.line_num}") from error
+
+
+def inert(cell: str) -> str:
+    """Return a user's text as a cell that stays text."""
+    return f"'{cell}" if cell.startswith(_ACTIVE) else cell
+
+
+def csv_text(rows: Iterable[Sequence[str]]) -> str:
+    """Return a table, with a quote before each cell that a spreadsheet would execute."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return text.getvalue()
