@@ -55,3 +55,19 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dask_cluster():
+    """A real scheduler and two one-thread worker processes, on loopback."""
+    from distributed import LocalCluster
+
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def scheduler(dask_cluster):
+    """The address of that scheduler."""
+    return dask_cluster.scheduler_address

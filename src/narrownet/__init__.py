@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from narrownet.api.challenge import audit as audit
     from narrownet.api.challenge import make_challenge as make_challenge
     from narrownet.api.check import check as check
+    from narrownet.api.compile import block_code as block_code
     from narrownet.api.compile import compile_machine as compile_machine
     from narrownet.api.compile import compile_universal as compile_universal
     from narrownet.api.compile import load_machine as load_machine
@@ -62,7 +63,6 @@ if TYPE_CHECKING:
     from narrownet.api.system import System as System
     from narrownet.api.system import load_system as load_system
     from narrownet.api.verify import verify as verify
-    from narrownet.api.compile import block_code as block_code
     from narrownet.construct.encoding import Encoding as Encoding
     from narrownet.machines.machine import Configuration as Configuration
     from narrownet.machines.machine import Machine as Machine
