@@ -16,7 +16,7 @@ from narrownet.api.question import (
     pose,
 )
 from narrownet.api.workers import cluster, cores, processes
-from narrownet.formats.files import PathLike
+from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
@@ -90,6 +90,7 @@ def verify(
     `delta` the question is the δ-robust one, and `source` is the block that `smooth` was given.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
+    refuse_overwriting(proof, query, network, source)
     subject = load_subject(query, as_real)
     horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
     question = pose(subject, load_declared(subject, network), horizon)

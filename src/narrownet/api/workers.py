@@ -29,10 +29,15 @@ def processes(count: int) -> Iterator[Workers]:
     # Unlike the standard library's, these can be killed, and never import the caller's script.
     from loky import ProcessPoolExecutor
 
-    # Ctrl-C reaches the whole process group, and is for the parent to handle.
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    executor = ProcessPoolExecutor(count, **deaf)
+    executor = ProcessPoolExecutor(count)
     try:
+        # Ctrl-C reaches the whole process group, and is for the parent to handle. The first task
+        # starts the workers, which inherit the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            executor.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield Workers(executor, count, Monitor())
     finally:
         executor.shutdown(kill_workers=True)

@@ -59,6 +59,8 @@ def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that appears whole, in a folder made as needed, if the block ends normally."""
     target = Path(path)
+    if target.is_dir():
+        raise InputError("this is a folder; name a file", os.fspath(path))
     draft = target.parent / f".narrownet-{secrets.token_hex(6)}.part"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,6 +77,14 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write the file: {error.strerror}", os.fspath(path)) from error
+
+
+def refuse_overwriting(output: PathLike | None, *inputs: object) -> None:
+    """Raise `InputError` if `output` is the same file as an input that is given by its path."""
+    for source in inputs if output is not None and os.path.exists(output) else ():
+        named = isinstance(source, str | os.PathLike) and os.path.exists(source)
+        if named and os.path.samefile(cast(PathLike, source), cast(PathLike, output)):
+            raise InputError("this would overwrite an input; name another file", str(output))
 
 
 def write_file(path: PathLike, content: str | bytes) -> None:

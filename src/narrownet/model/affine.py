@@ -81,4 +81,4 @@ class Affine:
         return self * (ONE / divisor)
 
     def __neg__(self) -> Affine:
-        return self * -1
+        return Affine(tuple([(i, -a) for i, a in self.terms]), -self.constant)

@@ -41,23 +41,33 @@ class Facts:
             for i in range(first, self.size)
         ]
 
+    def _at_most_zero(self, form: Affine, sign: int, strict: bool) -> bool:
+        """Whether sign · form is ≤ 0 (< 0) on the whole box."""
+        extreme = form.constant
+        for index, weight in form.terms:
+            end = (self.highs if (weight > 0) == (sign > 0) else self.lows).get(index)
+            if end is None:
+                return False
+            extreme += weight * end
+        return not strict if extreme == 0 else (extreme < 0) == (sign > 0)
+
     def evident(self, constraint: Constraint) -> bool:
         """Whether the constraint holds on the whole box, or is one of the facts to the letter."""
-        highest = constraint.form.constant
-        for index, weight in constraint.form.terms:
-            end = (self.highs if weight > 0 else self.lows).get(index)
-            if end is None:
-                break
-            highest += weight * end
-        else:
-            if highest < 0 or (highest == 0 and not constraint.strict):
-                return True
-        constant = constraint.form.constant
-        return any(
-            c.form.constant == constant and c.form == constraint.form
+        form = constraint.form
+        return self._at_most_zero(form, 1, constraint.strict) or any(
+            c.form.constant == form.constant and c.form == form and c.strict >= constraint.strict
             for c in self.constraints
-            if c.strict >= constraint.strict
         )
+
+    def is_on(self, layer: Layer, z: Sequence[Affine], neuron: int) -> bool | None:
+        """Return a neuron's side, by the box or else by a fact; None if it is not evident."""
+        test = z[neuron * layer.activation.arity]
+        if self._at_most_zero(test, -1, False):
+            return True
+        if self._at_most_zero(test, 1, layer.activation.name == "gate"):
+            return False
+        off, on = sides(layer, z, neuron)
+        return True if self.evident(on) else False if self.evident(off) else None
 
     def misses(self, target: Polytope, values: Sequence[Affine]) -> bool:
         """Whether `values` evidently break one of the target's constraints."""
@@ -70,10 +80,10 @@ class Facts:
         """
         facts, values, gate = self, [], layer.activation.name == "gate"
         for i in range(layer.bends):
-            below, above = sides(layer, z, i)
-            if self.evident(above):
+            on = self.is_on(layer, z, i)
+            if on:
                 values.append(z[2 * i + 1 if gate else i])
-            elif self.evident(below):
+            elif on is not None:
                 values.append(Affine() if gate else z[i] * layer.activation.parameter)
             else:
                 values.append(Affine.variable(facts.size))

@@ -119,7 +119,7 @@ class _Prover:
         pairs = zip(self.walk.alive[branch.layer], self.alive[branch.layer], strict=True)
         for halfspace, constraint in pairs:
             alive = constraint.substitute(branch.values)
-            if self.out.decide(branch, alive.negated(), alive):
+            if not branch.facts.evident(alive) and self.out.decide(branch, alive.negated(), alive):
                 step = None if self.walk.iterated else 0
                 self._cite(branch, _Lemma("trap", branch.layer, step, (halfspace.negated(),)))
                 return True
@@ -172,10 +172,15 @@ class _Prover:
         layers = self.problem.network.layers
         layer = layers[branch.layer]
         z = [row.substitute(branch.values) for row in layer.rows]
-        for neuron in self._telling(lemma) if lemma.kind == "trap" else range(layer.bends):
-            self.out.decide(branch, *sides(layer, z, neuron))
         known = branch.facts
-        branch.facts, branch.values = known.through(layer, z)
+        after = known.through(layer, z)
+        if after[0].size > known.size:
+            for neuron in self._telling(lemma) if lemma.kind == "trap" else range(layer.bends):
+                if branch.facts.is_on(layer, z, neuron) is None:
+                    self.out.decide(branch, *sides(layer, z, neuron))
+            known = branch.facts
+            after = known.through(layer, z)
+        branch.facts, branch.values = after
         self.out.layers_passed += 1
         if branch.facts.size > known.size:
             self._take_in(branch, known)

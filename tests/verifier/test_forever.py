@@ -1,0 +1,89 @@
+"""Astronomic and unbounded horizons."""
+
+import csv
+
+import pytest
+
+import narrownet
+from narrownet import Layer, Network, Query
+from narrownet.model.numbers import Rational
+from narrownet.model.query import Or
+
+CYCLERS = [
+    "cycler_period_2",
+    "cycler_writes_ones",
+    "cycler_period_48",
+    "translated_cycler_lin",
+    "translated_cycler_period_92",
+    "translated_cycler_3_symbols",
+]
+
+
+def halting(data, name):
+    with open(data / "machines" / "known.csv") as rows:
+        (row,) = (row for row in csv.DictReader(rows) if row["name"] == name)
+    reduction = narrownet.reduce_machine(row["machine"])
+    return reduction.query, reduction.network
+
+
+@pytest.mark.parametrize("name", CYCLERS)
+@pytest.mark.parametrize("horizon", [{"forever": True}, {"within": "2^64"}], ids=str)
+def test_cyclers_never_halt_and_the_proof_checks(data, tmp_path, name, horizon):
+    question = halting(data, name)
+    result = narrownet.verify(*question, **horizon, proof=tmp_path / "proof", timeout=120)
+    assert result.verdict == "unsat"
+    assert narrownet.check(result.proof, *question, **horizon).valid
+
+
+@pytest.mark.parametrize("name", ["antihydra", "hydra", "bigfoot"])
+def test_open_problems_stay_open_and_say_how_far_they_are_safe(data, name):
+    result = narrownet.verify(*halting(data, name), forever=True, timeout=2)
+    assert result.verdict in ("timed-out", "unknown") and result.safe_steps > 0
+
+
+def test_the_five_state_champion_halts_at_its_step_and_not_before(data):
+    question = halting(data, "bb5_champion")
+    assert narrownet.verify(*question, within="2^64").step == 47_176_870
+    assert narrownet.verify(*question, within=47_176_869).verdict == "unsat"
+
+
+def test_a_long_orbit_has_a_short_proof(data, tmp_path):
+    question, proof = halting(data, "bb5_schult"), tmp_path / "proof"
+    assert narrownet.verify(*question, within=134_466, proof=proof).verdict == "unsat"
+    assert len(proof.read_text().splitlines()) < 134_466 / 4
+    assert narrownet.check(proof, *question, within=134_466).valid
+    assert not narrownet.check(proof, *question, within=134_467).valid
+
+
+def test_a_drift_is_followed_to_an_astronomic_step():
+    creep = Network((Layer.dense([[1]], [1]),))
+    query = Query.boxes([(0, 0)], [(2**60, None)])
+    assert narrownet.verify(query, creep, forever=True, timeout=120).step == 2**60
+    assert narrownet.verify(query, creep, within=2**60 - 1, timeout=120).verdict == "unsat"
+
+
+def test_a_set_of_starts_leaps_too():
+    creep = Network((Layer.dense([[1]], [1]),))
+    query = Query.boxes([(0, "1/2")], [(10**12 + 0.75, 10**12 + 0.875)])
+    assert narrownet.verify(query, creep, within="2^64", timeout=120).verdict == "unsat"
+    query = Query.boxes([(0, "1/2")], [(10**12 + 0.25, 10**12 + 0.875)])
+    assert narrownet.verify(query, creep, within="2^64", timeout=120).step == 10**12
+
+
+def test_the_search_is_fair_to_a_case_behind_one_that_never_ends():
+    machine = "1RB1LA_0LA0RB"
+    network = narrownet.compile_machine(machine)
+    starts = [narrownet.run(machine, steps=steps).point for steps in (0, 1)]
+    late = narrownet.run(machine, steps=500).point
+    unreachable = [(x + Rational(1, 3**200),) * 2 for x in late]
+    never = Query.boxes([(x, x) for x in starts[0]], unreachable)
+    at_last = Query.boxes([(x, x) for x in starts[1]], [(x, x) for x in late])
+    both = Query(4, 4, Or((never.formula, at_last.formula)))
+    assert narrownet.verify(both, network, forever=True, timeout=120).step == 499
+
+
+def test_a_contracting_spiral_is_safe_for_ever(tmp_path):
+    spiral = Network((Layer.dense([["0.6", "-0.7"], ["0.7", "0.6"]], [0, 0], "identity"),))
+    query = Query.boxes([(1, 2), (0, 1)], [("2.5", None), (None, None)])
+    assert narrownet.verify(query, spiral, forever=True, proof=tmp_path / "p").verdict == "unsat"
+    assert narrownet.check(tmp_path / "p", query, spiral, forever=True).valid
