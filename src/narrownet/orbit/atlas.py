@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from narrownet.model.budget import Budget
 from narrownet.model.network import Network
@@ -10,6 +11,7 @@ from narrownet.model.numbers import Point
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.forms import Hull, Peak, holds
 from narrownet.orbit.pieces import Piece, derive
+from narrownet.orbit.segments import Segment
 
 # About 200 bytes each.
 MAX_ATLAS_COEFFICIENTS = 500_000
@@ -38,6 +40,10 @@ class Atlas:
         self._root = _Node()
         self._coefficients = 0
 
+    @cached_property
+    def _segment(self) -> Segment:
+        return Segment(self.network.layers)
+
     def known(self, peak: Peak, after: Piece | None = None) -> Piece | None:
         """Return a known piece that contains a set, which has just left the piece `after`."""
         for likely in after.successors if after else ():
@@ -58,7 +64,7 @@ class Atlas:
         piece = self.known(peak, after)
         if piece is None:
             started = time.thread_time()
-            if piece := derive(self.network, self.targets, points, budget):
+            if piece := derive(self._segment, self.targets, points, budget):
                 self._insert(piece, peak)
             self.seconds += time.thread_time() - started
         return piece

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ZERO, Box, Point, Rational
+from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.forms import Hull, Map, Peak, compose, holds
+from narrownet.orbit.segments import Edge, Segment
 from narrownet.orbit.walk import Leap
-
-_OFF = Affine()
 
 
 @dataclass(eq=False)
@@ -63,22 +61,22 @@ class _Walls:
         self._sides: dict[tuple[int, bool], tuple[Rational, bool]] = {}
         self._oblique: list[Constraint] = []
 
-    def add(self, form: Affine, sign: int, strict: bool = False) -> None:
-        """Require sign · form ≤ 0."""
+    def add(self, form: Affine, strict: bool) -> None:
+        """Require form ≤ 0."""
         if len(form.terms) == 1:
             ((index, factor),) = form.terms
-            key, side = (index, factor * sign > 0), (form.constant * sign / abs(factor), strict)
+            key, side = (index, factor > 0), (form.constant / abs(factor), strict)
             if key not in self._sides or side > self._sides[key]:
                 self._sides[key] = side
         elif form.terms:
-            self._oblique.append(Constraint(form if sign > 0 else -form, strict))
+            self._oblique.append(Constraint(form, strict))
 
     def pin(self, values: dict[int, Rational], forms: Map) -> None:
         """Hold coordinates at their values; `forms` is the identity with those put in."""
         oblique, self._oblique = self._oblique, []
         for wall in oblique:
             moved = any(index in values for index, _ in wall.form.terms)
-            self.add(wall.form.substitute(forms) if moved else wall.form, 1, wall.strict)
+            self.add(wall.form.substitute(forms) if moved else wall.form, wall.strict)
         for index, value in values.items():
             for upper in (False, True):
                 # Last in the order of testing, since they seldom tell two pieces apart.
@@ -114,21 +112,16 @@ def separators(target: Polytope, peak: Peak) -> list[Constraint]:
 
 
 def derive(
-    network: Network, targets: Iterable[Polytope], points: Sequence[Point], budget: Budget
+    block: Segment, targets: Iterable[Polytope], points: Sequence[Point], budget: Budget
 ) -> Piece | None:
     """Return a piece around the points' hull, or None if a neuron or a target may cut it."""
-    hull, walls = Hull(points), _Walls()
-    variables = [Affine.variable(i) for i in range(network.inputs)]
-    forms = variables
-    active: list[Affine] = []
-    for layer in network.layers:
-        budget.check()
-        sums = [_weighted_sum(row, forms) for row in layer.rows]
-        bent = _bend(layer, sums, hull, walls, {id(form) for form in active})
-        if bent is None:
-            return None
-        relu = layer.activation.name == "relu"
-        forms, active = bent + sums[layer.size - layer.carry :], bent if relu else []
+    way = block.way(points, budget)
+    if way is None:
+        return None
+    hull, walls, forms = Hull(points), _Walls(), way.forms
+    for form, edge in way.walls:
+        walls.add(form, edge == Edge.OPEN)
+    variables = [Affine.variable(i) for i in range(len(points[0]))]
     # A coordinate that the step resets to the value it had, such as a scratch register, is held
     # there: walls that lean only because of it then stand upright.
     pins = {
@@ -147,39 +140,5 @@ def derive(
             return None
         if not any(map(walls.implies, apart)):
             wall = min(apart, key=lambda wall: len(wall.form.terms))
-            walls.add(wall.form, 1, wall.strict)
+            walls.add(wall.form, wall.strict)
     return Piece(walls.region(), tuple(compose(form, pinned) for form in forms))
-
-
-def _weighted_sum(row: Affine, forms: list[Affine]) -> Affine:
-    """Return the row over the inputs: the very same object, where it only hands a value on."""
-    terms = [term for term in row.terms if forms[term[0]] is not _OFF]
-    if len(terms) == 1 and terms[0][1] == 1 and not row.constant:
-        return forms[terms[0][0]]
-    return compose(
-        row if len(terms) == len(row.terms) else Affine(tuple(terms), row.constant), forms
-    )
-
-
-def _bend(
-    layer: Layer, sums: list[Affine], hull: Hull, walls: _Walls, nonnegative: set[int]
-) -> list[Affine] | None:
-    """Return each neuron's output, and add the wall that settles its sign."""
-    gate, slope = layer.activation.name == "gate", layer.activation.parameter
-    bent = []
-    for neuron in range(layer.bends):
-        test, value = sums[2 * neuron : 2 * neuron + 2] if gate else (sums[neuron],) * 2
-        if id(test) in nonnegative:
-            bent.append(value)
-            continue
-        values = hull.values(test)
-        # A ReLU at exactly zero counts as off, which gives the sparser map.
-        if max(values) < 0 if gate else max(values) <= 0:
-            walls.add(test, 1, strict=gate)
-            bent.append(_OFF if slope == ZERO else value * slope)
-        elif min(values) >= 0:
-            walls.add(test, -1)
-            bent.append(value)
-        else:
-            return None
-    return bent
