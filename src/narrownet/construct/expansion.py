@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import gmpy2
 from gmpy2 import mpz
 
-from narrownet.model.numbers import Rational
+from narrownet.model.numbers import ONE, ZERO, Rational
 
 # A valid expansion that has not repeated after this many further digits is cut off.
 MAX_PERIOD = 10_000
@@ -62,14 +62,13 @@ def expand(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
 def nearest_expansion(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
     """Expand as a block reads while its flag is low: a digit counts up to ¼ outside its interval."""
     exact = expand(number, bits, valid)
-    digits, rest = exact.digits, exact.rest
-    while not exact.period and len(digits) < len(exact.digits) + MAX_PERIOD:
-        scaled = rest * (1 << bits)
-        digit = int(scaled // 2) * 2 + 1 - 2 * (scaled % 2 < Rational(1, 2))
-        if digit not in valid or not -1 <= 4 * (scaled - digit) <= 5:
-            break
-        digits, rest = [*digits, digit], scaled - digit
-    return Expansion(digits, exact.period, rest)
+    scaled = exact.rest * (1 << bits)
+    digit = int(scaled // 2) * 2 + 1 - 2 * (scaled % 2 < Rational(1, 2))
+    if exact.period or digit not in valid or not -1 <= 4 * (scaled - digit) <= 5:
+        return exact
+    # What that digit leaves over is clamped to the cube.
+    tail = expand(min(max(scaled - digit, ZERO), ONE), bits, valid)
+    return Expansion([*exact.digits, digit, *tail.digits], tail.period, tail.rest)
 
 
 def _digits(number: mpz, length: int, bits: int) -> list[int]:
