@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from narrownet.challenge.runtime import Runtime
 from narrownet.checker.proof import check_proof
-from narrownet.formats.proof_file import reading_proof, writing_proof
+from narrownet.formats.proof_file import reading_proof, write_proof
 from narrownet.formats.vnnlib import witness_lines
 from narrownet.model.budget import Budget
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point, Rational, nearest_float
 from narrownet.model.problem import Horizon, Problem
-from narrownet.model.proof import Sink, header
+from narrownet.model.proof import Sink
 from narrownet.model.query import Query
 from narrownet.model.verdict import Verdict
 from narrownet.orbit.enclosed import iterate_enclosed
@@ -50,20 +50,11 @@ def _image(network: Network, start: Point) -> Point:
     return tuple((low + high) / 2 for low, high in box)
 
 
-class _UnprovedError(Exception):
-    """Discards a proof file that is not whole."""
-
-
 def prove(network: Network, query: Query, path: Path, budget: Budget, decide: Decide) -> bool:
     """Whether `decide` writes a proof of unsat to `path` in time, and the checker accepts it."""
     problem = Problem.of(network, query, Horizon(1, 1))
-    try:
-        with writing_proof(path) as sink:
-            sink(header(problem))
-            verdict = decide(problem, budget, sink)
-            if verdict.status != "unsat" or verdict.reason:
-                raise _UnprovedError
-    except _UnprovedError:
+    verdict = write_proof(problem, path, lambda sink: decide(problem, budget, sink))
+    if verdict.status != "unsat" or verdict.reason:
         return False
     with reading_proof(path) as records:
         check_proof(problem, next(records), records)

@@ -26,13 +26,13 @@ class Family:
 
 
 FAMILIES = (
-    Family("steps", lambda r, n: puzzles.timer(r, 8, n), (1, 2, 3, 4, 8), (12, 16, 24)),
+    Family("steps", lambda r, n: puzzles.timer(r, 8, n), (1, 2, 3, 4, 8, 16), (24, 32)),
     Family("states", lambda r, n: puzzles.timer(r, n, 2), (4, 8, 16), (32, 64, 128), 32),
     Family("cells", lambda r, n: puzzles.lock(r, 4, n), (0, 1, 2, 3, 4)),
     Family("needle", lambda r, n: puzzles.needle(r, 10, n), (2, 6, 10)),
     Family("fine-needle", lambda r, n: puzzles.needle(r, 24, n), (), (12, 24), 0),
     Family("margin", puzzles.narrow_margin, (4, 10, 16, 22, 30, 40), (), 22),
-    Family("formula", puzzles.formula, (3, 4, 5, 6, 8), (12, 16, 30, 50, 75), 10, 16),
+    Family("formula", puzzles.formula, (3, 4, 5, 6, 8, 10), (12, 16, 30, 50, 75), 10, 16),
     Family("leaky", lambda r, n: puzzles.variant(r, n, "leaky_relu"), (3, 4), (6,), 5),
     Family("softplus", lambda r, n: puzzles.variant(r, n, "softplus"), (3, 4), (6, 8), 4, 0),
     Family("elu", lambda r, n: puzzles.variant(r, n, "elu"), (3, 4), (6, 8), 4, 0),

@@ -13,6 +13,7 @@ from narrownet.construct.smooth.source import Source
 from narrownet.machines.machine import Configuration, Machine
 from narrownet.machines.simulator import quickest_input
 from narrownet.model.activation import IDENTITY, Activation
+from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Point, Rational
 from narrownet.model.query import Query
@@ -154,10 +155,12 @@ def variant(random: Random, variables: int, name: str) -> Twins:
 
     def rebuilt(puzzle: Puzzle) -> Puzzle:
         source = Source.of(puzzle.network)
-        if activation.piecewise_linear:
-            return replace(puzzle, network=Network(rebuild(source, activation, 0)))
-        layers = rebuild(source, activation, gain_for(source, activation, 1, puzzle.margin / 2))
-        return replace(puzzle, network=Network(layers), margin=puzzle.margin / 2)
+        bits, margin = 0, puzzle.margin
+        if not activation.piecewise_linear:
+            margin /= 2
+            bits = gain_for(source, activation, 1, margin)
+        network = Network(rebuild(source, activation, bits, Budget()))
+        return replace(puzzle, network=network, margin=margin)
 
     sat, unsat = formula(random, variables)
     return rebuilt(sat), rebuilt(unsat)
