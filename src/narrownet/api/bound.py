@@ -12,6 +12,7 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
+from narrownet.api.system import System
 from narrownet.api.workers import cores
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
@@ -37,6 +38,12 @@ class Bounds:
     reason: str = ""
     system: str | None = None
     _question: Question | None = field(default=None, repr=False, compare=False)
+    _system: System | None = field(default=None, repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        from narrownet.api.report import notebook_html
+
+        return notebook_html(self)
 
 
 def bound(
@@ -86,6 +93,7 @@ def bound(
         found.reason,
         question.system.description if question.system else None,
         question,
+        subject if isinstance(subject, System) else None,
     )
 
 

@@ -1,12 +1,15 @@
 """Benchmarks with known answers, and audits of other verifiers."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from narrownet.api.workers import cluster
+from narrownet.challenge.audit import outcome
 from narrownet.challenge.audit.journal import Journal
-from narrownet.challenge.audit.outcome import WRONG, Audit, BugReport
+from narrownet.challenge.audit.outcome import WRONG, BugReport
 from narrownet.challenge.audit.process import Limits
 from narrownet.challenge.audit.run import run_audit
 from narrownet.challenge.audit.tool import Tool
@@ -14,6 +17,15 @@ from narrownet.challenge.suite import TRACKS, Instance, Suite, read_suite
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, quoted, warn
+
+
+class Audit(outcome.Audit):
+    """A tool's outcomes and their tallies. In a notebook it shows itself as a page."""
+
+    def _repr_html_(self) -> str:
+        from narrownet.api.report import notebook_html
+
+        return notebook_html(self)
 
 
 def make_challenge(
@@ -26,7 +38,8 @@ def make_challenge(
 ) -> Suite:
     """Write a VNN-COMP folder with known answers. Equal arguments give equal bytes.
 
-    `hard` takes the larger sizes, and `families` only those named.
+    `hard` takes the larger sizes, and `families` only those named. After a stop by `monitor`,
+    nothing is written and the suite has no instances.
     """
     from narrownet.challenge.make.build import make_suite
     from narrownet.challenge.make.families import FAMILIES
@@ -51,6 +64,7 @@ def audit(
     results: PathLike | None = None,
     shrink: PathLike | None = None,
     shrink_timeout: float = 300,
+    scheduler: str | None = None,
     monitor: Monitor | None = None,
 ) -> Audit:
     """Run a verifier on a folder with an `expected.csv`, and judge its answers.
@@ -59,7 +73,8 @@ def audit(
     {timeout}, {result} and {category}, or a folder of VNN-COMP `scripts`. `timeout` replaces each
     instance's own, and counts CPU seconds if `cpu_time`; `memory` is in megabytes. Outcomes are
     kept in the file `results`, from which a later audit of the same tool resumes. The folder
-    `shrink` gets a small bug report for each kind of wrong answer.
+    `shrink` gets a small bug report for each kind of wrong answer. With `scheduler`, the tool
+    runs on the workers of that Dask cluster, which need the tool but none of the suite's files.
     """
     if tool is not None and scripts is None:
         verifier = Tool.template(tool)
@@ -81,7 +96,8 @@ def audit(
 
     instances = _chosen(read_suite(suite, vnnlib_version), families, track)
     journal = None if results is None else Journal(results, verifier)
-    found = run_audit(verifier, [(i, limits(i)) for i in instances], journal, monitor)
+    plan = [(i, limits(i)) for i in instances]
+    found = Audit(**vars(run_audit(verifier, plan, journal, monitor)))
     if shrink is None:
         return found
     reports = _reports(found, verifier, limits, Path(shrink), shrink_timeout, monitor)
@@ -121,7 +137,7 @@ def _reports(
 
     reports = []
     for grade in WRONG:
-        wrong = [outcome for outcome in found.outcomes if outcome.grade == grade]
+        wrong = [o for o in found.outcomes if o.grade == grade]
         if wrong and not monitor.stopped:
             origin = min(
                 wrong, key=lambda o: (o.instance.track, o.instance.network_file.stat().st_size)

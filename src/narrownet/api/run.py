@@ -67,6 +67,11 @@ class Run:
     names: tuple[str, ...] = ()
     description: str = ""
 
+    def _repr_html_(self) -> str:
+        from narrownet.api.report import notebook_html
+
+        return notebook_html(self)
+
 
 def run(
     subject: "NetworkSource | Machine | System | Field",
@@ -100,14 +105,20 @@ def run(
 
         machine = cast("PathLike | Machine", subject)
         launch = prepare_run(
-            machine, input, universal=universal, binary=binary, digits=digits or "paper"
+            machine,
+            input,
+            universal=universal,
+            binary=binary,
+            digits=digits or "paper",
+            budget=budget,
         )
         result = _run_machine(launch, limit, budget)
     else:
         options = {"input": input, "universal": universal, "binary": binary, "digits": digits}
         for name, value in options.items():
             if value not in (None, False):
-                raise InputError("this option is for machines; a network starts at a point", name)
+                cause = "this option is for machines; a network starts at a point"
+                raise InputError(cause + ", which `compile` prints" * (name == "input"), name)
         result = _run_other(subject, start, limit, budget)
     return replace(result, floats=_compare_floats(result, budget)) if floats else result
 
@@ -120,9 +131,15 @@ def _read_point(point: str | Sequence[Number]) -> Point:
 
 
 def _is_machine(subject: object) -> bool:
-    if isinstance(subject, str | os.PathLike):
-        return kind(subject) not in (".json", ".onnx", ".nnet", ".toml", ".field")
-    return isinstance(subject, Machine)
+    if not isinstance(subject, str | os.PathLike):
+        return isinstance(subject, Machine)
+    if kind(subject) in (".json", ".onnx", ".nnet", ".toml"):
+        return False
+    if not os.path.isfile(subject):
+        return True
+    from narrownet.api.ode import is_field
+
+    return not is_field(subject)
 
 
 def _out_of_time(budget: Budget) -> Stop:

@@ -66,6 +66,11 @@ class Verification:
 
         return read_witness(network, self.witness) or {}
 
+    def _repr_html_(self) -> str:
+        from narrownet.api.report import notebook_html
+
+        return notebook_html(self)
+
 
 def verify(
     query: Subject,

@@ -4,10 +4,11 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 import narrownet
-from narrownet.cli import options
+from narrownet.cli import options, reporting
 from narrownet.cli.terminal import public_fields, say, say_json, say_table, tell, watching
 
 if TYPE_CHECKING:
+    from narrownet.api.bound import Bounds
     from narrownet.model.numbers import Box
 
 EXAMPLE = """
@@ -25,10 +26,12 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--tube", action="store_true", help="also print a box for every step")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many cores to use")
     options.add_timeout(parser)
+    options.add_report(parser)
     options.add_json(parser)
 
 
 def execute(args: Namespace) -> None:
+    reporting.check(args)
     with watching() as monitor:
         result = narrownet.bound(
             **options.question(args),
@@ -38,6 +41,11 @@ def execute(args: Namespace) -> None:
             jobs=args.jobs,
             monitor=monitor,
         )
+    _print(args, result)
+    reporting.write(args, result, args.query, monitor)
+
+
+def _print(args: Namespace, result: "Bounds") -> None:
     tell(f"horizon: {result.horizon}")
     if result.system:
         tell(f"about {result.system}")

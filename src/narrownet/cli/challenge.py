@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import narrownet
-from narrownet.cli.options import add_json
+from narrownet.cli import reporting
+from narrownet.cli.options import add_json, add_report
 from narrownet.cli.terminal import say, say_json, tell, watching
 from narrownet.model.budget import Monitor
 
@@ -68,23 +69,28 @@ def _audit_options(parser: ArgumentParser) -> None:
     add("--track", metavar="NAME", help="only this track: float32 or real")
     add("--vnnlib-version", default="1.0", metavar="V", help="the queries to give: 1.0 or 2.0")
     add("-o", "--output", metavar="FILE.jsonl", help="keep each outcome here, and resume from it")
+    add("--scheduler", metavar="ADDRESS", help="run the tool on the workers of a Dask cluster")
     add("--fail-on-wrong", action="store_true", help="exit with 1 after any wrong answer")
     add("--shrink", metavar="DIR", help="write a small bug report for each kind of wrong answer")
     add("--shrink-timeout", type=float, default=300, metavar="S", help="per report (default 300)")
+    add_report(parser)
 
 
 def execute(args: Namespace) -> int | None:
     """Run the chosen subcommand."""
-    return _make(args) if args.action == "make" else _audit(args)
+    if args.action == "audit":
+        return _audit(args)
+    _make(args)
+    return None
 
 
-def _make(args: Namespace) -> int | None:
+def _make(args: Namespace) -> None:
     with watching() as monitor:
+        # Half a suite is of no use, so Ctrl-C need not wait for a good place to stop.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         suite = narrownet.make_challenge(
             args.output, seed=args.seed, hard=args.hard, families=args.family, monitor=monitor
         )
-    if suite.remaining:
-        tell(f"stopped; {suite.remaining} instances were not made")
     verdicts = Counter(instance.verdict for instance in suite.instances)
     tracks = Counter(instance.track for instance in suite.instances)
     counts = {"instances": len(suite.instances), "sat": verdicts["sat"], "unsat": verdicts["unsat"]}
@@ -93,10 +99,10 @@ def _make(args: Namespace) -> int | None:
     else:
         say("{}: {instances} instances, {sat} sat and {unsat} unsat".format(args.output, **counts))
         say(f"{tracks['float32']} on the float32 track, {tracks['real']} on the real track")
-    return INTERRUPTED if suite.remaining else None
 
 
 def _audit(args: Namespace) -> int | None:
+    reporting.check(args)
     with watching() as monitor, _stopping_on_termination(monitor):
         audit = narrownet.audit(
             args.suite,
@@ -111,12 +117,14 @@ def _audit(args: Namespace) -> int | None:
             results=args.output,
             shrink=args.shrink,
             shrink_timeout=args.shrink_timeout,
+            scheduler=args.scheduler,
             monitor=monitor,
         )
     if args.json:
         say_json(_as_json(audit))
     else:
         _show(audit)
+    reporting.write(args, audit, f"Audit on {args.suite}", monitor)
     if audit.remaining:
         advice = "run it again to resume" if args.output else "with -o FILE an audit can resume"
         tell(f"stopped with {audit.remaining} instances to go; {advice}")

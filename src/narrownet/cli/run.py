@@ -8,7 +8,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import narrownet
-from narrownet.cli.options import add_json, add_timeout
+from narrownet.cli import reporting
+from narrownet.cli.options import add_json, add_report, add_timeout
 from narrownet.cli.terminal import say, say_json, tell, watching
 
 if TYPE_CHECKING:
@@ -50,11 +51,13 @@ def configure(parser: ArgumentParser) -> None:
         "--floats", action="store_true", help="show where floats and a nudged start go wrong"
     )
     add_timeout(parser)
+    add_report(parser)
     add_json(parser)
 
 
 def execute(args: Namespace) -> None:
     """Run, and print what was reached."""
+    reporting.check(args)
     with watching() as monitor:
         result = narrownet.run(
             args.subject,
@@ -77,6 +80,7 @@ def execute(args: Namespace) -> None:
         say_json(_as_json(result))
     else:
         _print(result, with_point=args.point is not None or result.outcome is None)
+    reporting.write(args, result, args.subject, monitor)
 
 
 def _as_json(result: Run) -> dict[str, object]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import narrownet
-from narrownet.cli import options
+from narrownet.cli import options, reporting
 from narrownet.cli.terminal import public_fields, say, say_json, say_table, tell, watching
 
 if TYPE_CHECKING:
@@ -26,15 +26,22 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--source", metavar="NET", help="the block that `smooth` was given")
     parser.add_argument("--proof", metavar="FILE", help="after unsat, write a proof for `check`")
     options.add_workers(parser)
+    options.add_report(parser)
     options.add_json(parser)
 
 
 def execute(args: Namespace) -> None:
     chosen = ("timeout", "delta", "source", "proof", "jobs", "scheduler")
+    reporting.check(args)
     with watching() as monitor:
         result = narrownet.verify(
             **options.question(args), **{key: getattr(args, key) for key in chosen}, monitor=monitor
         )
+    _print(args, result)
+    reporting.write(args, result, args.query, monitor)
+
+
+def _print(args: Namespace, result: "Verification") -> None:
     question = result._question
     assert question is not None
     tell(f"horizon: {result.horizon}{_hint(args, question)}")

@@ -1,0 +1,224 @@
+"""What the page of each kind of result says. `report` draws the pictures."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from narrownet.api.bound import Bounds
+from narrownet.api.question import Question, pose
+from narrownet.api.run import Run
+from narrownet.api.verify import Verification
+from narrownet.challenge.audit.outcome import GRADES, Audit
+from narrownet.model.budget import Budget
+from narrownet.model.errors import InputError, NarrownetWarning
+from narrownet.model.network import Network
+from narrownet.model.numbers import Box, Point, approximately
+from narrownet.model.problem import Horizon
+from narrownet.model.verdict import Verdict
+from narrownet.report import audit
+from narrownet.report.axis import precisely
+from narrownet.report.page import MAX_COLUMNS, Page, Table, Tone
+from narrownet.report.reach.pictures import reach_pictures
+from narrownet.report.reach.scene import Scene
+from narrownet.report.run.pictures import run_pictures
+from narrownet.report.run.series import errors
+from narrownet.report.text import counted, interval, number, visible, whole
+
+_STOPS = {
+    "cycle": " The point has come back to where it was.",
+    "size": " The point had grown to the size limit.",
+    "timeout": " The time ran out.",
+    "interrupted": " The run was interrupted.",
+}
+_TONES: dict[str | None, Tone] = {
+    **{"unsat": "good", "accept": "good", "sat": "bad", "reject": "bad"},
+    **{"unknown": "open", "timed-out": "open", "running": "open"},
+}
+_LONGEST_TAPE = 90
+
+
+def page_of(result: object, title: str | None, budget: Budget) -> Page:
+    """Return a result's page. The pictures' own computations end with `budget`."""
+    with precisely():
+        match result:
+            case Run():
+                return _run(result, title or "A run", budget)
+            case Verification(_question=Question() as question):
+                return _verdict(result, question, title or "A verdict", budget)
+            case Bounds(_question=Question() as question):
+                return _bounds(result, question, title or "Bounds", budget)
+            case Audit():
+                return _audit(result, title or "An audit")
+    cause = f"a {type(result).__name__} has no page; give what run, verify, bound or audit returned"
+    raise InputError(cause, "result")
+
+
+def _known(*facts: tuple[str, str | None]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in facts if value]
+
+
+def _shape(network: Network) -> str:
+    return f"{network.inputs} → {network.outputs}, width {network.width}, depth {network.depth:,}"
+
+
+def _run(run: Run, title: str, budget: Budget) -> Page:
+    size = max(len(run.start), len(run.point))
+    names = run.names or [f"x{i + 1}" for i in range(size)]
+    pictures, notes = run_pictures(run.network, run.start, run.iterations, names, budget)
+    if run.floats:
+        pictures.append(errors(run.floats))
+    if run.fault:
+        notes.append(f"The start is no encoding: {run.fault}.")
+    if run.flag:
+        notes.append(f"Step {whole(run.flag.step)} raised the flag to {number(run.flag.value)}.")
+    facts = _known(
+        ("network", _shape(run.network)),
+        ("state", run.state),
+        ("nonblank cells", None if run.nonblank is None else f"{run.nonblank:,}"),
+        ("comes back after", counted(run.period, "step") if run.period else None),
+        ("tape", run.tape and visible(run.tape, _LONGEST_TAPE)),
+        ("about", run.description),
+    )
+    points = zip_longest(names, map(number, run.start), map(number, run.point), fillvalue="")
+    caption = "The end is the middle of a rigorous enclosure." if run.enclosure else ""
+    table = Table.of("The point", ["", "start", "end"], points, size, caption)
+    meaning = f"after {counted(run.steps, 'step')}, computed from the weights."
+    meaning += _STOPS.get(run.stopped, "")
+    answer = run.outcome or ("done" if run.stopped in ("steps", "cycle") else "stopped")
+    return Page(
+        title, answer, _TONES.get(run.outcome, "plain"), meaning, facts, pictures, [table], notes
+    )
+
+
+def _start_names(question: Question) -> list[str]:
+    return [f"X_{i}" for i in range(question.query.inputs)] if question.query else []
+
+
+def _scene(
+    question: Question, verdict: Verdict | None = None, found: Bounds | None = None
+) -> Scene:
+    once = question.horizon == Horizon(1, 1)
+    delay = question.system.delay if question.system else 0
+    ranges = (found.inner, found.outer, found.tube) if found else (None, None, ())
+    starts = _start_names(question) if once else ()
+    return Scene(question.problem, question.names, starts, delay, verdict, *ranges)
+
+
+def _facts(result: Verification | Bounds, question: Question) -> list[tuple[str, str]]:
+    return _known(
+        ("horizon", visible(result.horizon, 80)),
+        ("time", f"{result.seconds:.3g} s"),
+        ("network", question.network and _shape(question.network)),
+        ("about", result.system),
+    )
+
+
+def _verdict(result: Verification, question: Question, title: str, budget: Budget) -> Page:
+    verdict = Verdict(result.verdict, result.witness, result.step, result.reached, result.inputs)
+    pictures, notes = reach_pictures(_scene(question, verdict), budget)
+    if result.verdict == "sat":
+        meaning = f"A start meets the target at step {whole(result.step or 0)}."
+    elif result.verdict == "unsat":
+        meaning = f"No start meets the target {visible(result.horizon, 80)}."
+    else:
+        meaning = "No witness was found, and no proof."
+        if result.safe_steps > question.horizon.first:
+            meaning += f" The target is not met through step {whole(result.safe_steps - 1)}."
+    decoded = [
+        (name, " ".join(map(str, value)) if isinstance(value, list) else str(value))
+        for name, value in result.decoded.items()
+    ]
+    facts = _facts(result, question)
+    facts += _known(("proof", result.proof), ("reason", result.reason), *decoded)
+    tables = _witness(result, question)
+    return Page(
+        title, result.verdict, _TONES[result.verdict], meaning, facts, pictures, tables, notes
+    )
+
+
+def _witness(result: Verification, question: Question) -> list[Table]:
+    if result.witness is None:
+        return []
+    caption = "Values after ≈ are rounded; --json gives the start exactly."
+    if question.system:
+        steps: Iterable[tuple[Point, Point]] = zip_longest(
+            result.trace, result.inputs, fillvalue=()
+        )
+        rows = (
+            [str(step), *map(number, (*state, *chosen)[:MAX_COLUMNS])]
+            for step, (state, chosen) in enumerate(steps)
+        )
+        heading = ["step", *question.names, *question.system.input_names]
+        if result.trace_error:
+            caption += f" No state is off by more than {approximately(result.trace_error, 1)}."
+        return [Table.of("The witness trace", heading, rows, len(result.trace), caption)]
+    points = (result.witness, result.reached or ())
+    pairs = zip_longest(*(map(number, point) for point in points), fillvalue="")
+    rows = ([str(i), *pair] for i, pair in enumerate(pairs))
+    heading = ["i", "X_i, the start", f"Y_i, at step {whole(result.step or 0)}"]
+    return [Table.of("The witness", heading, rows, max(map(len, points)), caption)]
+
+
+def _bounds(result: Bounds, question: Question, title: str, budget: Budget) -> Page:
+    pictures, notes = reach_pictures(_scene(_with_target(result, question), found=result), budget)
+
+    def texts(box: Box | None, outward: bool) -> Iterable[str]:
+        return (interval(ends, outward) for ends in box) if box else ["unknown"] * len(result.names)
+
+    rows = zip(result.names, texts(result.inner, False), texts(result.outer, True), strict=False)
+    caption = "Inner ends are rounded inward, and outer ends outward."
+    table = Table.of("The bounds", ["", "inner", "outer"], rows, len(result.names), caption)
+    meaning = (
+        f"The range of each coordinate {visible(result.horizon, 80)}, from inside and outside."
+    )
+    facts = _facts(result, question) + _known(("reason", result.reason))
+    if result.reason:
+        return Page(title, "gap open", "open", meaning, facts, pictures, [table], notes)
+    return Page(title, "bounded", "plain", meaning, facts, pictures, [table], notes)
+
+
+def _with_target(result: Bounds, question: Question) -> Question:
+    """A bound leaves a system's unsafe set out of its question, but the pictures show it."""
+    if result._system is None:
+        return question
+    try:
+        with warnings.catch_warnings(action="ignore", category=NarrownetWarning):
+            return pose(result._system, None, question.horizon)
+    except InputError:  # it has none
+        return question
+
+
+def _audit(result: Audit, title: str) -> Page:
+    entries = [
+        audit.Entry(f"{i.onnx} {i.vnnlib}", f"{i.family}", i.track, o.grade, o.wrong, o.seconds)
+        for o in result.outcomes
+        for i in [o.instance]
+    ]
+    tallies = [
+        [f"{family or 'instances'} ({track})", *(str(n or "·") for n in part.counts.values())]
+        for track, tracked in result.tracks.items()
+        for family, part in tracked.families.items()
+    ]
+    tables = [Table.of("By family", ["", *GRADES], tallies, len(tallies), "")] * bool(tallies)
+    faults = [
+        [o.grade, o.instance.onnx, o.instance.vnnlib, o.instance.verdict, visible(o.detail, 300)]
+        for o in sorted(result.outcomes, key=lambda o: not o.wrong)
+        if o.wrong or o.grade == "crash"
+    ]
+    if faults:
+        heading = ["", "network", "query", "the true answer", "detail"]
+        tables.insert(0, Table.of("Wrong answers and crashes", heading, faults, len(faults), ""))
+    facts = [("tool", result.tool), *(("bug report", str(r.folder)) for r in result.reports)]
+    stopped = f"The audit was stopped with {counted(result.remaining, 'instance')} to go."
+    return Page(
+        title,
+        f"{result.wrong:,} wrong",
+        "bad" if result.wrong else "good" if result.correct else "open",
+        f"{result.correct:,} correct and {result.undecided:,} undecided, of "
+        f"{counted(len(entries), 'instance')}.",
+        facts,
+        [audit.solved(entries)] if entries else [],
+        tables,
+        [stopped] * bool(result.remaining),
+        audit.outcomes(entries) if entries else None,
+    )

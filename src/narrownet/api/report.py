@@ -1,0 +1,55 @@
+"""Results as pages with pictures."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from narrownet.formats.files import PathLike, kind, write_file
+from narrownet.model.budget import Budget
+from narrownet.model.errors import InputError
+
+if TYPE_CHECKING:
+    from narrownet.api.bound import Bounds
+    from narrownet.api.run import Run
+    from narrownet.api.verify import Verification
+    from narrownet.challenge.audit.outcome import Audit
+
+Result: TypeAlias = "Run | Verification | Bounds | Audit"
+
+SECONDS = 15.0
+
+
+def write_report(
+    result: Result, path: PathLike, *, title: str | None = None, timeout: float | None = SECONDS
+) -> None:
+    """Write the result of `run`, `verify`, `bound` or `audit` as one HTML page that opens offline.
+
+    The pictures replay orbits and enclose sets afresh, for `timeout` seconds at most; the page says
+    what that left out.
+    """
+    from narrownet.api.pages import page_of
+
+    check_destination(path)
+    write_file(path, page_of(result, title, Budget.of(timeout)).document())
+
+
+def notebook_html(result: Result) -> str:
+    """Return the same page as a fragment, for `_repr_html_`."""
+    from narrownet.api.pages import page_of
+
+    return page_of(result, None, Budget.of(SECONDS)).fragment()
+
+
+def check_destination(path: PathLike) -> None:
+    """Raise `InputError` unless a page could be written there. Nothing is left on disk."""
+    target, place = Path(path), os.fspath(path)
+    if kind(path) not in (".html", ".htm"):
+        raise InputError("a report is a web page; give it a name that ends in .html", place)
+    try:
+        if target.is_dir():
+            raise InputError("this is a folder; name a file", place)
+        folder = next(parent for parent in target.absolute().parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write the file: {error.strerror}", place) from error
