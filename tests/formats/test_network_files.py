@@ -143,7 +143,7 @@ def test_convert_unrolls_and_says_what_it_rounded(cli):
         ('"relu"}', '"relu"', "a.json:4: not valid JSON"),
         ('"version": 1', '"version": 2', "this release reads version 1"),
         ('"a sample"', "[" * 100_000, "nested too deeply"),
-        ('"-1/4"', ",".join(f'"{n}e9999"' for n in range(1, 5000)), "exponents add over"),
+        ('"-1/4"', ",".join(f'"{n}e9999"' for n in range(1, 5000)), "exponents and products add"),
     ],
     ids=lambda text: text[:20],
 )

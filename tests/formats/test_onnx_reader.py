@@ -42,6 +42,14 @@ def conv(**attributes):
     return model([node("y = Conv x k b", **attributes)], IMAGE, k=kernels, b=weights(6))
 
 
+def recurrent(operator, gates, **attributes):
+    sides, outputs = 1 + (attributes.get("direction") == "bidirectional"), "yzu"[: gates - 1]
+    cell = node(f"{' '.join(outputs)} = {operator} x w r b _ h", hidden_size=2, **attributes)
+    shapes = {"w": (2 * gates, 3), "r": (2 * gates, 2), "b": (4 * gates,)}
+    arrays = {name: weights(sides, *shape) for name, shape in shapes.items()}
+    return model([cell], {"x": (3, 2, 3), "h": (sides, 2, 2)}, outputs=outputs, **arrays)
+
+
 CASES = {
     "gemm": model([node("y = Gemm x w b", alpha=0.3, beta=-1.7, transB=1)], w=W, b=B),
     "gemm without bias": model(["y = Gemm x w"], w=weights(3, 5)),
@@ -164,6 +172,46 @@ CASES = {
         outputs="yz",
         **RNN,
     ),
+    "gru": recurrent("GRU", 3),
+    "gru as PyTorch writes it": recurrent("GRU", 3, linear_before_reset=1, direction="reverse"),
+    "lstm": recurrent("LSTM", 4, direction="bidirectional", clip=0.75),
+    "transposed conv": model(["y = ConvTranspose x k"], IMAGE, k=weights(4, 3, 3, 2)),
+    "transposed conv with strides": model(
+        [
+            node(
+                "y = ConvTranspose x k b",
+                strides=[2, 3],
+                pads=[1, 0, 3, 1],
+                dilations=[1, 2],
+                output_padding=[1, 2],
+                group=2,
+            )
+        ],
+        IMAGE,
+        k=weights(4, 3, 3, 2),
+        b=weights(6),
+    ),
+    "many rows": model(["y = Gemm x w b"], (300, 3), w=W, b=B),
+    "einsum": model([node("y = Einsum x w", equation="bik,kj->jbi")], (2, 4, 3), w=W),
+    "implicit einsum": model([node("y = Einsum w x", equation="kj, ik")], (2, 3), w=W),
+    "einsum of one": model([node("y = Einsum x", equation="abc->ca")], (2, 4, 3)),
+    "running sums": model(
+        ["a = CumSum x k", node("y = CumSum a j", reverse=1, exclusive=1)], (3, 4), k=0, j=-1
+    ),
+    "norms": model(["a = ReduceL1 x", "b = ReduceSumSquare x", "y = Sub a b"]),
+    "product": model([node("y = ReduceProd x", axes=[1])], (2, 3)),
+    "reduced constants": model([node("m = ReduceMean w", axes=[0]), "y = Mul x m"], w=W),
+    "gather elements": model(
+        [node("y = GatherElements x k", axis=-1)], (3, 3), k=[[2, 0], [-1, 1]]
+    ),
+    "gather points": model(["y = GatherND x k"], (2, 3, 2), k=[[1, -1], [0, 1]]),
+    "scatter elements": model([node("y = ScatterElements w k x", axis=1)], w=W, k=[[2, 0, 1]]),
+    "triangles": model(
+        ["t = Trilu w k", node("u = Trilu x", upper=0), "y = Add t u"], (3, 3), w=W, k=1
+    ),
+    "mask": model(["p = Greater x b", node("m = Cast p", to=1), "y = Mul x m"], b=B),
+    "sign and threshold": model(["a = Sign x", "b = ThresholdedRelu x", "y = Add a b"]),
+    "celu": model([node("y = Celu x", alpha=0.3)]),
     "unused unsupported node": model(["z = Softmax x", "y = Relu x"]),
     "constant output": model(["y = Tanh b"], b=B),
 }
@@ -195,14 +243,32 @@ def test_spelled_out_activations_become_one_neuron(name, nodes):
     assert [layer.activation.name for layer in network.layers if layer.bends] == [name]
 
 
+@pytest.mark.parametrize("operator", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual"])
+@pytest.mark.parametrize("sides", ["x s", "z x"])
+def test_a_continuous_choice_becomes_a_relu(operator, sides):
+    nodes = [f"p = {operator} x z", "s = Mul x k", f"y = Where p {sides}"]
+    network = assert_agrees(model(nodes, z=0.0, k=0.1))
+    assert [layer.activation.name for layer in network.layers if layer.bends] == ["relu"]
+
+
+def test_masked_weights_fold_in_floats():
+    matrix = weights(1000, 1000)
+    source = model(["v = Mul w m", "y = MatMul x v"], (1, 1000), w=matrix, m=(matrix > 0) * 1.0)
+    assert (parse_onnx(source).layers[0].floats[0] == np.maximum(matrix, 0).T).all()
+
+
 def test_folding_rounds_nothing():
     big, tiny = 2.0**100, 2.0**-100
     nodes = ["a = Add x big", "b = Add a tiny", "c = Sub b big", "d = Div c k", "y = Mul d w"]
     network = parse_onnx(model(nodes, (1, 1), big=big, tiny=tiny, k=3.0, w=0.1))
     assert network([1]) == ((1 + Rational(tiny)) / 3 * Rational(float(np.float32(0.1))),)
+    nodes = ["a = Add big tiny", "b = Mul w w", "c = Mul b b", "d = Sub a c", "y = Add x d"]
+    tenth = Rational(float(np.float32(0.1)))
+    network = parse_onnx(model(nodes, (1, 1), big=big, tiny=tiny, w=0.1))
+    assert network([0]) == (Rational(big) + Rational(tiny) - tenth**4,)
     nodes = ["a = Mul x w", "b = Mul a w", "c = Mul b w", "d = Mul c w", "y = Gemm d m"]
     network = parse_onnx(model(nodes, (1, 1), w=0.1, m=[[0.1]]))
-    assert network([1]) == (Rational(float(np.float32(0.1))) ** 5,)
+    assert network([1]) == (tenth**5,)
 
 
 def test_a_chain_stays_a_chain_of_floats():
@@ -233,8 +299,8 @@ DATA_DEPENDENT = graph(
 NORMALISED = model(["y = BatchNormalization x b b b v"], b=B, v=[1.0, 2.0, 3.0])
 CLASSIFIER = model(["scores = Gemm x w b", "y = Softmax scores"], w=W, b=B)
 REFUSED = {
-    r"node 'mine' \(LSTM\): the operator is not supported": model(
-        [node("y = LSTM x", name="mine")]
+    r"node 'mine' \(TopK\): the operator is not supported": model(
+        [node("y = TopK x", name="mine")]
     ),
     r"node 0 \(Gemm\): a weight is NaN": model(["y = Gemm x w"], w=W * np.nan),
     r"node 0 \(Add\): a weight is NaN or infinite": model(["y = Add x w"], w=np.inf),
@@ -246,14 +312,14 @@ REFUSED = {
     "divides by zero": model(["y = Div x z"], z=0.0),
     "cast of data to int64": model([node("y = Cast x", to=7)]),
     "fixed number of trips": model([node("y = Loop _ go x", body=DATA_DEPENDENT)], go=ONE, z=0.0),
-    "more than 1,000 trips": model([node("y z = Loop n go x", body=STEP)], n=2**62, go=ONE, w=W),
+    "unroll to more than": model([node("y z = Loop n go x", body=STEP)], n=2**62, go=ONE, w=W),
     "cannot be multiplied": model(["y = MatMul x w"], w=weights(4, 2)),
     "do not fit together": model(["y = Add x w"], w=weights(4)),
     "gives the tensor 'w'": model(["y = Add x w"]),
     "shape is open": model(["y = Relu x"], ("N", "T", 3)),
     "tensor has more than": model(["y = Expand x s"], s=[2**40, 3]),
     "inputs have more than": model(["y = Relu x"], (2**40,)),
-    "layers would hold more than": model(["y = Relu x"], (100_000,)),
+    "dense layers would need": model(["y = Relu x"], (100_000,)),
     "not an ONNX model": b"hello, world",
     "with an input and an output": b"",
 }
@@ -270,7 +336,9 @@ def test_convert_follows_the_remedies(cli, tmp_path):
     assert cli("convert", "a.onnx", "--until", "scores", "-o", "a.json").status == 0
     assert_agrees(model(["y = Gemm x w b"], w=W, b=B), narrownet.load_network("a.json"))
     (tmp_path / "b.onnx").write_bytes(NORMALISED)
-    assert "roots were rounded" in cli("convert", "b.onnx", "--approximate", "-o", "b.json").err
+    assert (
+        "were rounded to float64" in cli("convert", "b.onnx", "--approximate", "-o", "b.json").err
+    )
     assert_agrees(NORMALISED, narrownet.load_network("b.json"))
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from onnx_cases import assert_agrees, in_floats
 
-from narrownet import InputError, load_network
+from narrownet import InputError, NarrownetWarning, load_network
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error:.*differs from the module")
 
 
 class Custom(nn.Module):
@@ -69,6 +69,9 @@ MODULES = {type(part).__name__: (around(part), (1, 3)) for part in ACTIVATIONS} 
         Custom(lambda x, f: f(x)[0][:, -1], nn.RNN(2, 3, 2, "relu", batch_first=True)),
         (1, 4, 2),
     ),
+    "GRU": (Custom(lambda x, f: f(x)[1], nn.GRU(2, 3, batch_first=True)), (1, 3, 2)),
+    "LSTM": (Custom(lambda x, f: f(x)[0], nn.LSTM(2, 3, batch_first=True)), (1, 3, 2)),
+    "branch on a shape": (around(Custom(lambda x: x.relu() if x.shape[1] == 5 else x)), (1, 3)),
     "image": (
         nn.Sequential(
             nn.Conv2d(1, 2, 2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 2)
@@ -92,7 +95,7 @@ def test_exports_and_modules_agree_with_their_sources(name):
     batch = {"input_names": ["x"], "dynamic_axes": {"x": {0: "N"}}} if shape[0] == 1 else {}
     assert_agrees(exported(module, shape, 12))
     assert_agrees(exported(module, shape, 17, **batch))
-    network = load_network(module.train(), input_shape=shape)
+    network = load_network(module.train(), input_shape=shape, approximate=name == "tanh GELU")
     assert module.training
     x = torch.rand(shape) * 4 - 2
     expected = module.eval()(x).detach().numpy().ravel()
@@ -120,10 +123,35 @@ def test_weights_are_taken_exactly():
     assert load_network(layer)([0]) == (layer.bias.item(),)
 
 
+def test_what_the_exporter_loses_is_warned_of():
+    def through_a_view(x):
+        y = x.clone()
+        y.view(-1).relu_()
+        return y
+
+    with pytest.warns(NarrownetWarning, match="differs from the module"):
+        load_network(around(Custom(through_a_view)))
+
+
+def test_several_outputs_are_joined():
+    assert load_network(nn.LSTM(2, 3), input_shape=(2, 1, 2)).outputs == 6 + 3 + 3
+
+
 def test_what_cannot_be_read_is_refused():
     with pytest.raises(InputError, match="give input_shape"):
         load_network(MODULES["image"][0])
-    with pytest.raises(InputError, match="cannot export"):
-        load_network(around(Custom(lambda x: x if x.sum() > 0 else -x)))
+    for escape in (
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x * x.max().item(),
+        lambda x: x + torch.from_numpy(x.detach().numpy()),
+        lambda x: x + x.data,
+        lambda x: x if torch.zeros(1, 5).add_(x).sum() > 0 else -x,
+    ):
+        with pytest.raises(InputError, match="takes them out of PyTorch"):
+            load_network(around(Custom(escape)))
+    with pytest.raises(InputError, match="check input_shape"):
+        load_network(around(nn.ReLU()), input_shape=(1, 4))
+    with pytest.raises(InputError, match="irrational"):
+        load_network(around(nn.BatchNorm1d(5)))
     with pytest.raises(InputError, match="Softmax"):
         load_network(around(nn.Softmax(1)))

@@ -1,15 +1,16 @@
-"""Verifies a VNN-COMP list in one process."""
+"""Verifies a VNN-COMP list, and keeps a table of results from which it can resume."""
 
+import contextlib
+import math
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
 
-from narrownet.api.files import load_network, load_query
-from narrownet.api.verify import verify
+from narrownet.api.batch_rows import answered_by, answered_here, loaded
+from narrownet.api.workers import cluster
 from narrownet.formats.files import PathLike
 from narrownet.formats.instances import (
     Answered,
@@ -19,20 +20,17 @@ from narrownet.formats.instances import (
     write_results,
 )
 from narrownet.model.budget import Budget, Monitor
-from narrownet.model.errors import InputError, warn
-from narrownet.model.network import Network
+from narrownet.model.errors import warn
 
-CACHED_WEIGHTS = 2_000_000
-CACHED_VARIABLES = 10_000
 # The table is rewritten after each row, unless that would take more than this share of the time.
 _SAVING_SHARE = 0.02
-
-_Loaded = TypeVar("_Loaded")
+# A row that timed out is tried again if it then had less than this share of its present limit.
+_FAIR_SHARE = 0.75
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The answers in the list's order: `resumed` came from an earlier run; `remaining` are missing."""
+    """The answers in order. `resumed` of them came from an earlier run; `remaining` are missing."""
 
     rows: tuple[Answered, ...]
     resumed: int
@@ -49,74 +47,32 @@ class Batch:
         return sum(row.seconds for row in self.rows)
 
 
-class _Cache(Generic[_Loaded]):
-    """The files used last, up to a total size."""
+class _Table(Monitor):
+    """The answers so far, by row. It hears each row's progress, and saves itself meanwhile."""
 
-    def __init__(
-        self, load: Callable[[Path], _Loaded], size: Callable[[_Loaded], int], room: int
-    ) -> None:
-        self.load, self.size, self.room = load, size, room
-        self.held: dict[Path, _Loaded] = {}
-
-    def __call__(self, path: Path) -> _Loaded:
-        if path not in self.held:
-            self.held[path] = self.load(path)
-            self.room -= self.size(self.held[path])
-        self.held[path] = self.held.pop(path)
-        while self.room < 0 and len(self.held) > 1:
-            self.room += self.size(self.held.pop(next(iter(self.held))))
-        return self.held[path]
-
-
-def _weights(network: Network) -> int:
-    return sum(layer.size * layer.inputs for layer in network.layers)
-
-
-class RowSolver:
-    """Answers rows, and keeps their files loaded. A copy sent to another process starts empty."""
-
-    def __init__(self, timeout: float | None, as_real: bool, jobs: int | None) -> None:
-        self.timeout, self.as_real, self.jobs = timeout, as_real, jobs
-        self.networks = _Cache(load_network, _weights, CACHED_WEIGHTS)
-        self.queries = _Cache(
-            lambda path: load_query(path, as_real=as_real),
-            lambda query: query.inputs + query.outputs,
-            CACHED_VARIABLES,
-        )
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return RowSolver, (self.timeout, self.as_real, self.jobs)
-
-    def __call__(self, row: Listed, monitor: Monitor | None = None) -> Answered:
-        """Return the row's answer; whatever goes wrong makes it `error`."""
-        started, verdict, reason = time.monotonic(), "error", row.fault
-        try:
-            if not row.fault:
-                network, query = self.networks(row.files[0]), self.queries(row.files[1])
-                limits = [limit for limit in (row.timeout, self.timeout) if limit is not None]
-                left = max(min(limits) - (time.monotonic() - started), 0) if limits else None
-                result = verify(query, network, timeout=left, jobs=self.jobs, monitor=monitor)
-                verdict = result.verdict
-        except InputError as error:
-            reason = str(error)
-        except Exception as error:
-            reason = f"internal fault: {error!r}"
-        return Answered(row.onnx, row.vnnlib, verdict, time.monotonic() - started, reason)
-
-
-class _RowMonitor(Monitor):
-    """Shows a row's progress as part of the list's."""
-
-    def __init__(self, whole: Monitor, done: int, total: int) -> None:
-        self.whole, self.label, self.fraction = whole, f"row {done + 1} of {total}", done / total
-        whole.update(self.label, self.fraction)
+    def __init__(self, rows: Sequence[Listed], output: PathLike, whole: Monitor) -> None:
+        self.total, self.output, self.whole = len(rows), output, whole
+        self.answers, self.unlisted = _resumed(rows, Path(output))
+        self.save()
 
     @property
     def stopped(self) -> bool:  # type: ignore[override]
         return self.whole.stopped
 
     def update(self, text: str, fraction: float | None = None) -> None:
-        self.whole.update(f"{self.label}: {text}", self.fraction)
+        done = len(self.answers)
+        self.whole.update(f"{done} of {self.total} rows; {text}", done / self.total)
+        if done > self.saved and time.monotonic() >= self.due:
+            self.save()
+
+    def ordered(self) -> tuple[Answered, ...]:
+        return tuple(self.answers[i] for i in sorted(self.answers))
+
+    def save(self) -> None:
+        started = time.monotonic()
+        write_results(self.output, [*self.ordered(), *self.unlisted])
+        self.saved = len(self.answers)
+        self.due = started + (time.monotonic() - started) / _SAVING_SHARE
 
 
 def batch(
@@ -126,38 +82,42 @@ def batch(
     timeout: float | None = None,
     as_real: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
     monitor: Monitor | None = None,
 ) -> Batch:
     """Verify each row `onnx,vnnlib,seconds`, writing `onnx,vnnlib,verdict,seconds` to `output`.
 
     `timeout` caps each row's own limit. A bad row gets `error` and a warning. Answers already in
-    `output` are kept, unless a file of theirs has changed since it was written.
+    `output` are kept, unless a file has changed since, or a row that timed out now has longer.
+    With `scheduler`, rows go to that Dask cluster, whose workers need none of the files.
     """
     budget = Budget.of(timeout, 1 if jobs is None else jobs, monitor)
-    rows, solver = read_instances(instances), RowSolver(timeout, as_real, jobs)
-    answers, unlisted = _resumed(rows, Path(output))
-    resumed = len(answers)
+    rows = read_instances(instances)
+    if timeout is not None:
+        rows = [replace(row, timeout=min(timeout, _limit(row))) for row in rows]
+    with contextlib.ExitStack() as stack:
+        workers = None if scheduler is None else stack.enter_context(cluster(scheduler))
+        table = _Table(rows, output, budget.monitor)
+        stack.callback(table.save)
+        resumed = len(table.answers)
+        work = loaded(
+            [entry for entry in enumerate(rows) if entry[0] not in table.answers], as_real
+        )
+        for i, answer in (
+            answered_by(workers, work, jobs, table) if workers else answered_here(work, jobs, table)
+        ):
+            if answer.verdict in ("error", "unknown"):
+                warn(f"{rows[i].place}: {answer.reason or answer.verdict}")
+            if answer.verdict in ("sat", "unsat") or not table.stopped:
+                table.answers[i] = answer
+            table.update(f"the last was {answer.verdict}")
+            if table.stopped:
+                break
+    return Batch(table.ordered(), resumed, len(rows) - len(table.answers))
 
-    def save() -> float:
-        started = time.monotonic()
-        write_results(output, [*(answers[i] for i in sorted(answers)), *unlisted])
-        return started + (time.monotonic() - started) / _SAVING_SHARE
 
-    due = save()
-    try:
-        for i, row in enumerate(rows):
-            if i in answers or budget.monitor.stopped:
-                continue
-            answer = solver(row, _RowMonitor(budget.monitor, len(answers), len(rows)))
-            if answer.verdict == "error":
-                warn(f"{row.place}: {answer.reason}")
-            if answer.verdict in ("sat", "unsat") or not budget.monitor.stopped:
-                answers[i] = answer
-            if time.monotonic() >= due:
-                due = save()
-    finally:
-        save()
-    return Batch(tuple(answers[i] for i in sorted(answers)), resumed, len(rows) - len(answers))
+def _limit(row: Listed) -> float:
+    return math.inf if row.timeout is None else row.timeout
 
 
 def _resumed(rows: Sequence[Listed], output: Path) -> tuple[dict[int, Answered], list[Answered]]:
@@ -171,6 +131,8 @@ def _resumed(rows: Sequence[Listed], output: Path) -> tuple[dict[int, Answered],
     for i, row in enumerate(rows):
         if found := earlier[row.onnx, row.vnnlib]:
             answer = found.pop(0)
-            if not any(os.path.exists(f) and f.stat().st_mtime_ns > written for f in row.files):
+            changed = any(os.path.exists(f) and f.stat().st_mtime_ns > written for f in row.files)
+            hurried = answer.verdict == "timed-out" and answer.seconds < _FAIR_SHARE * _limit(row)
+            if not changed and not hurried:
                 answers[i] = answer
     return answers, [answer for found in earlier.values() for answer in found]

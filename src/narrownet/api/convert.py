@@ -1,7 +1,7 @@
 """Changes a network's format, or unrolls it."""
 
 from narrownet.api.files import NetworkSource, load_network, network_kind, write_network
-from narrownet.formats.files import PathLike
+from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.rounding import Rounding
 from narrownet.model.errors import warn
 from narrownet.model.numbers import count
@@ -23,6 +23,7 @@ def convert(
     The other options are those of `load_network` and `save_network`.
     """
     network_kind(output)
+    refuse_overwriting(output, source)
     copies = count(unroll, "unroll")
     network = load_network(source, until=until, approximate=approximate, unscaled=unscaled)
     saved = write_network(network, output, precision, allow_inexact, copies)

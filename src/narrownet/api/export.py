@@ -3,16 +3,14 @@
 import math
 import os
 import random
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from narrownet.construct.smooth.record import Record, run_width
 from narrownet.formats.files import PathLike
+from narrownet.formats.float_run import FLOAT_FUNCTIONS, run_in_floats
 from narrownet.formats.rounding import rounded
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError, warn
@@ -22,27 +20,6 @@ from narrownet.orbit.enclosed import enclosed_orbit
 
 _MOST_POINTS, _FEWEST_POINTS = 80, 8
 _LAYER_VISITS = 100_000
-
-_Array = NDArray[np.floating[Any]]
-
-
-def _sigmoid(u: _Array) -> _Array:
-    return np.asarray(1 / (1 + np.exp(-u)))
-
-
-_FLOAT_FUNCTIONS: dict[str, Callable[[_Array, float], _Array]] = {
-    "identity": lambda u, _: u,
-    "tanh": lambda u, _: np.tanh(u),
-    "sigmoid": lambda u, _: _sigmoid(u),
-    "arctan": lambda u, _: np.arctan(u),
-    "gaussian": lambda u, _: np.exp(-u * u),
-    "sin": lambda u, _: np.sin(u),
-    "softplus": lambda u, _: np.logaddexp(u, 0),
-    "gelu": lambda u, _: u * np.vectorize(math.erfc, [u.dtype])(-u * math.sqrt(0.5)) / 2,
-    "swish": lambda u, beta: u * _sigmoid(beta * u),
-    "elu": lambda u, alpha: np.where(u >= 0, u, alpha * np.expm1(u)),
-    "leaky_relu": lambda u, slope: np.where(u >= 0, u, slope * u),
-}
 
 
 def measure_export(
@@ -55,8 +32,7 @@ def measure_export(
     """
     record = Record.of(network)
     if record is None or any(
-        layer.activation.name not in _FLOAT_FUNCTIONS or 0 < layer.carry < layer.size
-        for layer in network.layers
+        layer.activation.name not in FLOAT_FUNCTIONS for layer in network.layers
     ):
         return network, None
     place = os.fspath(path)
@@ -91,9 +67,8 @@ def _measure(exact: Network, saved: Network, precision: str, steps: int) -> floa
     affordable = _LAYER_VISITS // (steps * len(exact.layers))
     starts = [*inside, *corners][: min(_MOST_POINTS, max(_FEWEST_POINTS, affordable))]
     states = [np.array(starts, precision)]
-    with np.errstate(all="ignore"):
-        for _ in range(steps):
-            states.append(_run(saved, states[-1]))
+    for _ in range(steps):
+        states.append(run_in_floats(saved, states[-1]))
     if not np.isfinite(states).all():
         return math.inf
     worst = 0.0
@@ -105,11 +80,3 @@ def _measure(exact: Network, saved: Network, precision: str, steps: int) -> floa
             ]
             worst = max(worst, nearest_float(max(gaps)))
     return worst
-
-
-def _run(network: Network, values: _Array) -> _Array:
-    for layer in network.layers:
-        weights, bias = (part.astype(values.dtype) for part in layer.floats)
-        function = _FLOAT_FUNCTIONS[layer.activation.name]
-        values = function(values @ weights.T + bias, float(layer.activation.parameter))
-    return values

@@ -51,13 +51,13 @@ def load_network(
 ) -> Network:
     """Return the network in a file or in a `torch.nn.Module`, exactly.
 
-    For ONNX, `until` names the tensor to take as the output, and `approximate` rounds irrational
-    constants where they would be refused. For .nnet, `unscaled` leaves out the header's clamping and
-    scaling. A module that does not start with a Linear layer needs `input_shape`, batch included.
+    `until` names the ONNX tensor to take as the output. `approximate` rounds irrational constants
+    where they would be refused. `unscaled` leaves out the clamping and scaling of a .nnet header.
+    A module that does not start with a Linear layer needs `input_shape`, batch included.
     """
     ending = network_kind(source) if isinstance(source, str | os.PathLike) else None
-    if (until or approximate) and ending != ".onnx":
-        raise InputError("until and approximate apply only to .onnx files")
+    if until and ending != ".onnx":
+        raise InputError("until applies only to .onnx files")
     if unscaled and ending != ".nnet":
         raise InputError("unscaled applies only to .nnet files")
     if isinstance(source, Network):
@@ -65,7 +65,7 @@ def load_network(
     if isinstance(source, TorchModule):
         from narrownet.formats.torch_module import read_torch
 
-        return read_torch(source, input_shape)
+        return read_torch(source, input_shape, approximate)
     if ending == ".json":
         return read_network_json(source)
     if ending == ".nnet":

@@ -3,12 +3,13 @@
 from argparse import ArgumentParser, Namespace
 
 import narrownet
-from narrownet.cli.options import add_json
+from narrownet.cli.options import add_json, add_workers
 from narrownet.cli.terminal import say, say_json, watching
 
 EXAMPLE = """
 narrownet batch acasxu/instances.csv -o results.csv
 narrownet batch acasxu/instances.csv -o quick.csv --timeout 1
+narrownet batch acasxu/instances.csv -o results.csv --scheduler tcp://HOST:8786
 """
 
 
@@ -19,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     add("-o", "--output", metavar="results.csv", required=True, help="resumed if it exists")
     add("--timeout", type=float, metavar="S", help="give no row more than S seconds")
     add("--as-real", action="store_true", help="read floating-point declarations as real")
-    add("--jobs", type=int, metavar="N", help="how many cores to use")
+    add_workers(parser)
     add_json(parser)
 
 
@@ -32,6 +33,7 @@ def execute(args: Namespace) -> None:
             timeout=args.timeout,
             as_real=args.as_real,
             jobs=args.jobs,
+            scheduler=args.scheduler,
             monitor=monitor,
         )
     progress = {"resumed": result.resumed, "remaining": result.remaining}

@@ -9,6 +9,7 @@ from narrownet.formats.files import PathLike, read_text
 from narrownet.model.errors import InputError
 
 MAX_TABLE_BYTES = 16 * 2**20
+MAX_TABLE_LINES = 250_000
 
 # A spreadsheet takes a cell that starts with one of these for a formula, or drops the quote.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -16,8 +17,10 @@ _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
     """Yield the place and the stripped cells of each row that is not blank or a # comment."""
-    name = os.fspath(path)
-    reader = csv.reader(io.StringIO(read_text(path, MAX_TABLE_BYTES)), skipinitialspace=True)
+    name, text = os.fspath(path), read_text(path, MAX_TABLE_BYTES)
+    if text.count("\n") > MAX_TABLE_LINES:
+        raise InputError(f"the table has more than {MAX_TABLE_LINES:,} lines; split it", name)
+    reader = csv.reader(io.StringIO(text), skipinitialspace=True)
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]

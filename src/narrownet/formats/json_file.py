@@ -9,6 +9,12 @@ from narrownet.formats.files import PathLike, read_text
 from narrownet.model.errors import InputError, quoted
 
 MAX_JSON_BYTES = 128 * 2**20
+MAX_JSON_VALUES = 2**24
+
+
+def json_values(text: str) -> int:
+    """Return a bound on how many values a text holds, each of which takes memory to parse."""
+    return sum(map(text.count, ",[{"))
 
 
 def read_json(path: PathLike) -> dict[str, Any]:
@@ -24,6 +30,8 @@ def read_json(path: PathLike) -> dict[str, Any]:
         return members
 
     text = read_text(path, MAX_JSON_BYTES)
+    if json_values(text) > MAX_JSON_VALUES:
+        raise InputError(f"the file holds more than {MAX_JSON_VALUES:,} values", place)
     try:
         document = json.loads(text, parse_float=Decimal, object_pairs_hook=unique)
     except json.JSONDecodeError as error:

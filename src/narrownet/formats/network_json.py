@@ -5,8 +5,14 @@ import os
 from typing import Any
 
 from narrownet.formats.carry import carried_rows, paired, unpaired
-from narrownet.formats.files import PathLike, writing
-from narrownet.formats.json_file import read_json, require_format
+from narrownet.formats.files import PathLike, write_file
+from narrownet.formats.json_file import (
+    MAX_JSON_BYTES,
+    MAX_JSON_VALUES,
+    json_values,
+    read_json,
+    require_format,
+)
 from narrownet.formats.numerals import Numerals
 from narrownet.model.activation import DEFAULT_PARAMETERS, NAMES, Activation
 from narrownet.model.affine import Affine
@@ -34,6 +40,8 @@ def network_of(document: dict[str, Any], place: str) -> Network:
         network = Network(_layers(entries), json.loads(json.dumps(notes, default=float)))
     except InputError as error:
         raise InputError(str(error), place) from error
+    except RecursionError as error:
+        raise InputError("lists or objects are nested too deeply", place) from error
     return unpaired(network, document.get("carried"))
 
 
@@ -82,15 +90,26 @@ def write_network_json(network: Network, path: PathLike) -> None:
         head["notes"] = dict(network.notes)
     if counts := carried_rows(network):
         head["carried"] = counts
-    lines: dict[int, bytes] = {}
     layers = paired(network).layers
-    with writing(path) as stream:
-        stream.write(json.dumps(head)[:-1].encode() + b',\n "layers": [')
-        for i, layer in enumerate(layers):
-            if id(layer) not in lines:
-                lines[id(layer)] = json.dumps(_entry(layer)).encode()
-            stream.write((b",\n  " if i else b"\n  ") + lines[id(layer)])
-        stream.write(b"]}\n")
+    distinct = {id(layer): layer for layer in layers}
+    lines = {key: json.dumps(_entry(layer)) for key, layer in distinct.items()}
+    parts = [json.dumps(head)[:-1], ',\n "layers": [']
+    for i, layer in enumerate(layers):
+        parts += ",\n  " if i else "\n  ", lines[id(layer)]
+    parts.append("]}\n")
+    _require_readable(sum(map(len, parts)), 0, path)
+    text = "".join(parts)
+    _require_readable(0, json_values(text), path)
+    write_file(path, text)
+
+
+def _require_readable(size: int, values: int, path: PathLike) -> None:
+    if size > MAX_JSON_BYTES or values > MAX_JSON_VALUES:
+        raise InputError(
+            f"the file would pass the limit of {MAX_JSON_BYTES >> 20} MiB or {MAX_JSON_VALUES:,} "
+            "values; ask for fewer steps, or keep the network in Python",
+            os.fspath(path),
+        )
 
 
 def _entry(layer: Layer) -> dict[str, object]:

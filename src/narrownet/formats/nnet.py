@@ -1,6 +1,7 @@
 """The .nnet format: a ReLU chain, with limits on its inputs and a scaling of both ends."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 
@@ -11,12 +12,13 @@ from narrownet.formats.rounding import OPEN_BOUND, Rounding
 from narrownet.model.activation import IDENTITY, RELU
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted, warn
-from narrownet.model.network import Layer, Network
+from narrownet.model.network import MAX_LAYERS, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Rational, as_decimal, nearest_float, rational
 
 MAX_NNET_BYTES = 64 * 2**20
 
 _OPEN = Rational(OPEN_BOUND)
+_LINE = re.compile(r"\s++|//.*|(.+)")
 
 
 class _Lines:
@@ -24,23 +26,29 @@ class _Lines:
 
     def __init__(self, path: PathLike) -> None:
         self.name = self.place = os.fspath(path)
-        numbered = enumerate(read_text(path, MAX_NNET_BYTES).split("\n"), 1)
-        texts = ((number, line.partition("//")[0].strip()) for number, line in numbered if line)
-        self.rest = ((number, text) for number, text in texts if text)
+        self.text = read_text(path, MAX_NNET_BYTES)
+        self.rest = (line for line in _LINE.finditer(self.text) if line[1])
+        self.position, self.number = 0, 1
         self.numerals = Numerals()
         self.numerals.known.update({"inf": _OPEN, "+inf": _OPEN, "-inf": -_OPEN})
 
-    def take(self, count: int | None, what: str, limits: bool = False) -> list[Rational]:
-        number, text = next(self.rest, (0, ""))
-        if not text:
+    def advance(self) -> str:
+        """Return the next line, or nothing at the end."""
+        if (line := next(self.rest, None)) is None:
+            return ""
+        self.number += self.text.count("\n", self.position, line.start())
+        self.position, self.place = line.start(), f"{self.name}:{self.number}"
+        return line[1].partition("//")[0].strip()
+
+    def take(self, count: int, what: str, limits: bool = False) -> list[Rational]:
+        if not (text := self.advance().lower()):
             raise InputError(f"the file ends where {what} should follow", self.place)
-        self.place = f"{self.name}:{number}"
-        entries = text.lower().removesuffix(",").split(",")
-        if count not in (None, len(entries)):
-            raise InputError(f"expected {count} numbers for {what}, not {len(entries)}", self.place)
-        if "inf" in text.lower() and not limits:
+        text = text.removesuffix(",")
+        if (found := text.count(",") + 1) != count:
+            raise InputError(f"expected {count} numbers for {what}, not {found}", self.place)
+        if "inf" in text and not limits:
             raise InputError(f"{what} must be finite", self.place)
-        return [self.numerals.value(entry.strip(), self.place) for entry in entries]
+        return [self.numerals.value(entry.strip(), self.place) for entry in text.split(",")]
 
     def counts(self, count: int, what: str) -> list[int]:
         values = self.take(count, what)
@@ -53,10 +61,12 @@ def read_nnet(path: PathLike, unscaled: bool = False) -> Network:
     """Return the file's full evaluation, or only its layers if `unscaled`."""
     lines = _Lines(path)
     depth, inputs, outputs, _ = lines.counts(4, "the counts of layers, inputs, outputs and width")
+    if depth > MAX_LAYERS:
+        raise InputError(f"there are more than {MAX_LAYERS:,} layers", lines.place)
     sizes = lines.counts(depth + 1, "the layer sizes")
     if (sizes[0], sizes[-1]) != (inputs, outputs):
         raise InputError(f"the sizes must start with {inputs} and end with {outputs}", lines.place)
-    lines.take(None, "the unused flag")
+    lines.advance()  # A flag that the format no longer uses.
     lows, highs = (lines.take(inputs, f"the input {end}", True) for end in ("minima", "maxima"))
     if any(low > high for low, high in zip(lows, highs, strict=True)):
         raise InputError("an input's maximum is below its minimum", lines.place)
@@ -68,8 +78,8 @@ def read_nnet(path: PathLike, unscaled: bool = False) -> Network:
         rows = [lines.take(sizes[i], f"a row of layer {i + 1}") for _ in range(sizes[i + 1])]
         bias = [lines.take(1, f"a bias of layer {i + 1}")[0] for _ in rows]
         layers.append(Layer.dense(rows, bias, RELU if i + 1 < depth else IDENTITY))
-    if extra := next(lines.rest, None):
-        raise InputError("numbers follow the last layer", f"{lines.name}:{extra[0]}")
+    if lines.advance():
+        raise InputError("numbers follow the last layer", lines.place)
 
     clamps, clamped = _clamping(lows, highs)
     if unscaled or not (clamps or any(means) or set(ranges) != {ONE}):

@@ -7,6 +7,13 @@ from narrownet.model.numbers import Rational, rational
 
 # `1e9999` is short to write and long to hold, so a file may grow by only this much.
 MAX_EXPANSION_BITS = 2**27
+# No float64 is longer.
+LONG_BITS = 1_200
+
+
+def bits(value: Rational) -> int:
+    """Return the length of a number."""
+    return value.numerator.bit_length() + value.denominator.bit_length()
 
 
 class Numerals:
@@ -21,15 +28,19 @@ class Numerals:
         if isinstance(entry, str) and entry in self.known:
             return self.known[entry]
         value = rational(entry, place)
-        bits = value.numerator.bit_length() + value.denominator.bit_length()
-        if bits > 1024:
-            self.expansion += max(bits - 8 * len(str(entry)), 0)
-            if self.expansion > MAX_EXPANSION_BITS:
-                cause = f"exponents add over {MAX_EXPANSION_BITS >> 23} MiB of digits to the file"
-                raise InputError(cause, place)
-        if isinstance(entry, str):
+        size = bits(value)
+        if size > LONG_BITS and size > 8 * len(str(entry)):
+            self.expand(size, place)
+        elif isinstance(entry, str):
             self.known[entry] = value
         return value
+
+    def expand(self, size: int, place: str | None = None) -> None:
+        """Count `size` bits that the text does not spell out."""
+        self.expansion += size
+        if self.expansion > MAX_EXPANSION_BITS:
+            cause = f"exponents and products add over {MAX_EXPANSION_BITS >> 23} MiB of digits"
+            raise InputError(f"{cause}; rescale the numbers", place)
 
     def row(self, entries: object, place: str) -> list[Rational]:
         """Return a JSON list of numbers."""

@@ -14,7 +14,7 @@ from narrownet.formats.onnx_graph.evaluation import STANDARD_DOMAINS, Evaluation
 from narrownet.formats.onnx_graph.lowering import lowered
 from narrownet.formats.onnx_graph.node import Condition, Value
 from narrownet.formats.onnx_graph.tensors import FLOAT_TYPES
-from narrownet.formats.onnx_graph.trace import MAX_SCALARS, Symbolic, Trace
+from narrownet.formats.onnx_graph.trace import MAX_ELEMENTS, Symbolic, Trace
 from narrownet.formats.onnx_proto import CARRIED_KEY, NOTES_KEY, proto
 from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.network import Layer, Network
@@ -54,10 +54,8 @@ def parse_onnx(
         return Network(layers)
     ours = {entry.key: entry.value for entry in model.metadata_props}
     try:
-        notes, counts = (
-            json.loads(ours.get(NOTES_KEY, "{}")),
-            json.loads(ours.get(CARRIED_KEY, "0")),
-        )
+        notes = json.loads(ours.get(NOTES_KEY, "{}"))
+        counts = json.loads(ours.get(CARRIED_KEY, "0"))
         return unpaired(Network(layers, {**notes}), counts, ["relu"])
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError("narrownet's entries in the metadata are damaged", name) from error
@@ -78,8 +76,8 @@ def _layers(
     given: dict[str, Value] = {}
     size = 0
     for name, shape in shapes.items():
-        if size + math.prod(shape) > MAX_SCALARS:
-            raise InputError(f"the inputs have more than {MAX_SCALARS:,} elements")
+        if size + math.prod(shape) > MAX_ELEMENTS:
+            raise InputError(f"the inputs have more than {MAX_ELEMENTS:,} elements")
         given[name] = Symbolic(np.arange(size, size := size + math.prod(shape)).reshape(shape))
     evaluation = Evaluation(trace := Trace(size), opset, folder, approximate)
     if opset > OPSETS[-1]:

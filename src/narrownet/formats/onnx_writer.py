@@ -17,8 +17,15 @@ from narrownet.model.network import Layer, Network
 # (opset, IR version). Gelu came in opset 20; spelling it with Erf would round √2.
 _OLD, _WITH_GELU = (13, 7), (20, 9)
 _OPERATORS = {
-    **{"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "arctan": "Atan", "exp": "Exp"},
-    **{"softplus": "Softplus", "gelu": "Gelu", "sin": "Sin", "cos": "Cos"},
+    "relu": "Relu",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+    "arctan": "Atan",
+    "exp": "Exp",
+    "softplus": "Softplus",
+    "gelu": "Gelu",
+    "sin": "Sin",
+    "cos": "Cos",
 }
 
 

@@ -72,5 +72,6 @@ def _decimal(value: Rational) -> str:
     if exact := as_decimal(value):
         return exact
     context = decimal.Context(_SHOWN_DIGITS, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
-    text = f"{context.divide(*(decimal.Decimal(str(n)) for n in (value.numerator, value.denominator))):f}"
+    top, bottom = (decimal.Decimal(str(n)) for n in (value.numerator, value.denominator))
+    text = f"{context.divide(top, bottom):f}"
     return text if "." in text else f"{text}.0"

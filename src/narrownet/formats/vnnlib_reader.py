@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from narrownet.formats.files import PathLike, read_text
 from narrownet.formats.numerals import Numerals
 from narrownet.formats.vnnlib import Declaration, DeclaredQuery
-from narrownet.formats.vnnlib_terms import OPERATORS, Boolean, Term, combine
+from narrownet.formats.vnnlib_terms import OPERATORS, Boolean, Term, combine, inequality
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.query import And, Formula, Or, Query
@@ -18,13 +18,16 @@ MAX_QUERY_BYTES = 32 * 2**20
 MAX_PARENTHESES = 2_000
 MAX_VARIABLES = 1_000_000
 
-_TOKEN = re.compile(r"[()]|[^\s()\[]*+\s*+\[[^\]()]*+\]|[^\s()]+")
+_ATOM = r"[^\s()\[]++(?:\s*+\[[^\[\]()]*+\])?+"
+# Large files are nearly all inequalities between two atoms, so one of those is a single token.
+_TOKEN = re.compile(rf"\(([<>]=?) ({_ATOM}) ({_ATOM})\)|[()]|{_ATOM}|[^\s()]+")
 _COMMENT = re.compile(r";.*")
 _NUMBERED = re.compile(r"([xy])_([0-9]{1,9})", re.IGNORECASE)
 _DECLARED_INPUT = re.compile(r"declare-(?:const|fun)\s+x_", re.IGNORECASE)
 _INDICES = re.compile(r"\s*(?:[0-9]{1,9}\s*(?:,\s*[0-9]{1,9}\s*)*)?\]")
 _FLOAT_TYPE = re.compile(r"b?float[0-9]\w*|double")
 _IGNORED = ("check-sat", "get-model", "get-value", "set-logic", "set-info", "set-option", "exit")
+_TRUTHS = {"true": Boolean(And(())), "false": Boolean(Or(()))}
 
 
 def read_vnnlib(path: PathLike, as_real: bool = False) -> Query:
@@ -66,17 +69,17 @@ class _Reader:
         self.tensors: dict[str, list[Declaration]] = {"declare-input": [], "declare-output": []}
         self.offsets: dict[str, tuple[int, Declaration]] = {}
         self.size = 0
-        self.atoms: dict[str, Term] = {"true": Boolean(And(())), "false": Boolean(Or(()))}
+        self.atoms: dict[str, Affine] = {}
 
     def query(self) -> Query:
         assertions: list[Term] = []
         for token in self.tokens:
             self.position = self.command = token.start()
             if token[0] != "(":
-                raise InputError(f"expected '(' to open a command, not {quoted(token[0])}")
+                raise InputError(f"expected '(' and a command, not {quoted(token[0])}")
             match self.next().lower():
                 case "assert":
-                    assertions.append(combine("and", [self.term()]))
+                    assertions.append(combine("and", [self.term()], self.numerals))
                     self.close("an assertion holds one formula; join several with `and`")
                 case "declare-const" | "declare-fun":
                     self.constant()
@@ -89,7 +92,7 @@ class _Reader:
                     self.words()
                 case command:
                     raise InputError(f"unknown command {quoted(command)}; use assert or declare-…")
-        whole = combine("and", [Boolean(And(())), *assertions])
+        whole = combine("and", [_TRUTHS["true"], *assertions], self.numerals)
         assert isinstance(whole, Boolean)
         return self.declared(whole.formula)
 
@@ -108,11 +111,14 @@ class _Reader:
         return Query(self.inputs, len(self.numbered["Y"]), formula)
 
     def next(self) -> str:
+        return self.token()[0]
+
+    def token(self) -> re.Match[str]:
         if (token := next(self.tokens, None)) is None:
             self.position = self.command
             raise InputError("the file ends before this command does; add the missing ')'")
         self.position = token.start()
-        return token[0]
+        return token
 
     def close(self, remedy: str) -> None:
         if (token := self.next()) != ")":
@@ -167,8 +173,8 @@ class _Reader:
         if len(words) != 2 or not bracket:
             raise InputError("write a tensor as its name, type and shape: X real [1, 5]")
         name, element_type = words[0], words[1].lower()
-        if tail.partition("]")[2].strip():
-            raise InputError("tensors are matched by position; remove the ONNX name")
+        if extra := tail.partition("]")[2].strip():
+            raise InputError(f"remove {quoted(extra)}; tensors are matched to ONNX by position")
         if name in self.offsets:
             raise InputError(f"{quoted(name)} is declared twice; rename one")
         if element_type != "real" and not _FLOAT_TYPE.fullmatch(element_type):
@@ -183,18 +189,20 @@ class _Reader:
     def term(self) -> Term:
         stack: list[_Open] = []
         while True:
-            token = self.next()
+            token, sign, left, right = self.token().group(0, 1, 2, 3)
             if token == "(":
                 if len(stack) == MAX_PARENTHESES:
                     raise InputError(f"parentheses nest deeper than {MAX_PARENTHESES:,}")
                 stack.append(_Open(self.operator(), self.position))
                 continue
-            if token != ")":
-                value = self.atoms.get(token) or self.atom(token)
+            if sign:
+                value: Term = inequality(sign, self.atom(left), self.atom(right))
+            elif token != ")":
+                value = _TRUTHS.get(token.lower()) or self.atom(token)
             elif stack:
                 done = stack.pop()
                 self.position = done.position
-                value = combine(done.operator, done.arguments)
+                value = combine(done.operator, done.arguments, self.numerals)
             else:
                 raise InputError("the assertion is empty")
             if not stack:
@@ -210,10 +218,10 @@ class _Reader:
             raise InputError(f"unknown operator {quoted(token)}; use {' '.join(OPERATORS)}")
         return token.lower()
 
-    def atom(self, token: str) -> Term:
+    def atom(self, token: str) -> Affine:
         if token[0] in "0123456789+-.":
-            self.atoms[token] = Affine((), self.numerals.value(token))
-        else:
+            return Affine((), self.numerals.value(token))
+        if token not in self.atoms:
             self.atoms[token] = Affine.variable(self.variable(token))
         return self.atoms[token]
 
@@ -228,9 +236,8 @@ class _Reader:
             for index, length in sides:
                 flat = flat * length + index
             return offset + flat
-        if (match := _NUMBERED.fullmatch(token)) and int(match[2]) in self.numbered[
-            match[1].upper()
-        ]:
+        match = _NUMBERED.fullmatch(token)
+        if match and int(match[2]) in self.numbered[match[1].upper()]:
             return int(match[2]) + (self.inputs if match[1] in "Yy" else 0)
         raise InputError(f"{quoted(token)} is not declared; declare it before this line")
 

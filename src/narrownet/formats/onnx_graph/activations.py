@@ -1,23 +1,29 @@
-"""Activations, clamps and choices. The piecewise-linear ones become ReLU neurons, exactly."""
+"""Activations and clamps. The piecewise-linear ones become ReLU neurons, exactly."""
 
 import functools
+import math
 
 import numpy as np
 
-from narrownet.formats.onnx_graph.arithmetic import add, along_last_axis, exactly, multiply
+from narrownet.formats.onnx_graph.arithmetic import add, multiply
+from narrownet.formats.onnx_graph.constants import allow_rounding, exactly, inverse
 from narrownet.formats.onnx_graph.idioms import ERF, named_exponential
-from narrownet.formats.onnx_graph.node import Condition, Node, Operators, Value
-from narrownet.formats.onnx_graph.trace import Array, Symbolic, Tensor, Trace, require_size
+from narrownet.formats.onnx_graph.node import Node, Operators
+from narrownet.formats.onnx_graph.trace import Array, Symbolic, Tensor, Trace
 from narrownet.formats.rounding import OPEN_BOUND
-from narrownet.model.activation import GATE, RELU, Activation
+from narrownet.model.activation import RELU, Activation
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational, rational
 
 operators = Operators()
 
 _PLAIN = {
-    **{"Tanh": "tanh", "Sigmoid": "sigmoid", "Atan": "arctan", "Softplus": "softplus"},
-    **{"Sin": "sin", "Cos": "cos"},
+    "Tanh": "tanh",
+    "Sigmoid": "sigmoid",
+    "Atan": "arctan",
+    "Softplus": "softplus",
+    "Sin": "sin",
+    "Cos": "cos",
 }
 # Name and default `alpha`, which ONNX keeps in float32.
 _WITH_ALPHA = {
@@ -31,9 +37,7 @@ _ZERO = np.array(0.0)
 def activated(trace: Trace, operator: str, x: Tensor, alpha: float | None = None) -> Tensor:
     """Apply the activation that ONNX calls `operator`."""
     if operator == "Relu":
-        return (
-            trace.bend(RELU, x) if isinstance(x, Symbolic) else exactly(np.maximum, x, np.array(0))
-        )
+        return trace.bend(RELU, x) if isinstance(x, Symbolic) else _extreme(trace, 1, x, _ZERO)
     if operator in _PLAIN:
         return trace.bend(Activation(_PLAIN[operator]), x)
     if operator not in _WITH_ALPHA:
@@ -49,9 +53,22 @@ def _activation(node: Node) -> Tensor:
 
 @operators("Gelu")
 def _gelu(node: Node) -> Tensor:
-    if node.get("approximate", "none") != "none":
-        raise InputError("GELU's tanh approximation has an irrational constant; use exact GELU")
-    return node.trace.bend(Activation("gelu"), node.tensor())
+    x, trace = node.tensor(), node.trace
+    if node.get("approximate", "none") == "none":
+        return trace.bend(Activation("gelu"), x)
+    allow_rounding(node, "the factor √(2/π) in GELU's tanh approximation")
+    cubic = multiply(trace, multiply(trace, x, multiply(trace, x, x)), np.array(0.044715))
+    z = multiply(trace, add(trace, x, cubic), np.array(math.sqrt(2 / math.pi)))
+    return multiply(trace, x, trace.scaled(trace.bend(Activation("tanh"), z), 0.5, 0.5))
+
+
+@operators("Celu")
+def _celu(node: Node) -> Tensor:
+    trace, alpha = node.trace, np.array(node.get("alpha", 1.0))
+    if not alpha > 0:
+        raise InputError("alpha must be positive")
+    elu = activated(trace, "Elu", multiply(trace, node.tensor(), inverse(trace, alpha)))
+    return multiply(trace, elu, alpha)
 
 
 @operators("Erf")
@@ -83,18 +100,20 @@ def _two_sided(trace: Trace, x: Tensor, slope: Array) -> Symbolic:
     return trace.sparse(halves.ids, np.stack([np.ones_like(slope), -slope], -1))
 
 
+def absolute(trace: Trace, x: Tensor) -> Tensor:
+    """Return |x|."""
+    return _two_sided(trace, x, np.array(-1.0)) if isinstance(x, Symbolic) else np.asarray(abs(x))
+
+
 @operators("Abs")
 def _abs(node: Node) -> Tensor:
-    x = node.tensor()
-    return (
-        _two_sided(node.trace, x, np.array(-1.0)) if isinstance(x, Symbolic) else np.asarray(abs(x))
-    )
+    return absolute(node.trace, node.tensor())
 
 
 @operators("PRelu")
 def _prelu(node: Node) -> Tensor:
     x, slope = node.tensor(), node.constant(1)
-    if len(set(slope.flat)) == 1:
+    if (slope == slope.flat[0]).all():
         return activated(node.trace, "LeakyRelu", x, slope.flat[0])
     if node.scope.opset < 7 and slope.ndim == 1:
         slope = slope.reshape(-1, *[1] * (len(x.shape) - 2))
@@ -105,7 +124,7 @@ def _extreme(trace: Trace, sign: int, a: Tensor, b: Tensor) -> Tensor:
     """Return the larger of the two if `sign` is 1, the smaller if it is -1."""
     if isinstance(a, np.ndarray):
         if isinstance(b, np.ndarray):
-            return exactly(np.maximum if sign > 0 else np.minimum, a, b)
+            return exactly(trace, np.maximum if sign > 0 else np.minimum, a, b)
         a, b = b, a
     if isinstance(b, np.ndarray) and (sign * b <= -OPEN_BOUND).all():
         return add(trace, a, np.zeros(b.shape))
@@ -117,12 +136,6 @@ def _extreme(trace: Trace, sign: int, a: Tensor, b: Tensor) -> Tensor:
 def _max(node: Node) -> Tensor:
     sign = 1 if node.operator == "Max" else -1
     return functools.reduce(functools.partial(_extreme, node.trace, sign), node.tensors())
-
-
-@operators("ReduceMax", "ReduceMin")
-def _reduce_max(node: Node) -> Tensor:
-    groups = along_last_axis(node, node.trace.lifted(node.tensor()))
-    return extreme_along_last_axis(node.trace, 1 if node.operator == "ReduceMax" else -1, groups)
 
 
 def extreme_along_last_axis(trace: Trace, sign: int, x: Symbolic) -> Symbolic:
@@ -158,43 +171,3 @@ def _hard_sigmoid(node: Node) -> Tensor:
     line = trace.scaled(trace.lifted(x), slope, np.array(node.get("beta", 0.5)))
     ramp = clipped(trace, line, _ZERO, np.array(1.0))
     return multiply(trace, x, ramp) if swish else ramp
-
-
-@operators("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-def _compare(node: Node) -> Value:
-    a, b = node.tensors()
-    # a < b denies a − b ≥ 0, and a ≤ b affirms b − a ≥ 0.
-    if node.operator in ("Greater", "LessOrEqual"):
-        a, b = b, a
-    margin, denied = add(node.trace, a, b, -1), "Equal" not in node.operator
-    if isinstance(margin, Symbolic):
-        return Condition(margin, denied)
-    return np.asarray((margin >= 0) != denied)
-
-
-@operators("Equal", "And", "Or", "Xor")
-def _logic(node: Node) -> Tensor:
-    a, b = node.constant(0), node.constant(1)
-    require_size(np.broadcast_shapes(a.shape, b.shape))
-    functions = {"Equal": np.equal, "And": np.logical_and, "Or": np.logical_or}
-    return np.asarray(functions.get(node.operator, np.logical_xor)(a, b), bool)
-
-
-@operators("Not")
-def _not(node: Node) -> Value:
-    if isinstance(condition := node.inputs[0], Condition):
-        return Condition(condition.margin, not condition.denied)
-    return np.asarray(np.logical_not(node.constant()))
-
-
-@operators("Where")
-def _where(node: Node) -> Tensor:
-    trace, condition, a, b = node.trace, node.inputs[0], node.tensor(1), node.tensor(2)
-    if isinstance(condition, Condition):
-        a, b = (b, a) if condition.denied else (a, b)
-        return add(trace, b, trace.bend(GATE, condition.margin, add(trace, a, b, -1)))
-    chosen = node.constant(0)
-    require_size(np.broadcast_shapes(chosen.shape, a.shape, b.shape))
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return exactly(lambda p, q: np.where(chosen, p, q), a, b)
-    return Symbolic(np.where(chosen, trace.lifted(a).ids, trace.lifted(b).ids))

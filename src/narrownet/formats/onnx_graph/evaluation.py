@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,25 +11,37 @@ from typing import Any
 
 import numpy as np
 
-from narrownet.formats.onnx_graph import activations, arithmetic, loops, shapes, windows
+from narrownet.formats.onnx_graph import (
+    activations,
+    arithmetic,
+    choices,
+    indexing,
+    loops,
+    matrices,
+    recurrent,
+    reductions,
+    shapes,
+    windows,
+)
 from narrownet.formats.onnx_graph.node import Node, Operator, Value
 from narrownet.formats.onnx_graph.tensors import array_of
-from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Trace
+from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Array, Trace
 from narrownet.formats.onnx_proto import proto
 from narrownet.model.errors import InputError, quoted
 
 MAX_NODES = 1_000_000
 MAX_UNROLLED_NODES = 15_000
+# The limit on nodes is enough to bound the memory of arrays up to this size.
+_SMALL = 64
 
+_MODULES = (shapes, indexing, arithmetic, matrices, activations, choices, reductions, windows)
 OPERATORS: dict[str, Operator] = {
-    **shapes.operators,
-    **arithmetic.operators,
-    **activations.operators,
-    **windows.operators,
-    **loops.operators,
+    name: operator
+    for module in (*_MODULES, loops, recurrent)
+    for name, operator in module.operators.items()
 }
 STANDARD_DOMAINS = ("", "ai.onnx")
-_CLASSIFYING = ("Softmax", "LogSoftmax", "ArgMax", "ZipMap")
+_CLASSIFYING = ("Softmax", "LogSoftmax", "ArgMax", "ArgMin", "ZipMap")
 
 
 @dataclass
@@ -41,15 +54,22 @@ class Evaluation:
     approximate: bool
     values: ChainMap[str, Any] = field(default_factory=ChainMap)
     unrolled: int = 0
-    elements: int = 0
+    stored: int = 0
+
+    def unroll(self, nodes: int) -> None:
+        """Count nodes that a loop is about to repeat."""
+        self.unrolled += nodes
+        if self.unrolled > MAX_UNROLLED_NODES:
+            raise InputError(
+                f"loops unroll to more than {MAX_UNROLLED_NODES:,} nodes; "
+                "export one step, and iterate it with --steps"
+            )
 
     def call(self, body: proto.GraphProto, arguments: Sequence[Value]) -> list[Value]:
         """Return the outputs of a subgraph."""
         if len(arguments) != len(body.input):
             raise InputError(f"its body takes {len(body.input)} inputs, not {len(arguments)}")
-        self.unrolled += 1 + len(body.node) + len(body.initializer)
-        if self.unrolled > MAX_UNROLLED_NODES:
-            raise InputError(f"loops unroll to more than {MAX_UNROLLED_NODES:,} nodes")
+        self.unroll(1 + len(body.node) + len(body.initializer))
         given = {end.name: value for end, value in zip(body.input, arguments, strict=True)}
         return self.run(body, given, [end.name for end in body.output])
 
@@ -78,18 +98,21 @@ class Evaluation:
         for names in self.values.maps:
             if (value := names.get(name)) is not None:
                 if isinstance(value, proto.TensorProto):
-                    value = names[name] = self._counted(array_of(value, self.folder))
+                    value = names[name] = self._stored(value)
                 return value  # type: ignore[no-any-return]
         raise InputError(f"no earlier node or weight gives the tensor {quoted(name)}")
 
-    def _counted(self, value: Value) -> Value:
-        """Bound the memory that all tensors take; a view of another takes none."""
-        array = getattr(value, "ids", value)
-        if isinstance(array, np.ndarray) and array.base is None:
-            self.elements += array.size
-            if self.elements > MAX_WEIGHTS:
-                raise InputError(f"the tensors have more than {MAX_WEIGHTS:,} elements in all")
-        return value
+    def _stored(self, tensor: proto.TensorProto) -> Array:
+        self.stored += math.prod(tensor.dims[:32])
+        if self.stored > MAX_WEIGHTS:
+            raise InputError(f"the graph holds more than {MAX_WEIGHTS:,} weights")
+        return array_of(tensor, self.folder)
+
+    def _count(self, result: Value, first_input: Value | None) -> None:
+        """Bound the memory that results take; a view of the input takes none."""
+        new, old = getattr(result, "ids", result), getattr(first_input, "ids", first_input)
+        if isinstance(new, np.ndarray) and new.size > _SMALL and not np.may_share_memory(new, old):
+            self.trace.compute(new.size)
 
     def _evaluate(self, node: proto.NodeProto) -> None:
         name, outputs = node.op_type, node.output[:]
@@ -105,14 +128,16 @@ class Evaluation:
         attributes = {entry.name: self._attribute(entry) for entry in node.attribute}
         result = OPERATORS[name](Node(name, inputs, attributes, len(outputs), self))
         results = result if isinstance(result, Sequence) else [result]
-        self.values.maps[0].update(zip(outputs, map(self._counted, results), strict=False))
+        for value in results if name != "Constant" else ():
+            self._count(value, inputs[0])
+        self.values.maps[0].update(zip(outputs, results, strict=False))
 
     def _attribute(self, entry: proto.AttributeProto) -> Any:
         for single in ("i", "f", "g"):
             if entry.HasField(single):
                 return getattr(entry, single)
         if entry.HasField("t"):
-            return array_of(entry.t, self.folder)
+            return self._stored(entry.t)
         if entry.HasField("s"):
             return entry.s.decode()
         # Some writers leave out a field that is zero.

@@ -1,4 +1,4 @@
-"""Recognises the smooth activations that exporters spell out with several nodes."""
+"""Recognises the activations that exporters spell out with several nodes."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from gmpy2 import isqrt
 
-from narrownet.formats.onnx_graph.trace import Bend, Sparse, Symbolic, Trace, narrowed
+from narrownet.formats.onnx_graph.trace import Bend, Sparse, Symbolic, Tensor, Trace, narrowed
 from narrownet.model.activation import Activation
 from narrownet.model.numbers import ONE, ZERO, Rational, nearest_float
 
@@ -31,13 +31,26 @@ def _scalings(trace: Trace, x: Symbolic) -> list[_Scaled]:
         step, rows = origin
         if not isinstance(step, Sparse) or step.sources.shape[1] != 1:
             break
-        scales, shifts = set(step.weights[rows].flat), set(np.ravel(step.bias[rows]))
-        if len(scales) > 1 or len(shifts) > 1:
+        scales, shifts = np.ravel(step.weights[rows]), np.ravel(step.bias[rows])
+        if (scales != scales[0]).any() or (shifts != shifts[0]).any():
             break
         last, base = found[-1], Symbolic(step.sources[rows, 0])
-        shift = last.scale * Rational(shifts.pop()) + last.shift
-        found.append(_Scaled(base, last.scale * Rational(scales.pop()), shift))
+        shift = last.scale * Rational(shifts[0]) + last.shift
+        found.append(_Scaled(base, last.scale * Rational(scales[0]), shift))
     return found
+
+
+def undone(trace: Trace, x: Symbolic) -> Symbolic:
+    """Return `x`, as an earlier tensor if the scalings since then cancel."""
+    return next(s.base for s in _scalings(trace, x)[::-1] if s.scale == 1 and not s.shift)
+
+
+def multiple(trace: Trace, x: Tensor, unit: Symbolic) -> Rational | None:
+    """Return k such that x = k · unit, if that is plain to see."""
+    if not isinstance(x, Symbolic):
+        return None if x.any() else ZERO
+    ratio = _ratio(trace, x, unit)
+    return ratio[1] / ratio[2] if ratio and ratio[2] else None
 
 
 def _applied(trace: Trace, x: Symbolic) -> tuple[_Scaled, Activation, Symbolic] | None:

@@ -9,7 +9,7 @@ saved chain comes back layer for layer.
 import numpy as np
 
 from narrownet.formats.onnx_graph.trace import (
-    MAX_WEIGHTS,
+    MAX_COMPUTED,
     Array,
     Bend,
     Dense,
@@ -17,7 +17,9 @@ from narrownet.formats.onnx_graph.trace import (
     Sparse,
     Step,
     Trace,
+    adds_exactly,
     rationals,
+    short,
     size_of,
 )
 from narrownet.model.activation import IDENTITY, NAMES, Activation
@@ -56,7 +58,9 @@ class _Chain:
         self.layers: list[Layer] = []
         self.last_use = last_use
         self.slot = np.zeros(trace.scalars, np.int64)
-        self.room = MAX_WEIGHTS
+        # Matrices that the graph gives as they are take up none of the room.
+        self.room = MAX_COMPUTED
+        self.given: Array | None = None
         self._restart(np.arange(trace.inputs))
 
     def _restart(self, direct: Ids) -> None:
@@ -65,9 +69,12 @@ class _Chain:
         self.weights: Array = np.zeros((0, len(direct)))
         self.bias: Array = np.zeros(0)
 
-    def _blank(self, rows: int, dtype: np.dtype) -> Array:
+    def _require_room(self, rows: int) -> None:
         if rows * len(self.direct) > self.room:
-            raise InputError(f"the layers would hold more than {MAX_WEIGHTS:,} weights")
+            raise InputError(f"dense layers would need over {MAX_COMPUTED:,} further weights")
+
+    def _blank(self, rows: int, dtype: np.dtype) -> Array:
+        self._require_room(rows)
         return np.zeros((rows, len(self.direct)), dtype)
 
     def _live(self, time: int) -> Ids:
@@ -90,7 +97,7 @@ class _Chain:
     def emit(self, arguments: Ids, carried: Ids, activation: Activation, results: Ids) -> None:
         """Add a layer that gives the scalars `results`, and then `carried`."""
         weights, bias = self._rows(np.concatenate([arguments, carried]))
-        self.room -= weights.size
+        self.room -= weights.size if weights is not self.given else 0
         self.layers.append(_layer(weights, bias, activation, len(carried)))
         self._restart(np.concatenate([results, carried]))
 
@@ -110,6 +117,7 @@ class _Chain:
             rows = self._scattered(step)
         kept = self.last_use[self.pending] > time
         if kept.any():
+            self._require_room(int(kept.sum()) + len(results))
             self.weights = np.concatenate([self.weights[kept], rows[0]])
             self.bias = np.concatenate([self.bias[kept], rows[1]])
             self.pending = np.concatenate([self.pending[kept], results])
@@ -120,6 +128,7 @@ class _Chain:
     def _scattered(self, step: Dense | Sparse) -> tuple[Array, Array]:
         """Return the rows of a step that reads only direct scalars."""
         if step.sources.shape == self.direct.shape and (step.sources == self.direct).all():
+            self.given = step.weights
             return step.weights, step.bias
         columns = np.broadcast_to(self.slot[step.sources], step.weights.shape)
         ordered = np.sort(np.where(step.weights != 0, columns, -1), axis=1)
@@ -138,26 +147,15 @@ class _Chain:
         for sources, factors in zip(step.sources.T, step.weights.T, strict=True):
             matrix, vector = self._rows(sources)
             if (factors != 1).any():
-                if not (np.isin(factors, (-1, 0, 1)).all() or _short(factors, matrix, vector)):
+                if not (np.isin(factors, (-1, 0, 1)).all() or short(factors, matrix, vector)):
                     return None
                 matrix, vector = matrix * factors[:, None], vector * factors
-            if not _adds_exactly(bias, vector):
+            if not adds_exactly(bias, vector):
                 return None
-            if weights is not None and not _adds_exactly(weights, matrix):
+            if weights is not None and not adds_exactly(weights, matrix):
                 return None
             weights, bias = matrix if weights is None else weights + matrix, bias + vector
         return None if weights is None else (weights, bias)
-
-
-def _short(*arrays: Array) -> bool:
-    """Whether all entries are float32 values. A product of two of those is exact in float64."""
-    return all((array.astype(np.float32) == array).all() for array in arrays)
-
-
-def _adds_exactly(a: Array, b: Array) -> bool:
-    """The rounded sum minus the larger term is always exact, so it gives the smaller one or not."""
-    total = a + b
-    return bool(((total - a == b) & (total - b == a)).all())
 
 
 def _layer(weights: Array, bias: Array, activation: Activation, carry: int) -> Layer:

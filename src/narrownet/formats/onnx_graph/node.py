@@ -29,6 +29,9 @@ class Scope(Protocol):
     opset: int
     approximate: bool
 
+    def unroll(self, nodes: int) -> None:
+        """Count nodes that a loop is about to repeat."""
+
     def call(self, body: proto.GraphProto, arguments: Sequence[Value]) -> list[Value]:
         """Return the outputs of a subgraph, which may use the names around it."""
 

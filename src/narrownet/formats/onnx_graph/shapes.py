@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from narrownet.formats.onnx_graph.node import Node, Operators, Value
+from narrownet.formats.onnx_graph.node import Condition, Node, Operators, Value
 from narrownet.formats.onnx_graph.tensors import FLOAT_TYPES, STORAGE
 from narrownet.formats.onnx_graph.trace import (
     Array,
@@ -15,6 +15,7 @@ from narrownet.formats.onnx_graph.trace import (
     rationals,
     require_size,
 )
+from narrownet.model.activation import GATE
 from narrownet.model.errors import InputError
 
 operators = Operators()
@@ -86,6 +87,9 @@ def _cast(node: Node) -> Value:
     else:
         raise InputError(f"the element type {kind} is not supported")
     if not isinstance(x, np.ndarray):
+        if isinstance(x, Condition) and "float" in name:
+            step = node.trace.bend(GATE, x.margin, np.array(1.0))
+            return node.trace.scaled(step, -1.0, 1.0) if x.denied else step
         if "float" not in name if isinstance(x, Symbolic) else name != "bool":
             raise InputError(f"a cast of data to {name} is not supported")
         return x
@@ -143,57 +147,6 @@ def _concat(node: Node) -> Tensor:
     return joined(node.trace, node.tensors(), node.get("axis", 1))
 
 
-@operators("Slice")
-def _slice(node: Node) -> Tensor:
-    x = node.tensor()
-    starts, ends, axes, steps = map(node.integers, (1, 2, 3, 4), ("starts", "ends", "axes", ""))
-    if starts is None or ends is None:
-        raise InputError("the starts or the ends are missing")
-    index = [slice(None)] * len(x.shape)
-    axes, steps = axes or [*range(len(starts))], steps or [1] * len(starts)
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        # Going backwards, ONNX moves a start before the first element onto it; Python does not.
-        index[axis] = slice(max(start, -x.shape[axis]), end, step)
-    return moved(x, lambda a: a[tuple(index)])
-
-
-@operators("Split")
-def _split(node: Node) -> list[Tensor]:
-    x, axis = node.tensor(), node.get("axis", 0)
-    sizes = node.integers(1, "split") or [-(-x.shape[axis] // node.outputs)] * node.outputs
-    pieces = np.split(np.arange(x.shape[axis]), np.cumsum(sizes[: node.outputs])[: len(sizes) - 1])
-    return [taken(x, piece, axis) for piece in pieces]
-
-
-def taken(x: Tensor, indices: Array | int, axis: int) -> Tensor:
-    """Return the slices of `x` at these indices along an axis."""
-    require_size([math.prod(x.shape) // max(x.shape[axis], 1), np.size(indices)])
-    return moved(x, lambda a: a.take(indices, axis))
-
-
-@operators("Gather")
-def _gather(node: Node) -> Tensor:
-    return taken(node.tensor(), node.constant(1), node.get("axis", 0))
-
-
-@operators("ScatterND")
-def _scatter(node: Node) -> Tensor:
-    """PyTorch writes an assignment to a slice this way."""
-    x, indices, updates = node.tensor(), node.constant(1), node.tensor(2)
-    if node.get("reduction", "none") != "none":
-        raise InputError("a reduction is not supported")
-    size = math.prod(x.shape)
-    chosen = np.arange(size).reshape(x.shape)
-    fresh = size + np.arange(math.prod(updates.shape)).reshape(updates.shape)
-    chosen[tuple(np.moveaxis(indices, -1, 0))] = fresh
-    return taken(joined(node.trace, [moved(part, np.ravel) for part in (x, updates)], 0), chosen, 0)
-
-
-@operators("ArrayFeatureExtractor")
-def _features(node: Node) -> Tensor:
-    return moved(taken(node.tensor(), node.constant(1).ravel(), -1), np.atleast_2d)
-
-
 @operators("Expand")
 def _expand(node: Node) -> Tensor:
     require_size(shape := np.broadcast_shapes(node.tensor().shape, node.constant(1).tolist()))
@@ -204,22 +157,3 @@ def _expand(node: Node) -> Tensor:
 def _tile(node: Node) -> Tensor:
     require_size([*node.tensor().shape, *(repeats := node.constant(1).tolist())])
     return moved(node.tensor(), lambda a: np.tile(a, repeats))
-
-
-@operators("Pad")
-def _pad(node: Node) -> Tensor:
-    x, mode = node.tensor(), node.get("mode", "constant")
-    pads = np.reshape(node.integers(1, "pads") or [], (2, -1))
-    widths = np.zeros((len(x.shape), 2), np.int64)
-    widths[node.integers(3, "") or slice(None)] = pads.T
-    require_size(
-        [length + sum(extra) for length, extra in zip(x.shape, widths.tolist(), strict=True)]
-    )
-    if mode in ("edge", "reflect", "wrap"):
-        return moved(x, lambda a: np.pad(a, widths, mode))
-    if mode != "constant":
-        raise InputError("the mode is unknown")
-    fill = node.tensor(2) if node.has(2) else np.array(node.get("value", 0))
-    flat = joined(node.trace, [moved(part, np.ravel) for part in (x, fill)], 0)
-    size = math.prod(x.shape)
-    return taken(flat, np.pad(np.arange(size).reshape(x.shape), widths, constant_values=size), 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from narrownet.formats.files import reading
-from narrownet.formats.onnx_graph.trace import Array, require_size
+from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Array, require_size
 from narrownet.formats.onnx_proto import proto
 from narrownet.model.errors import InputError, quoted
 
@@ -39,7 +39,7 @@ def array_of(tensor: proto.TensorProto, folder: Path | None) -> Array:
         raise InputError(
             f"the tensor {quoted(tensor.name)} has the unsupported element type {kind}"
         )
-    require_size(shape)
+    require_size(shape, MAX_WEIGHTS)
     layout, field = STORAGE[kind]
     length = math.prod(shape) * np.dtype(layout).itemsize
     if tensor.data_location == _T.EXTERNAL:

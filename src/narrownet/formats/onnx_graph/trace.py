@@ -15,9 +15,14 @@ from narrownet.model.activation import Activation
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational, nearest_float
 
-MAX_ELEMENTS = 2**25
-MAX_SCALARS = 2**24
+# Weights that the file holds, and that matrix products use: a shared matrix counts each time.
 MAX_WEIGHTS = 2**26
+# A short file can ask for much, so less may be computed: in one tensor, and in all.
+MAX_ELEMENTS = 2**22
+MAX_COMPUTED = 2**25
+MAX_SCALARS = 2**23
+# Operations on rationals, which floats could not do without rounding.
+MAX_FOLDED = 2**20
 
 Ids: TypeAlias = NDArray[np.int64]
 # Integers, booleans, float64, or rationals (as objects) where floats would round.
@@ -76,13 +81,32 @@ def size_of(step: Step) -> int:
     return len(step.sources if isinstance(step, Bend) else step.bias)
 
 
-def require_size(shape: tuple[int, ...] | list[int]) -> None:
+def require_size(shape: tuple[int, ...] | list[int], limit: int = MAX_ELEMENTS) -> None:
     """Refuse a tensor that is too large, before it is made."""
     size = 1
     for length in shape:
         size *= max(abs(int(length)), 1)
-        if size > MAX_ELEMENTS:
-            raise InputError(f"a tensor has more than {MAX_ELEMENTS:,} elements")
+        if size > limit:
+            raise InputError(f"a tensor has more than {limit:,} elements")
+
+
+def _require_folding(work: int) -> None:
+    if work > MAX_FOLDED:
+        raise InputError(
+            f"folding constants exactly takes over {MAX_FOLDED:,} operations; "
+            "export with the constants folded"
+        )
+
+
+def short(*arrays: Array) -> bool:
+    """Whether all entries are float32 values. A product of two of those is exact in float64."""
+    return all((array.astype(np.float32) == array).all() for array in arrays)
+
+
+def adds_exactly(a: Array, b: Array) -> bool:
+    """The rounded sum minus the larger term is always exact, so it gives the smaller one or not."""
+    total = a + b
+    return bool(((total - a == b) & (total - b == a)).all())
 
 
 def finite(array: Array) -> Array:
@@ -90,7 +114,8 @@ def finite(array: Array) -> Array:
     if array.dtype == object:
         return array
     if array.dtype.kind != "f":
-        return narrowed(rationals(array))
+        small = ((array > -(2**53)) & (array < 2**53)).all() if array.dtype != bool else True
+        return array.astype(np.float64) if small else narrowed(rationals(array))
     if not np.isfinite(array).all():
         raise InputError("a weight is NaN or infinite")
     return array
@@ -98,6 +123,7 @@ def finite(array: Array) -> Array:
 
 def rationals(array: Array) -> Array:
     """Return a constant with rational entries, on which NumPy's arithmetic is exact."""
+    _require_folding(array.size)
     values = (finite(array) if array.dtype.kind == "f" else array).ravel().tolist()
     return np.fromiter(map(Rational, values), object, array.size).reshape(array.shape)
 
@@ -119,21 +145,34 @@ class Trace:
     def __init__(self, inputs: int) -> None:
         self.inputs = self.scalars = inputs
         self.steps: list[Step] = []
-        self.weights = 0
+        self.weights = self.computed = self.folded = 0
         self.cautions: dict[str, None] = {}
 
     def caution(self, message: str) -> None:
         """Keep a warning until the model has been read."""
         self.cautions[message] = None
 
+    def compute(self, elements: int) -> None:
+        """Count the elements of a new array."""
+        self.computed += elements
+        if self.computed > MAX_COMPUTED:
+            raise InputError(f"the graph computes more than {MAX_COMPUTED:,} elements")
+
+    def fold(self, work: int) -> None:
+        """Count operations on rationals, before they are done."""
+        self.folded += work
+        _require_folding(self.folded)
+
     def _add(self, step: Step) -> Ids:
         self.steps.append(step)
         self.scalars += size_of(step)
-        self.weights += step.sources.size if isinstance(step, Bend) else step.weights.size
+        if isinstance(step, Dense):
+            self.weights += step.weights.size
+        else:
+            self.compute(step.sources.size)
         if self.scalars > MAX_SCALARS or self.weights > MAX_WEIGHTS:
-            raise InputError(
-                f"the graph has over {MAX_SCALARS:,} values or {MAX_WEIGHTS:,} weights"
-            )
+            cause = f"the graph has over {MAX_SCALARS:,} neurons or {MAX_WEIGHTS:,} weights"
+            raise InputError(cause)
         return np.arange(step.first, self.scalars)
 
     def dense(self, sources: Ids, weights: Array, bias: Array | None = None) -> Ids:

@@ -1,0 +1,84 @@
+"""Arithmetic on constants, without rounding and within a limit on its work."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from gmpy2 import isqrt
+
+from narrownet.formats.numerals import bits
+from narrownet.formats.onnx_graph.node import Node
+from narrownet.formats.onnx_graph.trace import (
+    Array,
+    Trace,
+    adds_exactly,
+    narrowed,
+    rationals,
+    require_size,
+    short,
+)
+from narrownet.model.errors import InputError
+from narrownet.model.numbers import Rational, nearest_float
+
+MAX_CONSTANT_BITS = 2**16
+
+
+def exactly(trace: Trace, function: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """Return a function of two constants; integers stay integers."""
+    if function is np.matmul:
+        size = a.size * b.size // max(a.shape[-1], 1) ** 2
+        work = size * (1 + a.shape[-1] // 4)
+    else:
+        require_size(shape := np.broadcast_shapes(a.shape, b.shape))
+        work = math.prod(shape)
+        if a.dtype.kind == b.dtype.kind == "f" and _floats_suffice(function, a, b):
+            return np.asarray(function(a, b))
+    trace.fold((a.size + b.size + 2 * work) * (1 + (_longest(a) + _longest(b)) // 512))
+    if a.dtype.kind in "ib" and b.dtype.kind in "ib":
+        return np.asarray(function(a, b))
+    return narrowed(function(rationals(a), rationals(b)))
+
+
+def _floats_suffice(function: object, a: Array, b: Array) -> bool:
+    if function in (np.add, np.subtract):
+        return adds_exactly(a, b if function is np.add else -b)
+    return function in (np.maximum, np.minimum) or (function is np.multiply and short(a, b))
+
+
+def _longest(array: Array) -> int:
+    size = max(map(bits, rationals(array).flat), default=0) if array.dtype == object else 0
+    if size > MAX_CONSTANT_BITS:
+        raise InputError(f"a folded constant has more than {MAX_CONSTANT_BITS:,} bits")
+    return size
+
+
+def inverse(trace: Trace, divisor: Array | int) -> Array:
+    """Return 1 / divisor."""
+    if not np.all(divisor):
+        raise InputError("it divides by zero")
+    return exactly(trace, np.divide, np.array(1.0), np.asarray(divisor))
+
+
+def allow_rounding(node: Node, what: str) -> None:
+    """Refuse an irrational constant, unless the user has asked to have it rounded."""
+    if not node.scope.approximate:
+        raise InputError(
+            f"{what} is irrational, so no exact weights exist; `narrownet convert --approximate` "
+            "(approximate=True) rounds it"
+        )
+    node.trace.caution("irrational constants were rounded to float64")
+
+
+def square_roots(node: Node, squares: Array) -> Array:
+    """Return the root of each element."""
+    node.trace.fold(8 * squares.size * (1 + _longest(squares) // 512))
+    roots = []
+    for square in rationals(squares).flat:
+        if square < 0:
+            raise InputError("it takes the square root of a negative number")
+        root = Rational(isqrt(square.numerator), isqrt(square.denominator))
+        if root * root != square:
+            allow_rounding(node, "a square root")
+            root = Rational(math.sqrt(nearest_float(square)))
+        roots.append(root)
+    return narrowed(np.array(roots, object).reshape(squares.shape))

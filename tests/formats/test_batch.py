@@ -1,0 +1,180 @@
+"""`batch`, on this machine and on a cluster, and VNN-COMP's scripts."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import Future
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from text_mutations import assert_only_input_errors
+
+import narrownet
+from narrownet import Layer, Monitor, Network, save_network
+from narrownet.api import batch_rows
+from narrownet.formats.instances import read_instances, read_results
+from narrownet.model.problem import Horizon, Problem
+from narrownet.verifier import choice
+from narrownet.verifier.spread import Workers
+
+SAMPLES = Path(__file__).parent / "samples"
+SCRIPTS = Path(__file__).parents[2] / "vnncomp"
+UNIT = "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (<= -1 X_0 1))"
+
+
+@pytest.fixture
+def folder(cli, tmp_path):
+    save_network(Network((Layer.dense([[1]], [0]),)), "net.json")
+    Path("sat.vnnlib").write_text(f"{UNIT}(assert (>= Y_0 1))")
+    Path("unsat.vnnlib").write_text(f"{UNIT}(assert (> Y_0 1))")
+    Path("list.csv").write_text("net.json,sat.vnnlib,30\nnet.json,unsat.vnnlib,30\n")
+    return tmp_path
+
+
+def verdicts():
+    with open("out.csv", newline="") as stream:
+        return [row["verdict"] for row in csv.DictReader(stream)]
+
+
+def test_batch_survives_bad_rows_and_keeps_text_inert(cli, folder):
+    shutil.copy("net.json", "=net.json")
+    rows = ["ONNX, VNNLIB, timeout", "gone.onnx,sat.vnnlib,1", "", "net.json,sat.vnnlib,soon"]
+    rows += ["net.json", "# a note", '=net.json, ".\\unsat.vnnlib" ,,', "net.json,sat.vnnlib,0.5e2"]
+    Path("list.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
+    outcome = cli("batch", "list.csv", "-o", "out.csv")
+    assert outcome.status == 0 and verdicts() == ["error", "error", "error", "unsat", "sat"]
+    assert (
+        "list.csv:2: gone.onnx: cannot read" in outcome.err and "list.csv:4: 'soon'" in outcome.err
+    )
+    assert "\n'=net.json," in Path("out.csv").read_text()
+    assert cli("batch", "list.csv", "-o", "out.csv", "--json").json["resumed"] == 2
+
+
+def test_a_crash_is_an_error_and_is_tried_again(folder, monkeypatch):
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="internal fault"):
+        patch.setattr(batch_rows, "verify", lambda *_, **__: 1 / 0)
+        assert narrownet.batch("list.csv", "out.csv").counts == {"error": 2}
+    assert narrownet.batch("list.csv", "out.csv").counts == {"sat": 1, "unsat": 1}
+
+
+def test_batch_stops_and_resumes(folder):
+    class StopAtSecondRow(Monitor):
+        def update(self, text, fraction=None):
+            self.stopped = text.startswith("1 of 4")
+
+    Path("list.csv").write_text(Path("list.csv").read_text() * 2)
+    first = narrownet.batch("list.csv", "out.csv", monitor=StopAtSecondRow())
+    assert first.remaining >= 2 and len(verdicts()) == 4 - first.remaining
+    second = narrownet.batch("list.csv", "out.csv")
+    assert second.resumed == len(first.rows) and verdicts() == ["sat", "unsat"] * 2
+
+
+def test_stored_results_are_resumed_unless_a_file_changed(folder):
+    Path("out.csv").write_text((SAMPLES / "results_v1.csv").read_text() + "net.json,sat.vnnlib,uns")
+    assert narrownet.batch("list.csv", "out.csv").seconds == 0.2625
+    shutil.copy("sat.vnnlib", "unsat.vnnlib")
+    os.utime("unsat.vnnlib", (0, Path("out.csv").stat().st_mtime + 1))
+    assert narrownet.batch("list.csv", "out.csv").resumed == 1 and verdicts() == ["sat", "sat"]
+
+
+def test_batch_overwrites_only_its_own_tables(cli, folder):
+    assert "not a table from `batch`" in cli("batch", "list.csv", "-o", "list.csv").error
+    Path("list.csv").write_text("net.json;sat.vnnlib;30\n")
+    assert "separate with commas" in cli("batch", "list.csv", "-o", "out.csv").error
+
+
+def test_each_row_has_its_time_limit_and_files_load_once(folder, monkeypatch):
+    calls = []
+
+    def spy(query, network, **options):
+        calls.append((network, options["timeout"]))
+        return narrownet.verify(query, network, **options)
+
+    monkeypatch.setattr(batch_rows, "verify", spy)
+    Path("list.csv").write_text("net.json,sat.vnnlib,30\nnet.json,sat.vnnlib,900\n")
+    narrownet.batch("list.csv", "out.csv", timeout=100)
+    (first, short), (second, capped) = calls
+    assert first is second and 20 < short < 30 and 90 < capped < 100
+
+
+def test_a_row_that_timed_out_is_tried_again_only_with_more_time(folder):
+    Path("out.csv").write_text("onnx,vnnlib,verdict,seconds\nnet.json,sat.vnnlib,timed-out,10.1\n")
+    assert narrownet.batch("list.csv", "out.csv", timeout=10).resumed == 1
+    assert verdicts() == ["timed-out", "unsat"]
+    assert narrownet.batch("list.csv", "out.csv").resumed == 1 and verdicts() == ["sat", "unsat"]
+
+
+def test_a_warning_names_its_row(cli, folder):
+    Path("unsat.vnnlib").write_text(f"{UNIT}(assert (> X_0 2))")
+    (line,) = cli("batch", "list.csv", "-o", "out.csv").err.splitlines()
+    assert line.startswith("warning: list.csv:2: ") and "contradict" in line
+
+
+def test_mutated_tables(folder):
+    assert_only_input_errors(read_instances, "a,b,1\n", folder / "list.csv", 200)
+    results = (SAMPLES / "results_v1.csv").read_text()
+    assert_only_input_errors(read_results, results, folder / "out.csv", 200)
+
+
+def test_cluster_workers_need_no_files(cli, folder, scheduler):
+    from distributed import Client
+
+    # The rows' paths are relative to this folder, and the workers are in another.
+    with Client(scheduler, set_as_default=False) as client:
+        client.run(os.chdir, str(SAMPLES))
+    Path("list.csv").write_text(Path("list.csv").read_text() * 4 + "gone.json,sat.vnnlib\n")
+    words = "batch", "list.csv", "-o", "out.csv", "--scheduler", scheduler, "--json"
+    outcome = cli(*words)
+    assert verdicts() == [*["sat", "unsat"] * 4, "error"]
+    assert "list.csv:9: gone.json: cannot read" in outcome.err
+    assert cli(*words).json["resumed"] == 8
+
+
+def test_a_lost_worker_gives_an_error(folder):
+    lost = Future()
+    lost.set_exception(ConnectionError("gone"))
+    workers = Workers(SimpleNamespace(submit=lambda *_: lost), 1, Monitor())
+    work = batch_rows.loaded([(0, read_instances("list.csv")[1])], as_real=False)
+    ((_, answer),) = batch_rows.answered_by(workers, work, None, Monitor())
+    assert answer.verdict == "error" and "a worker failed" in answer.reason
+
+
+@pytest.mark.parametrize("name", ["acasxu", "acasxu_vnnlib2", "rl_benchmarks"])
+def test_public_rows_get_their_published_verdicts(name, data, folder):
+    suite = data / "vnncomp" / name
+    with open(suite / "expected.csv", newline="") as stream:
+        rows = [row for row in csv.DictReader(stream) if row["vnnlib"].endswith("_4.vnnlib")][::5]
+    Path("list.csv").write_text(
+        "".join(f"{suite / r['onnx']},{suite / r['vnnlib']}\n" for r in rows)
+    )
+    narrownet.batch("list.csv", "out.csv")
+    assert rows and verdicts() == [row["verdict"] for row in rows]
+
+
+def test_the_warm_up_needs_the_bounding_engine():
+    network = narrownet.load_network(SCRIPTS / "warm_up.json")
+    problem = Problem.of(network, narrownet.load_query(SCRIPTS / "warm_up.vnnlib"), Horizon.of())
+    assert choice.candidates(problem) == [choice.RELU]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="the scripts need bash")
+def test_competition_scripts(folder):
+    environment = os.environ | {"NARROWNET": str(Path(sys.executable).with_name("narrownet"))}
+
+    def run(script, *words):
+        return subprocess.run([SCRIPTS / script, *words], env=environment, check=False).returncode
+
+    def results(network, query, seconds="60"):
+        assert run("run_instance.sh", "v1", "test", network, query, "results.txt", seconds) == 0
+        return Path("results.txt").read_text()
+
+    assert run("install_tool.sh", "v2") == run("prepare_instance.sh", "v1") == 2
+    shutil.copy("net.json", "N=2 net.json")
+    assert results("N=2 net.json", "sat.vnnlib") == "sat\n((X_0 1.0)\n (Y_0 1.0))\n"
+    assert results("gone.onnx", "sat.vnnlib") == "error\n"
+    assert run("prepare_instance.sh", "v1", "test", "unread.onnx", "unread.vnnlib") == 0
+    assert results("net.json", "unsat.vnnlib") == "unsat\n"
+    assert results("net.json", "unsat.vnnlib", "0") == "timeout\n"
