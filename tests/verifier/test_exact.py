@@ -11,12 +11,13 @@ from problems import proved, random_problem, z3_verdict
 
 import narrownet
 from narrownet import Layer, Network, Query
+from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational, is_float32
 from narrownet.model.problem import Case, Horizon
 from narrownet.model.query import And, Constraint, Or
-from narrownet.verifier.exact import engine
+from narrownet.verifier.exact import charts, engine
 from narrownet.verifier.exact.search import ON_A_FACE
 
 RUNGS = (2, 3, 4, 6, 8, 12, 16)
@@ -35,6 +36,21 @@ def test_verdicts_agree_with_z3_and_every_unsat_has_a_proof(seed):
             assert verdict.status == z3_verdict(problem)
             seen.add(verdict.status)
     assert seen == {"sat", "unsat"}
+
+
+def test_deep_blocks_whose_steps_go_by_charts_agree_with_z3(monkeypatch):
+    monkeypatch.setattr(charts, "_VENTURE", charts._CHART_COST)
+    rng, seen = random.Random(3), []
+    while len(seen) < 60:
+        problem = random_problem(rng)
+        size = problem.states
+        if problem.horizon.last > 1 and not problem.disturbances:
+            problem = replace(problem, horizon=Horizon(rng.choice([0, 4]), 4))
+            idle = Layer(list(map(Affine.variable, range(size))), size, IDENTITY)
+            deep = replace(problem, network=Network(problem.network.layers + (idle,) * 16))
+            seen.append(proved(deep)[0].status)
+            assert seen[-1] == z3_verdict(problem)
+    assert {*seen} == {"sat", "unsat"}
 
 
 def test_ranges_are_the_exact_ones_that_z3_confirms():

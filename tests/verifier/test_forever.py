@@ -87,3 +87,19 @@ def test_a_contracting_spiral_is_safe_for_ever(tmp_path):
     query = Query.boxes([(1, 2), (0, 1)], [("2.5", None), (None, None)])
     assert narrownet.verify(query, spiral, forever=True, proof=tmp_path / "p").verdict == "unsat"
     assert narrownet.check(tmp_path / "p", query, spiral, forever=True).valid
+
+
+def test_runs_that_all_reject_are_safe_for_ever(tmp_path):
+    """The machine reads up to five cells and rejects; its accepting state is out of reach."""
+    rules = "".join(f"{i} 1 1 r {i + 1}\n{i} * * * halt-reject\n" for i in range(4))
+    (tmp_path / "m.txt").write_text(f"{rules}4 * 0 r halt-reject\n5 * * * halt-accept\n")
+    reduction = narrownet.reduce_machine(tmp_path / "m.txt", free=True)
+    question, proof = (reduction.query, reduction.network), tmp_path / "proof"
+    assert narrownet.verify(*question, forever=True, proof=proof, timeout=120).proof
+    assert narrownet.check(proof, *question, forever=True).valid
+
+
+def test_a_piece_at_rest_in_the_target_is_found_when_the_horizon_opens():
+    rest = Network((Layer.dense([[1]], [0]),) * 10)
+    query = Query.boxes([(0, 1)], [("1/2", None)])
+    assert narrownet.verify(query, rest, steps=1000).step == 1000

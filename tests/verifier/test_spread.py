@@ -29,7 +29,9 @@ def agree(tapes, proof, **where):
     query, network, least = tapes
     found = narrownet.verify(query, network, within=least, **where)
     assert found.verdict == "sat"
-    assert query.holds(found.witness, narrownet.run(network, point=found.witness, steps=least).point)
+    assert query.holds(
+        found.witness, narrownet.run(network, point=found.witness, steps=least).point
+    )
     assert narrownet.verify(query, network, within=least - 1, proof=proof, **where).proof
     assert narrownet.check(proof, query, network, within=least - 1).valid
 
@@ -57,7 +59,8 @@ def test_a_failed_item_is_never_unsat(monkeypatch):
     assert verdict.status == "unknown" and "MemoryError" in verdict.reason
 
 
-def test_processes(tapes, tmp_path):
+def test_processes(tapes, tmp_path, monkeypatch):
+    monkeypatch.setattr("narrownet.api.verify.SECONDS_BEFORE_PROCESSES", 0)
     agree(tapes, tmp_path / "proof", jobs=2)
 
 
@@ -72,7 +75,7 @@ def test_a_cluster_runs_the_bounding_engine_too(data, scheduler):
 
 
 def test_a_worker_killed_mid_search_costs_only_time(data, tmp_path, dask_cluster):
-    question = data / "ladder/m8.vnnlib", data / "ladder/m8_k7.onnx"
+    question = data / "ladder/m4.vnnlib", data / "ladder/m4_k3.onnx"
 
     class Killer(Monitor):
         killed = False
@@ -92,7 +95,9 @@ def test_a_worker_killed_mid_search_costs_only_time(data, tmp_path, dask_cluster
 def test_a_time_out_frees_the_cluster(dask_cluster):
     endless = narrownet.reduce_machine("1RB1RA_0LC1LE_1LD1LC_1LA0LB_1LF1RE_---0RA")
     address = dask_cluster.scheduler_address
-    result = narrownet.verify(endless.query, endless.network, forever=True, timeout=2, scheduler=address)
+    result = narrownet.verify(
+        endless.query, endless.network, forever=True, timeout=2, scheduler=address
+    )
     assert result.verdict == "timed-out"
     while any(worker.processing for worker in list(dask_cluster.scheduler.workers.values())):
         time.sleep(0.1)

@@ -28,6 +28,8 @@ from narrownet.model.verdict import Status, Verdict
 from narrownet.verifier import choice, spread
 
 MANY_INPUTS = 32
+# About what it costs to start them.
+SECONDS_BEFORE_PROCESSES = 0.5
 
 
 @dataclass(frozen=True)
@@ -124,10 +126,15 @@ def verify(
 def _decide(
     problem: Problem, budget: Budget, jobs: int | None, scheduler: str | None, proof: Sink | None
 ) -> Verdict:
-    """The bounding engine has threads of its own; the exact one gets processes, when asked for."""
+    """Compiled kernels have threads of their own; the rest gets processes, when asked for."""
     if scheduler is not None:
         pool = cluster(scheduler)
     elif jobs and jobs > 1 and choice.spreads_well(problem):
+        quick = choice.decide(problem, budget.slice(SECONDS_BEFORE_PROCESSES))
+        if quick.status == "unsat" and proof:
+            return choice.decide(problem, budget, proof)
+        if quick.status in ("sat", "unsat") or budget.spent:
+            return quick
         pool = processes(jobs)
     else:
         return choice.decide(problem, budget, proof)

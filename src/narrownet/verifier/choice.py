@@ -20,8 +20,11 @@ NO_TIME_TO_PROVE = "time ran out while proving"
 # Relaxations say nothing once a network is this many times deeper than it is wide.
 _DEEP = 5
 _NARROW = 8
-# The likeliest engine gets this long at first, and the others half of it; then all start again.
-_FIRST_TURN_SECONDS, _GROWTH = 2.0, 6
+# Each turn starts an engine afresh, so turns are few and grow fast. The leader gets the whole of
+# one, and each other engine a share.
+_FIRST_TURN_SECONDS, _GROWTH, _SHARE = 4.0, 8, 0.25
+# On a shallow network the exact engine wins at once or drowns in pieces.
+_GLANCE_SECONDS = 0.6
 
 
 class Engine(Protocol):
@@ -53,41 +56,47 @@ def simplified(problem: Problem, budget: Budget) -> Problem:
     return without_leaks(problem, budget)
 
 
-def candidates(problem: Problem) -> list[str]:
-    """Return the engines worth trying, the likeliest to win first."""
+def _deep_and_narrow(problem: Problem) -> bool:
     network = problem.network
+    narrow = network.width <= _NARROW and not problem.disturbances
+    return narrow and network.depth >= _DEEP * network.width
+
+
+def candidates(problem: Problem) -> list[str]:
+    """Return the engines worth trying, in the order of their first turns."""
+    network, last = problem.network, problem.horizon.last
     if not network.piecewise_linear:
         return [FORWARD]
     free = free_inputs(problem)
     noise = sum(low < high for low, high in problem.disturbances)
-    if free + noise == 0:
+    if free + noise == 0 or (_deep_and_narrow(problem) and free <= 2):
         return [EXACT]
+    relu = [RELU] * engine(RELU).accepts(problem)
+    if _deep_and_narrow(problem):
+        return [EXACT, *(relu or [FORWARD])]
     narrow = network.width <= _NARROW
-    if narrow and network.depth >= _DEEP * network.width and not noise:
-        return [EXACT]
-    last = problem.horizon.last
-    if last is not None and last <= 1 and engine(RELU).accepts(problem):
+    if relu and last is not None and last <= 1:
         # It hands what floats cannot decide to the exact engine itself.
         return [EXACT, RELU] if narrow and free <= 4 else [RELU]
     if free + 2 * noise <= (4 if narrow else 2):
-        return [EXACT, FORWARD, RELU]
-    return [FORWARD, RELU, EXACT]
+        return [EXACT, FORWARD, *relu]
+    return [FORWARD, *relu, EXACT]
 
 
 def spreads_well(problem: Problem) -> bool:
-    """Whether processes would help: the exact engine comes first, and has starts to share out."""
-    return candidates(problem)[0] == EXACT and free_inputs(problem) > 0
+    """Whether processes would help: the work is mostly Python's, with starts to share out."""
+    return RELU not in candidates(problem)[:2] and free_inputs(problem) > 0
 
 
 def turns(names: list[str], problem: Problem, budget: Budget) -> Iterator[tuple[str, Budget]]:
     """Yield engines with ever longer slices of the budget, while they stay in `names`."""
+    if names[:1] == [EXACT] and len(names) > 1 and not _deep_and_narrow(problem):
+        names.append(names.pop(0))
+        yield EXACT, budget.slice(_GLANCE_SECONDS)
     seconds = _FIRST_TURN_SECONDS
     while names:
-        for rank, name in enumerate(list(names)):
-            if name != BISECTION and not engine(name).accepts(problem):
-                names.remove(name)
-                continue
-            share = min(seconds, max(0.0, budget.left) * 0.8) / (2 if rank else 1)
+        for name in list(names):
+            share = min(seconds, max(0.0, budget.left) * 0.8) * (1 if name == names[0] else _SHARE)
             yield name, budget.slice(math.inf if len(names) == 1 else max(share, 0.25))
             if budget.spent:
                 return
@@ -101,25 +110,35 @@ def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdi
     names = candidates(problem)
     if proof and names in ([EXACT], [RELU]):
         return engine(names[0]).decide(problem, budget, proof)
-    verdict = Verdict("unknown", reason="no engine takes this network")
+    verdict = _race(names, problem, budget)
+    if verdict.status != "unsat" or not proof:
+        return verdict
+    if not problem.network.piecewise_linear:
+        return Verdict("unsat", reason="only piecewise-linear networks and systems have proofs")
+    if names == [FORWARD]:
+        # It writes no proofs, so another engine has to get there too.
+        names = [name for name in candidates(problem) if name != FORWARD]
+        if len(names) > 1:
+            verdict = _race(names, problem, budget)
+    if verdict.status == "unsat":
+        verdict = engine(names[0]).decide(problem, budget, proof)
+    assert verdict.status != "sat", "two engines disagree"
+    reason = NO_TIME_TO_PROVE if verdict.status == "timed-out" else verdict.reason
+    return Verdict("unsat", reason=reason)
+
+
+def _race(names: list[str], problem: Problem, budget: Budget) -> Verdict:
+    """Give the engines turns. One that decides is left alone in `names`."""
+    verdict = Verdict("unknown")
     for name, share in turns(names, problem, budget):
         latest = engine(name).decide(problem, share)
-        if latest.status == "unsat" and proof:
-            return _proved(problem, name, budget, proof)
         if latest.status in ("sat", "unsat"):
+            names[:] = [name]
             return latest
         if latest.status == "unknown":
             names.remove(name)
         safe = max(verdict.safe_steps, latest.safe_steps)
-        verdict = replace(latest, safe_steps=safe)
+        # The forward engine's advice, where it has any, says most.
+        reason = latest.reason if name == FORWARD else verdict.reason or latest.reason
+        verdict = replace(latest, safe_steps=safe, reason=reason)
     return replace(verdict, status="timed-out") if names else verdict
-
-
-def _proved(problem: Problem, winner: str, budget: Budget, proof: Sink) -> Verdict:
-    if not problem.network.piecewise_linear:
-        return Verdict("unsat", reason="only piecewise-linear networks and systems have proofs")
-    verdict = engine(RELU if winner == RELU else EXACT).decide(problem, budget, proof)
-    assert verdict.status != "sat", "two engines disagree"
-    if verdict.status == "unsat":
-        return verdict
-    return Verdict("unsat", reason=NO_TIME_TO_PROVE if verdict.status == "timed-out" else verdict.reason)

@@ -41,7 +41,7 @@ def fixed_points(problem: Problem, gap: Rational | None, budget: Budget) -> Rang
 def _closed(problem: Problem, gap: Rational, budget: Budget, known: Ranges) -> Ranges:
     names = [] if _within(known, gap) else choice.candidates(problem)
     # Queries profit from traps and invariants, which a listing of all pieces cannot use.
-    if choice.EXACT in names and gap:
+    if choice.EXACT in names and gap and (names[0] == choice.EXACT or problem.horizon.last is None):
         names.append(choice.BISECTION)
     for name, share in choice.turns(names, problem, budget):
         if name == choice.BISECTION:

@@ -22,7 +22,7 @@ from narrownet.model.verdict import Verdict
 from narrownet.verifier import choice
 
 _ITEMS_PER_WORKER, _PARTS_AFTER_TIMEOUT = 8, 8
-_FIRST_SECONDS, _GROWTH = 8.0, 2
+_FIRST_SECONDS, _GROWTH = 16.0, 2
 _POLL_SECONDS = 0.1
 
 
@@ -80,7 +80,9 @@ def _attempt(problem: Problem, seconds: float, prove: bool, stop: Monitor) -> tu
 def decide(problem: Problem, budget: Budget, workers: Workers, proof: Sink | None) -> Verdict:
     """Decide as `choice.decide` does. A lost or failed item never counts as `unsat`."""
     roots = [_Item(case, stated_box(case.init, problem.states)) for case in problem.cases]
-    queue = deque(_parts(roots, _ITEMS_PER_WORKER * workers.size))
+    # Each part would look for the same invariant.
+    each = 1 if problem.horizon.last is None else _ITEMS_PER_WORKER
+    queue = deque(_parts(roots, each * workers.size))
     running: dict[Future[tuple[Verdict, bytes]], _Item] = {}
     undecided: dict[_Item, str] = {}
     unproved = ""

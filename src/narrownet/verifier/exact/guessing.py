@@ -21,12 +21,14 @@ class Plan:
     """What a proof needs, besides the traps, to retrace a search that found nothing.
 
     Pieces inside one of `boxes` were dropped, and equal ones merged, at the steps in `dropped` and
-    `merged`. From `cells_from` on, `cells` hold every piece.
+    `merged`; pieces that no longer move were dropped at those in `resting`. From `cells_from` on,
+    `cells` hold every piece.
     """
 
     boxes: list[Alive] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
     merged: set[int] = field(default_factory=set)
+    resting: set[int] = field(default_factory=set)
     cells: Cells | None = None
     cells_from: int = 0
 

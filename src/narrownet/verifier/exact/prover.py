@@ -1,5 +1,6 @@
 """Retraces a finished search by the checker's rules, and so writes a "pieces" section."""
 
+from bisect import bisect
 from collections import Counter, deque
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
@@ -15,8 +16,10 @@ from narrownet.verifier.exact.search import Search
 from narrownet.verifier.exact.traps import Alive
 from narrownet.verifier.exact.walk import worth_leaping
 
-# What a tree starts from: the case's own runs, a trap, a returning box, or a grid cell.
-Kind = Literal["run", "trap", "box", "cell"]
+# What a tree starts from: the case's own runs, a trap, a returning box, a grid cell, or a polytope
+# at rest.
+Kind = Literal["run", "trap", "box", "cell", "rest"]
+_DEEP = 16
 
 
 class _Lemma(NamedTuple):
@@ -38,6 +41,9 @@ class _Prover:
         self.out = Derivation(self._emit, budget)
         self.jumps = Jumps(self.problem.network, self.targets, self.out)
         self.alive = [[h.constraint() for h in alive] for alive in self.walk.alive]
+        plan, horizon = self.plan, self.problem.horizon
+        ends = horizon.first, horizon.last or 0
+        self.stops = sorted({*plan.dropped, *plan.merged, *plan.resting, *ends})
         self.numbers: dict[_Lemma, int] = {}
         self.owed: deque[_Lemma] = deque()
         self.trap_trees: dict[Hashable, list[Record]] = {}
@@ -98,12 +104,12 @@ class _Prover:
             )
         while self.out.open:
             branch = self.out.open.pop()
-            while not self._close(branch, lemma.kind):
+            while not self._close(branch, lemma):
                 self.out.budget.check()
-                if not (lemma.kind == "run" and self._jump(branch)):
+                if lemma.kind == "trap" or not self._jump(branch):
                     self._pass_layer(branch, lemma)
 
-    def _close(self, branch: Branch, kind: Kind) -> bool:
+    def _close(self, branch: Branch, tree: _Lemma) -> bool:
         """Settle what the branch owes at this place, and close it if it can be."""
         if branch.owes and (branch.step is None or branch.step in self.problem.horizon):
             for which, target in enumerate(self.targets):
@@ -123,9 +129,11 @@ class _Prover:
                 step = None if self.walk.iterated else 0
                 self._cite(branch, _Lemma("trap", branch.layer, step, (halfspace.negated(),)))
                 return True
-        if kind == "trap":
+        if tree.kind == "trap":
             raise Unproved
-        lemma = None if branch.layer else self._shelter(branch, kind)
+        if branch.layer:
+            return False
+        lemma = tree if tree.kind == "rest" else self._shelter(branch, tree.kind)
         if lemma:
             self._cite(branch, lemma)
         return lemma is not None
@@ -137,6 +145,9 @@ class _Prover:
         for box in plan.boxes:
             if branch.state(size).inside(box, budget):
                 return _Lemma("box", 0, None, box + alive)
+        if branch.step in plan.resting and self.walk.rests(branch.state(size), budget):
+            facets = branch.state(size)._replace(strict=0).facets(size, budget)
+            return _Lemma("rest", 0, None, tuple(sorted(facets)))
         late = branch.step is not None and branch.step >= plan.cells_from
         if plan.cells and (kind == "cell" or late):
             while isinstance(found := plan.cells.locate(branch.state(size)), Halfspace):
@@ -156,16 +167,19 @@ class _Prover:
     def _jump(self, branch: Branch) -> bool:
         """Take macro-steps toward the next step at which the search did something; say if any."""
         step, horizon = branch.step, self.problem.horizon
-        if branch.layer or step is None or self.problem.disturbances:
+        if branch.layer or self.problem.disturbances or not self.walk.iterated:
             return False
-        stops = {*self.plan.dropped, *self.plan.merged, horizon.first, horizon.last or 0}
-        steps = min((stop - step for stop in stops if stop > step), default=0)
-        if not worth_leaping(branch.piece, branch.calm, steps):
+        following = len(self.stops) if step is None else bisect(self.stops, step)
+        steps = self.stops[following] - (step or 0) if following < len(self.stops) else 1
+        # In a deep block even one step repays a leap, since other branches will share it.
+        deep = len(self.walk.stages) >= _DEEP and all(g[0] for g in branch.piece.generators)
+        if not (deep or worth_leaping(branch.piece, branch.calm, steps)):
             return False
-        taken = self.jumps.take(branch, steps, watched=step >= horizon.first)
+        taken = self.jumps.take(branch, steps, watched=step is None or step >= horizon.first)
         branch.calm = branch.calm if taken == steps else 0
         if taken:
-            branch.step, branch.may_cite, branch.owes = step + taken, True, True
+            branch.step = None if step is None else step + taken
+            branch.may_cite = branch.owes = True
         return taken > 0
 
     def _pass_layer(self, branch: Branch, lemma: _Lemma) -> None:

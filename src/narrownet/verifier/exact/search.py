@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Case
 from narrownet.verifier.exact.guessing import Guesser, Plan
-from narrownet.verifier.exact.piece import Halfspace, primitive
+from narrownet.verifier.exact.piece import Halfspace, Piece, primitive
 from narrownet.verifier.exact.starts import Start, start_of
 from narrownet.verifier.exact.walk import State, Walk
 
@@ -17,6 +17,7 @@ _FAR = 256
 MAX_BITS = 2**23
 # After a flawed witness, how many more pieces to try for one that floats can replay.
 _EXTRA_WORK = 500
+_REPORT_EVERY = 64
 
 ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
 _TOO_LONG = f"the orbit's numbers grew past {MAX_BITS:,} bits, and no invariant was found"
@@ -74,6 +75,9 @@ class Search:
             living = state.step != self.horizon.last and self.walk.living(state, self.budget)
             if not living:
                 continue
+            if state.still and self._rests(state.piece):
+                self.plan.resting.add(state.step)
+                continue
             if state.step < until:
                 pending.append(living)
             elif reached is not None:
@@ -81,8 +85,14 @@ class Search:
                 reached = reached if len(reached) <= MAX_FRONTIER else None
         return reached
 
+    def _rests(self, still: Piece) -> bool:
+        if still.strict == 1:
+            return not any(self.walk.hits(still, self.budget))
+        return self.walk.rests(still, self.budget)
+
     def _test(self, state: State) -> None:
-        self.budget.monitor.update(f"step {state.step:,}, {self.walk.work:,} pieces")
+        if not state.chart or self.walk.work % _REPORT_EVERY == 0:
+            self.budget.monitor.update(f"step {state.step:,}, {self.walk.work:,} pieces")
         if state.step not in self.horizon:
             return
         for hit in self.walk.hits(state.piece, self.budget):

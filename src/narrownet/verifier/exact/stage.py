@@ -129,10 +129,10 @@ class Stage:
         self._visits += 1
         small = not self.layer.gate and self.layer.terms <= _MAX_KERNEL_TERMS
         if small and self._visits >= _VISITS_BEFORE_KERNEL and carried not in self._kernels:
-            self._kernels[carried] = self._written(1 + self.layer.inputs + carried)
+            self._kernels[carried] = self.written(1 + self.layer.inputs + carried)
         return self._kernels.get(carried)
 
-    def _written(self, length: int) -> Kernel:
+    def written(self, length: int) -> Kernel:
         """Write straight-line Python for the layer, which is several times faster than loops.
 
         It maps generators of `length` entries, or returns None if the piece needs cutting. Nothing

@@ -11,6 +11,7 @@ from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Polytope
 from narrownet.orbit.iterate import Stepper
+from narrownet.verifier.exact.charts import Chart, Charts
 from narrownet.verifier.exact.piece import (
     MAX_GENERATORS,
     Halfspace,
@@ -28,6 +29,7 @@ from narrownet.verifier.exact.traps import traps
 _GROWTH_BITS = 256
 _CALM_BEFORE_LEAP = 8
 _SHORTEST_LEAP = 64
+_LEAST_CHARTED_DEPTH, _CHART_PATIENCE = 8, 8
 
 
 class Root(NamedTuple):
@@ -42,12 +44,17 @@ class Root(NamedTuple):
 
 
 class State(NamedTuple):
-    """A piece after `step` steps, of which the last `calm` did not split it."""
+    """A piece after `step` steps, of which the last `calm` did not split it.
+
+    `chart` served the last step, if any did. That step moved no point of a piece that is `still`.
+    """
 
     piece: Piece
     step: int
     root: Root
     calm: int = 0
+    chart: Chart | None = None
+    still: bool = False
 
 
 def worth_leaping(piece: Piece, calm: int, steps: int) -> bool:
@@ -116,6 +123,8 @@ class Walk:
         self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
         self.stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
         self._kernels: dict[int, list[Kernel]] = {}
+        charted = self.iterated and len(layers) >= _LEAST_CHARTED_DEPTH and not self.noise
+        self._charts = Charts(problem.network) if charted else None
         self.work = 0
 
     def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
@@ -132,6 +141,13 @@ class Walk:
         piece = state.piece.within(self.alive[0], budget)
         return state if piece is state.piece else piece and state._replace(piece=piece, calm=0)
 
+    def rests(self, piece: Piece, budget: Budget) -> bool:
+        """Whether the closure of a polytope misses the targets, and a step moves none of it."""
+        closure = piece.moved(list(map(primitive, piece.generators)))._replace(strict=0)
+        if not all(g[0] for g in closure.generators) or any(self.hits(closure, budget)):
+            return False
+        return next(self.images(closure, budget), None) == closure
+
     def arrivals(self, pending: list[State], budget: Budget) -> Iterator[State]:
         """Take states off `pending`, last first, and yield the pieces of each a step later.
 
@@ -146,9 +162,20 @@ class Walk:
                 if made is None:
                     continue
                 piece, root = made[0], made[1]._replace(before=state)
+            charts = self._charts if all([g[0] for g in piece.generators]) else None
+            if charts and (stepped := charts.step(piece.generators, state.chart)):
+                budget.check()
+                self.work += 1
+                image = piece.moved(list(map(primitive, stepped[0])))
+                still = image.generators == piece.generators
+                yield State(image, state.step + 1, root, state.calm + 1, stepped[1], still)
+                continue
             for image in self.images(piece, budget):
                 calm = state.calm + 1 if image.cuts == piece.cuts else 0
-                yield State(image, state.step + 1, root, calm)
+                if charts and calm:
+                    charts.learn(piece.generators, budget)
+                still = self.iterated and calm > 0 and image.generators == piece.generators
+                yield State(image, state.step + 1, root, calm, None, still and not self.noise)
 
     def images(self, start: Piece, budget: Budget) -> Iterator[Piece]:
         """Yield the images under the network of the living affine parts of a piece."""
@@ -184,7 +211,10 @@ class Walk:
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
         generators, first = state.piece.generators, self.problem.horizon.first
-        if self.noise or not worth_leaping(state.piece, state.calm, until - state.step):
+        # A step by a chart is so cheap that leaps need several times as far to repay.
+        patience = _CHART_PATIENCE if state.chart else 1
+        calm, ahead = state.calm // patience, (until - state.step) // patience
+        if self.noise or state.still or not worth_leaping(state.piece, calm, ahead):
             return state
         counted = state.step >= first
         steps = (until if counted else min(until, first)) - state.step
