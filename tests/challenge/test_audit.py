@@ -2,13 +2,15 @@
 
 import gzip
 import json
-import pickle
+import os
 import random
 import shlex
 import signal
 import subprocess
 import sys
+import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,8 +18,8 @@ import pytest
 import narrownet
 from narrownet import InputError, Layer, Network, Query
 from narrownet.challenge.audit import answers
-from narrownet.challenge.audit.judge import examine
 from narrownet.challenge.audit.process import Limits
+from narrownet.challenge.audit.run import _ask_afar
 from narrownet.challenge.audit.tool import Tool
 from narrownet.challenge.suite import read_suite
 
@@ -258,10 +260,52 @@ def test_competition_folders(data):
     assert narrownet.audit(data / "ladder", "echo sat").wrong == 7
 
 
-def test_one_run_can_be_sent_to_another_process(suite):
-    work = examine, read_suite(suite)[0], Tool.template("echo sat"), Limits(5), narrownet.Monitor()
-    function, *arguments = pickle.loads(pickle.dumps(work))
-    assert pickle.loads(pickle.dumps(function(*arguments))).grade == "right"
+def test_a_cluster_gives_the_same_grades_and_resumes(suite, scheduler, cli):
+    Path("tool.sh").write_text("echo $PPID >> parents; echo 'sat ((X_0 0.75))'")
+    words = "challenge", "audit", suite, "--tool", "sh tool.sh", "-o", "runs.jsonl", "--json"
+    for _ in range(2):
+        outcomes = cli(*words, "--scheduler", scheduler).json["outcomes"]
+        assert [outcome["grade"] for outcome in outcomes] == ["right", "wrong sat"]
+    parents = Path("parents").read_text().split()
+    assert len(parents) == 2
+    assert str(os.getpid()) not in parents
+
+
+@linux
+def test_a_stop_ends_the_tools_on_a_cluster(suite, scheduler, tmp_path):
+    pid, monitor = tmp_path / "pid", narrownet.Monitor()
+
+    def stop():
+        monitor.stopped = bool(soon(lambda: pid.exists() and pid.read_text()))
+
+    threading.Thread(target=stop).start()
+    hangs = shell(f"echo $$ > {pid}; sleep 90")
+    options = {"timeout": 60, "track": "real", "scheduler": scheduler, "monitor": monitor}
+    assert narrownet.audit(suite, hangs, **options).remaining == 1
+    assert soon(lambda: not alive(pid.read_text().strip()))
+
+
+def test_a_worker_needs_none_of_the_files(suite, tmp_path):
+    here = read_suite(suite)[0]
+    files = [here.network_file.read_bytes(), here.query_file.read_bytes()]
+    (tmp_path / "plain").write_bytes(files[0])
+    same = f'cmp "$1" {tmp_path}/plain && grep -q assert "$2" && echo sat'
+    tool = replace(Tool.template(shell(same)), cwd=str(tmp_path / "absent"))
+    absent = replace(here, folder=tmp_path / "absent")
+    assert _ask_afar(tool, absent, files, Limits(30), narrownet.Monitor()).said == "sat"
+
+
+def test_version_1_results_are_recalled(suite, tmp_path):
+    results = tmp_path / "runs.jsonl"
+    narrownet.audit(suite, "echo unknown", track="real", results=results)
+    key = json.loads(results.read_text().splitlines()[1])["key"]
+    results.write_text(
+        '{"format": "narrownet-audit", "version": 1}\n'
+        '{"grade": "wrong sat", "seconds": 1.5, "detail": "", "witness": ["3/4"], '
+        f'"key": "{key}"}}\n'
+    )
+    (outcome,) = narrownet.audit(suite, "echo unknown", track="real", results=results).outcomes
+    assert (outcome.grade, outcome.seconds, outcome.witness) == ("wrong sat", 1.5, (0.75,))
 
 
 @pytest.mark.parametrize(
@@ -291,7 +335,7 @@ def test_bad_options(suite, cli, words, cause):
         ("expected.csv", f"onnx,vnnlib,verdict\n{QUOTED},a.vnnlib,maybe", "csv:2: 'maybe'"),
         ("expected.csv", "onnx,vnnlib,verdict\nn,q,sat\nn,q,unsat", "another verdict"),
         ("expected.csv", "onnx,vnnlib,verdict\nn,q,sat", "no listed instance"),
-        ("instances.csv", "n,q,soon", "instances.csv:1: write each row"),
+        ("instances.csv", "n,q,soon", "instances.csv:1: 'soon' is not a time limit"),
     ],
 )
 def test_bad_tables(suite, cli, name, text, cause):

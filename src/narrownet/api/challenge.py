@@ -97,7 +97,8 @@ def audit(
     instances = _chosen(read_suite(suite, vnnlib_version), families, track)
     journal = None if results is None else Journal(results, verifier)
     plan = [(i, limits(i)) for i in instances]
-    found = Audit(**vars(run_audit(verifier, plan, journal, monitor)))
+    with contextlib.nullcontext() if scheduler is None else cluster(scheduler) as workers:
+        found = Audit(**vars(run_audit(verifier, plan, journal, monitor, workers)))
     if shrink is None:
         return found
     reports = _reports(found, verifier, limits, Path(shrink), shrink_timeout, monitor)

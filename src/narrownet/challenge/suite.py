@@ -1,7 +1,5 @@
 """A benchmark folder with known answers: `expected.csv`, and `instances.csv` if it has one."""
 
-import csv
-import io
 import math
 import os
 from collections.abc import Iterator
@@ -9,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from narrownet.formats.files import PathLike, read_text
+from narrownet.formats.csv_table import read_rows
+from narrownet.formats.files import PathLike
+from narrownet.formats.instances import read_instances
 from narrownet.model.errors import InputError, quoted, warn
 
 Answer: TypeAlias = Literal["sat", "unsat"]
 
 TRACKS = ("float32", "real")
 DEFAULT_SECONDS = 60.0
-MAX_TABLE_BYTES = 16 * 2**20
 
 _ANSWERS: dict[str, Answer] = {"sat": "sat", "violated": "sat", "unsat": "unsat", "holds": "unsat"}
 _QUERY_COLUMNS = {"1": "vnnlib", "2": "vnnlib2"}
@@ -54,12 +53,11 @@ class Instance:
 
 @dataclass(frozen=True)
 class Suite:
-    """A folder that `make_challenge` wrote. `remaining` instances were not made, after a stop."""
+    """A folder that `make_challenge` wrote. After a stop it has no instances."""
 
     folder: Path
     seed: int
     instances: tuple[Instance, ...]
-    remaining: int = 0
 
 
 def read_suite(folder: PathLike, vnnlib_version: str = "1.0") -> tuple[Instance, ...]:
@@ -83,8 +81,8 @@ def read_suite(folder: PathLike, vnnlib_version: str = "1.0") -> tuple[Instance,
             raise InputError(f"there is no {column} column; audit the queries as listed", place)
         instance = Instance(
             root,
-            row["onnx"],
-            row[column],
+            _portable(row["onnx"]),
+            _portable(row[column]),
             _ANSWERS[row["verdict"].lower()],
             timeout,
             row.get("track", "").lower() or "float32",
@@ -107,7 +105,7 @@ def read_suite(folder: PathLike, vnnlib_version: str = "1.0") -> tuple[Instance,
 
 def _expected(path: Path) -> dict[tuple[str, str], tuple[str, dict[str, str]]]:
     """Return the place and the named cells of each row, by its two files."""
-    rows = _rows(path)
+    rows = read_rows(path)
     place, header = next(rows, (str(path), []))
     header = [name.lower() for name in header]
     if not {"onnx", "vnnlib", "verdict"} <= set(header):
@@ -125,28 +123,17 @@ def _expected(path: Path) -> dict[tuple[str, str], tuple[str, dict[str, str]]]:
 
 
 def _listed(path: Path) -> Iterator[tuple[tuple[str, str], float]]:
-    for place, cells in _rows(path):
-        if [cell.lower() for cell in cells[:2]] == ["onnx", "vnnlib"]:
-            continue
-        try:
-            seconds = float(cells[2])
-        except (IndexError, ValueError):
-            seconds = math.nan
-        if not 0 < seconds < math.inf:
-            raise InputError("write each row as onnx,vnnlib,seconds", place)
-        yield _key(cells[0], cells[1]), seconds
+    for row in read_instances(path):
+        seconds = DEFAULT_SECONDS if row.timeout is None else row.timeout
+        if row.fault or not 0 < seconds < math.inf:
+            raise InputError(row.fault or "give a positive number of seconds", row.place)
+        yield _key(row.onnx, row.vnnlib), seconds
 
 
 def _key(onnx: str, vnnlib: str) -> tuple[str, str]:
-    return os.path.normpath(onnx), os.path.normpath(vnnlib)
+    return os.path.normpath(_portable(onnx)), os.path.normpath(_portable(vnnlib))
 
 
-def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(io.StringIO(read_text(path, MAX_TABLE_BYTES)), skipinitialspace=True)
-    try:
-        for cells in reader:
-            stripped = [cell.strip() for cell in cells]
-            if any(stripped) and not stripped[0].startswith("#"):
-                yield f"{path}:{reader.line_num}", stripped
-    except csv.Error as error:
-        raise InputError(f"this is not CSV: {error}", f"{path}:{reader.line_num}") from error
+def _portable(name: str) -> str:
+    """A table saved on Windows may use backslashes."""
+    return name.replace("\\", "/")

@@ -26,8 +26,12 @@ Finding: TypeAlias = Literal["floats", "reals", "strays", "fails"]
 
 
 def examine(instance: Instance, tool: Tool, limits: Limits, monitor: Monitor) -> Outcome:
-    """Run the tool on one instance and grade it. All arguments and the outcome can be pickled."""
-    reply = tool.ask(instance, limits, monitor)
+    """Run the tool on one instance and grade it."""
+    return graded(instance, tool.ask(instance, limits, monitor))
+
+
+def graded(instance: Instance, reply: Reply) -> Outcome:
+    """Return the grade that a reply earns."""
     seconds = reply.ending.seconds
     if failure := _failure(reply):
         return Outcome(instance, failure[0], seconds, failure[1])

@@ -56,7 +56,9 @@ class _Process:
 
 
 @contextlib.contextmanager
-def finished(words: Sequence[str], log: Path, limits: Limits, monitor: Monitor) -> Iterator[Ending]:
+def finished(
+    words: Sequence[str], cwd: str | None, log: Path, limits: Limits, monitor: Monitor
+) -> Iterator[Ending]:
     """Run a command, writing `log`.out and `log`.err. What it left running ends with the block.
 
     Raises `OutOfTime` if the monitor stops the work.
@@ -67,7 +69,12 @@ def finished(words: Sequence[str], log: Path, limits: Limits, monitor: Monitor) 
     with open(streams[0], "wb") as out, open(streams[1], "wb") as err:
         try:
             child = subprocess.Popen(
-                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+                words,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
             )
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)

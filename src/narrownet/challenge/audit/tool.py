@@ -8,7 +8,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from narrownet.challenge.audit.answers import Said, as_plain_text, filed_verdict, printed_verdict
@@ -39,10 +39,14 @@ class Reply:
 
 @dataclass(frozen=True)
 class Tool:
-    """The words of a command, with placeholders, and of an untimed one to run before it."""
+    """The words of a command, with placeholders, and of an untimed one to run before it.
+
+    It runs in `cwd`, on a worker too if that has such a folder.
+    """
 
     words: tuple[str, ...]
     prepare: tuple[str, ...] = ()
+    cwd: str = field(default_factory=os.getcwd, repr=False)
 
     @staticmethod
     def template(command: str | Sequence[str]) -> "Tool":
@@ -104,7 +108,8 @@ class Tool:
 
             def run(words: Sequence[str], limits: Limits) -> Ending:
                 filled = [_PLACEHOLDER.sub(lambda name: values[name[1]], word) for word in words]
-                return stack.enter_context(finished(filled, scratch / "log", limits, monitor))
+                cwd = self.cwd if os.path.isdir(self.cwd) else None
+                return stack.enter_context(finished(filled, cwd, scratch / "log", limits, monitor))
 
             # A server that the preparation starts lives on until the run is over.
             if self.prepare:

@@ -1,13 +1,10 @@
 """Makes a suite: draws twins, confirms their answers on the saved bytes, and writes the folder."""
 
-import contextlib
-import csv
-import io
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -18,6 +15,7 @@ from narrownet.challenge.make.families import Family
 from narrownet.challenge.make.puzzles import Puzzle
 from narrownet.challenge.runtime import Runtime
 from narrownet.challenge.suite import Suite, read_suite
+from narrownet.formats.csv_table import csv_text
 from narrownet.formats.files import read_bytes, write_file
 from narrownet.formats.onnx_reader import parse_onnx
 from narrownet.formats.onnx_writer import onnx_bytes
@@ -37,7 +35,8 @@ COLUMNS = (
 )
 SECONDS = 60
 _MAX_DRAWS = 200
-_OURS = re.compile(r"\d{3}\.(onnx|vnnlib|witness\.txt|proof\.jsonl|cnf|tm)")
+_PARTS = ("onnx", "vnnlib", "vnnlib2", "answers")
+_OURS = re.compile(r"\d{3}\.(onnx|vnnlib|witness\.txt|proof\.jsonl|drat|cnf|tm)")
 
 
 @dataclass(frozen=True)
@@ -51,21 +50,23 @@ class _Made:
 def make_suite(
     folder: Path, seed: int, plan: Sequence[tuple[Family, int]], budget: Budget
 ) -> Suite:
-    """Write a pair of twins for each family and size, under names that are drawn by lot."""
+    """Write a pair of twins for each family and size, under names that are drawn by lot.
+
+    If the budget ends first, the folder is left as it was and the suite has no instances.
+    """
     _claim(folder)
     made: list[_Made] = []
-    with contextlib.suppress(OutOfTime):
+    try:
         for done, (family, size) in enumerate(plan):
             budget.check()
             budget.monitor.update(f"{family.name} {size}", done / len(plan))
             made += _twins(family, size, Random(f"{seed} {family.name} {size}"), budget)
-    remaining = 2 * len(plan) - len(made)
-    if not made:
-        return Suite(folder, seed, (), remaining)
+    except OutOfTime:
+        return Suite(folder, seed, ())
     _clear(folder)
-    _write(folder, made, Random(f"{seed} names {[(f.name, size) for f, size in plan]}"))
     write_file(folder / "suite.json", json.dumps({**FORMAT, "seed": seed}) + "\n")
-    return Suite(folder, seed, read_suite(folder), remaining)
+    _write(folder, made, Random(f"{seed} names {[(f.name, size) for f, size in plan]}"))
+    return Suite(folder, seed, read_suite(folder))
 
 
 def _twins(family: Family, size: int, random: Random, budget: Budget) -> list[_Made]:
@@ -119,6 +120,9 @@ def _confirmed(
                 budget.check()
                 assert proved, "the verifier does not confirm the planted answer"
                 files["evidence"] = "answers/{}.proof.jsonl", read_bytes(Path(scratch, "proof"))
+        else:
+            assert puzzle.refutation, "nothing proves the planted answer"
+            files["evidence"] = "answers/{}.drat", puzzle.refutation
     verdict = "sat" if puzzle.witness else "unsat"
     facts = {"verdict": verdict, "layers": network.depth, "margin": as_text(puzzle.margin)}
     return _Made({**cells, **facts, "float32_check": check}, files)
@@ -126,8 +130,8 @@ def _confirmed(
 
 def _claim(folder: Path) -> None:
     """Refuse, before any work, a folder that cannot be written or holds another benchmark."""
-    tables = (folder / name for name in ("instances.csv", "expected.csv"))
-    if any(map(os.path.exists, tables)) and not os.path.exists(folder / "suite.json"):
+    names = ("instances.csv", "instances2.csv", "expected.csv", "suite.json", *_PARTS)
+    if any(os.path.exists(folder / name) for name in names) and not _is_suite(folder):
         raise InputError("this folder holds another benchmark; name a new one", str(folder))
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -135,14 +139,18 @@ def _claim(folder: Path) -> None:
         raise InputError(f"cannot make the folder: {error.strerror}", str(folder)) from error
 
 
+def _is_suite(folder: Path) -> bool:
+    mark = folder / "suite.json"
+    return mark.is_file() and b'"narrownet-challenge"' in read_bytes(mark)
+
+
 def _clear(folder: Path) -> None:
     """Remove an earlier suite's files, whose answers would no longer fit their names."""
-    if (folder / "suite.json").exists():
-        (folder / "expected.csv").unlink(missing_ok=True)
-        for part in ("onnx", "vnnlib", "vnnlib2", "answers"):
-            for path in folder.glob(f"{part}/*"):
-                if _OURS.fullmatch(path.name):
-                    path.unlink()
+    (folder / "expected.csv").unlink(missing_ok=True)
+    for part in _PARTS:
+        for path in folder.glob(f"{part}/*"):
+            if _OURS.fullmatch(path.name):
+                path.unlink()
 
 
 def _write(folder: Path, made: Sequence[_Made], random: Random) -> None:
@@ -157,12 +165,7 @@ def _write(folder: Path, made: Sequence[_Made], random: Random) -> None:
             write_file(folder / pattern.format(name), content)
         rows.append(row)
     for name, column in (("instances.csv", "vnnlib"), ("instances2.csv", "vnnlib2")):
-        _write_table(folder / name, ((row["onnx"], row[column], SECONDS) for row in rows))
-    cells = ([row.get(column, "") for column in COLUMNS] for row in rows)
-    _write_table(folder / "expected.csv", [COLUMNS, *cells])
-
-
-def _write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    write_file(path, text.getvalue())
+        listed = ([str(row["onnx"]), str(row[column]), str(SECONDS)] for row in rows)
+        write_file(folder / name, csv_text(listed))
+    cells = ([str(row[column]) for column in COLUMNS] for row in rows)
+    write_file(folder / "expected.csv", csv_text([COLUMNS, *cells]))

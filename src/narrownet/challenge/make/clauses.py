@@ -10,8 +10,13 @@ Clause: TypeAlias = tuple[int, ...]
 Clauses: TypeAlias = tuple[Clause, ...]
 
 
-def solve(clauses: Sequence[Clause]) -> frozenset[int] | None:
-    """Return literals that satisfy every clause, or None if there are none (DPLL)."""
+def solve(
+    clauses: Sequence[Clause], lemmas: list[Clause] | None = None, decided: Clause = ()
+) -> frozenset[int] | None:
+    """Return literals that satisfy every clause, or None if there are none (DPLL).
+
+    `lemmas` gets the negation of each sequence of decisions that fails.
+    """
     if not clauses:
         return frozenset()
     shortest = min(map(len, clauses))
@@ -25,9 +30,40 @@ def solve(clauses: Sequence[Clause]) -> frozenset[int] | None:
             for clause in clauses
             if literal not in clause
         ]
-        if (model := solve(rest)) is not None:
+        path = decided if shortest == 1 else (*decided, literal)
+        if (model := solve(rest, lemmas, path)) is not None:
             return model | {literal}
+        if lemmas is not None and shortest > 1:
+            lemmas.append(tuple(-x for x in path))
     return None
+
+
+def refutes(clauses: Sequence[Clause], lemmas: Sequence[Clause]) -> bool:
+    """Whether each lemma follows by unit propagation, and the last is empty: a DRAT proof."""
+    known = list(clauses)
+    for lemma in lemmas:
+        if not _conflicts(known, {-literal for literal in lemma}):
+            return False
+        known.append(lemma)
+    return known[-1] == ()
+
+
+def _conflicts(clauses: Sequence[Clause], true: set[int]) -> bool:
+    before = -1
+    while len(true) > before:
+        before = len(true)
+        for clause in filter(true.isdisjoint, clauses):
+            match [literal for literal in clause if -literal not in true]:
+                case []:
+                    return True
+                case [unit]:
+                    true.add(unit)
+    return False
+
+
+def dimacs_lines(clauses: Sequence[Clause]) -> str:
+    """Return clauses as DIMACS and DRAT files write them."""
+    return "".join(" ".join(map(str, (*clause, 0))) + "\n" for clause in clauses)
 
 
 def random_twins(

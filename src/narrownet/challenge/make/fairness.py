@@ -12,8 +12,8 @@ from narrownet.formats.onnx_proto import proto
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.query import Query, branches, stated_box
 
-# Points times layers: about half a second in ONNX Runtime.
-MAX_EXHAUSTIVE_WORK = 50_000_000
+# Points times layers: about a second in ONNX Runtime.
+MAX_EXHAUSTIVE_WORK = 150_000_000
 SAMPLES = 2**13
 _BATCH = 2**11
 

@@ -13,8 +13,8 @@ from narrownet.challenge.make.puzzles import Twins
 class Family:
     """`draw` returns twins of a size. Sizes past `float32_up_to` are on the real track.
 
-    Past `proved_up_to` an unsat instance has no proof. The limit is a size and not a time, so
-    that a suite's bytes do not depend on the speed of the machine.
+    Past `proved_up_to` the proof of an unsat instance is about its formula and not its network.
+    The limit is a size and not a time, so that a suite's bytes do not depend on the machine.
     """
 
     name: str
@@ -30,10 +30,10 @@ FAMILIES = (
     Family("states", lambda r, n: puzzles.timer(r, n, 2), (4, 8, 16), (32, 64, 128), 32),
     Family("cells", lambda r, n: puzzles.lock(r, 4, n), (0, 1, 2, 3, 4)),
     Family("needle", lambda r, n: puzzles.needle(r, 10, n), (2, 6, 10)),
-    Family("fine-needle", lambda r, n: puzzles.needle(r, 24, n), (), (12, 24), 0),
+    Family("fine-needle", lambda r, n: puzzles.needle(r, 24, n), (24,), (), 0),
     Family("margin", puzzles.narrow_margin, (4, 10, 16, 22, 30, 40), (), 22),
     Family("formula", puzzles.formula, (3, 4, 5, 6, 8, 10), (12, 16, 30, 50, 75), 10, 16),
-    Family("leaky", lambda r, n: puzzles.variant(r, n, "leaky_relu"), (3, 4), (6,), 5),
+    Family("leaky", lambda r, n: puzzles.variant(r, n, "leaky_relu"), (3, 4), (6, 8), 5, 6),
     Family("softplus", lambda r, n: puzzles.variant(r, n, "softplus"), (3, 4), (6, 8), 4, 0),
     Family("elu", lambda r, n: puzzles.variant(r, n, "elu"), (3, 4), (6, 8), 4, 0),
 )

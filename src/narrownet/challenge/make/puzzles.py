@@ -4,7 +4,15 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import TypeAlias
 
-from narrownet.challenge.make.clauses import Clauses, needle_twins, random_twins, solve
+from narrownet.challenge.make.clauses import (
+    Clause,
+    Clauses,
+    dimacs_lines,
+    needle_twins,
+    random_twins,
+    refutes,
+    solve,
+)
 from narrownet.challenge.make.timers import Table, draw_timer
 from narrownet.construct.encoding import Encoding
 from narrownet.construct.reduction import formula_reduction, machine_reduction
@@ -32,7 +40,8 @@ LEAKY_SLOPE = HALF
 class Puzzle:
     """A query that is sat exactly if there is a `witness`, and the machine or formula behind it.
 
-    The answer stands if each bound on the output moves by less than `margin`.
+    The answer stands if each bound on the output moves by less than `margin`. An unsatisfiable
+    formula has a checked `refutation`, in DRAT.
     """
 
     network: Network
@@ -41,6 +50,7 @@ class Puzzle:
     margin: Rational
     source: str
     source_ending: str
+    refutation: str = ""
 
 
 Twins: TypeAlias = tuple[Puzzle, Puzzle]
@@ -123,15 +133,19 @@ def _formula_twins(pair: tuple[Clauses, Clauses], variables: int) -> Twins:
 
 def _formula_puzzle(clauses: Clauses, variables: int) -> Puzzle:
     reduction = formula_reduction(clauses, variables)
-    witness = None
-    if (model := solve(clauses)) is not None:
+    witness, refutation = None, ""
+    lemmas: list[Clause] = []
+    if (model := solve(clauses, lemmas)) is None:
+        assert refutes(clauses, [*lemmas, ()]), "the solver's proof fails"
+        refutation = dimacs_lines([*lemmas, ()])
+    else:
         x = HALF
         for variable in reversed(reduction.network.notes["formula"]["order"]):
             x = (4 - x if variable in model else 1 + x) / 4
         witness = (x,)
-    lines = [f"p cnf {variables} {len(clauses)}", *(" ".join(map(str, (*c, 0))) for c in clauses)]
-    source, query = "\n".join(lines) + "\n", Query.boxes(ASSIGNMENTS, [(None, HALF)])
-    return Puzzle(reduction.network, query, witness, reduction.margin, source, ".cnf")
+    source = f"p cnf {variables} {len(clauses)}\n{dimacs_lines(clauses)}"
+    query = Query.boxes(ASSIGNMENTS, [(None, HALF)])
+    return Puzzle(reduction.network, query, witness, reduction.margin, source, ".cnf", refutation)
 
 
 def narrow_margin(random: Random, bits: int) -> Twins:
