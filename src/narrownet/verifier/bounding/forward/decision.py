@@ -1,5 +1,6 @@
 """Shares the work on one case among the search for a witness and the ways of proving none."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import TypeAlias
@@ -9,8 +10,8 @@ import numpy as np
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
-from narrownet.model.verdict import Verdict
-from narrownet.verifier.bounding.forward import hunt, invariants, signs
+from narrownet.model.verdict import Status, Verdict
+from narrownet.verifier.bounding.forward import hunt, invariants, paving, signs
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.orbits import Orbits
 from narrownet.verifier.bounding.forward.safety import Safety, Suspects
@@ -20,6 +21,8 @@ from narrownet.verifier.bounding.forward.turns import in_turns
 
 # Longer horizons are approached by doubling, with a search for an invariant beside.
 SHORT_HORIZON = 1024
+# Shorter ones than this do not pay for an invariant.
+_SHELTERED_HORIZON = 24
 _DESCENTS = 8
 # When nothing more can be proved, a witness gets so many more rounds of sampling.
 _LAST_CHANCES = 6
@@ -31,6 +34,7 @@ Turns: TypeAlias = Iterator[Verdict | None]
 def settle(problem: Problem, budget: Budget) -> Verdict:
     """Decide a problem, or say how far the search got."""
     decisions: list[Decision] = []
+    status: Status = "unknown"
     try:
         loop = Loop(problem)
         decisions = [
@@ -43,13 +47,13 @@ def settle(problem: Problem, budget: Budget) -> Verdict:
                 return found
             budget.check()
     except OutOfTime:
-        safe = [d.safe_steps for d in decisions if d.safe_steps is not None]
-        if safe or not decisions:
-            return Verdict("timed-out", safe_steps=min(safe, default=0))
+        if not decisions:
+            return Verdict("timed-out")
+        status = "timed-out"
     unsettled = [(d.safe_steps, d.obstacle) for d in decisions if d.safe_steps is not None]
     if unsettled:
         steps, reason = min(unsettled)
-        return Verdict("unknown", safe_steps=steps, reason=reason)
+        return Verdict(status, safe_steps=steps, reason=reason)
     return Verdict("unsat")
 
 
@@ -61,53 +65,78 @@ class Decision:
         self.loop, self.starts, self.horizon = loop, starts, horizon
         self.targets = Targets(targets, loop.outputs if horizon.last else loop.states)
         self.safety = Safety(loop, starts, self.targets, horizon)
-        self._short = horizon.last is not None and horizon.last <= SHORT_HORIZON
+        self._last = math.inf if horizon.last is None else horizon.last
+        self._short = self._last <= SHORT_HORIZON
+        # No step below these meets a target, except that a paving says nothing of step 0.
         self._branched = 0
-        self._splitting = self._branching = True
+        self._paved: float = 0
+        self._provers = 0
+        self._splitting = False
 
     @property
     def safe_steps(self) -> int | None:
         """No step below this meets a target; None if no step does."""
-        safe, last = self.safety.safe_steps, self.horizon.last
-        if safe is None or (last is not None and self._branched > last):
+        safe = self.safety.safe_steps
+        if safe is None:
             return None
-        return max(safe, self._branched)
+        safe = max(safe, self._branched)
+        most = max(safe, self._paved) if safe else 0
+        return None if most >= self._last + 1 else int(most)
 
     @property
     def obstacle(self) -> str:
-        """Why the search ended without an answer."""
+        """What stands in the way of an answer, if that is known."""
         safety, step = self.safety, self.safe_steps
-        if safety.open.crowded:
-            return f"too many cells are undecided at step {step}; try a smaller initial set"
         if safety.grazed:
             return (
                 f"at step {step} orbits come within rounding error of the unsafe set; "
-                "leave a margin around it, or use --delta"
+                "leave a margin around it"
             )
-        return (
-            f"the bounds reach the unsafe set at step {step}, and splitting does not narrow them; "
-            "try fewer steps or smaller disturbances"
-        )
+        if len(safety.open) or len(safety.stuck):
+            remedy = "narrower ranges for the start" + " and the inputs" * bool(self.loop.inputs)
+            return (
+                f"the bounds spread into the unsafe set at step {step}, where no orbit was found; "
+                f"try {'fewer steps, ' * (self._last > 1)}a wider margin, or {remedy}"
+            )
+        if not self._short and safety.followed:
+            return "no set was found that orbits keep coming back to; try a shorter horizon"
+        return ""
 
     def run(self, budget: Budget) -> Turns:
         """Work in turns, yielding a witness or None after each, until no more can be done."""
-        other = self._branch(budget) if self._short else self._shelter(budget)
-        searches = [(self._split(budget), 1.0), (self._sample(budget), _SAMPLING_SHARE), (other, 1)]
+        provers = [(self._split(budget), 1.0)]
+        if self._short:
+            provers.append((self._branch(budget), 1))
+        if self._last >= _SHELTERED_HORIZON:
+            provers.append((self._shelter(budget), 1 / 2 if self._short else 1))
+        if self._last >= paving.MIN_STEPS:
+            provers.append((self._pave(budget), 1 / 3))
+        self._provers = len(provers)
+        searches = [(self._counted(prover), weight) for prover, weight in provers]
+        searches.insert(1, (self._sample(budget), _SAMPLING_SHARE))
+        self.safety.extend(SHORT_HORIZON if self._short else invariants.FIRST_REACH)
         for found in in_turns(searches):
             yield found
             if self.safe_steps is None:
                 return
+
+    def _counted(self, prover: Turns) -> Turns:
+        yield from prover
+        self._provers -= 1
+        yield None
 
     def _orbits(self, last: int) -> Orbits:
         return Orbits(self.loop, self.starts, min(self.horizon.first, last), last)
 
     def _split(self, budget: Budget) -> Turns:
         safety = self.safety
-        safety.extend(SHORT_HORIZON if self._short else invariants.FIRST_REACH)
+        self._splitting = True
         while safety.busy:
             found = [self._examine(suspects, budget) for suspects in safety.advance(budget)]
             yield next(filter(None, found), None)
-            budget.monitor.update(f"safe before step {safety.safe_steps}, {len(safety.open):,} cells open")
+            budget.monitor.update(
+                f"safe before step {safety.safe_steps}, {len(safety.open):,} cells open"
+            )
             if not safety.busy and not len(safety.stuck):
                 safety.extend(2 * safety.reach)
         self._splitting = False
@@ -117,9 +146,14 @@ class Decision:
         return hunt.descended(orbits, self.targets, orbits.candidates(*suspects), 1, budget)
 
     def _sample(self, budget: Budget) -> Turns:
-        random, chances, first, last = np.random.default_rng(0), 0, self.horizon.first, self.horizon.last
+        random, chances, first, last = (
+            np.random.default_rng(0),
+            0,
+            self.horizon.first,
+            self.horizon.last,
+        )
         for turn in count():
-            chances += not (self._splitting or (self._short and self._branching))
+            chances += not self._provers
             if chances > _LAST_CHANCES:
                 return
             # Every length of orbit comes round again and again, the long ones less often.
@@ -132,13 +166,27 @@ class Decision:
                 yield None
 
     def _shelter(self, budget: Budget) -> Turns:
-        search = invariants.search(self.loop, self.starts, self.targets, budget)
-        while self._splitting:
-            try:
-                yield next(search)
-            except StopIteration as stop:
-                self.safety.haven, reach = stop.value
-                self.safety.extend(2 * reach)
+        def patient() -> bool:
+            return self._splitting
+
+        for found in invariants.search(self.loop, self.starts, self.targets, patient, budget):
+            if found:
+                self.safety.shelter(found[0], 2 * found[1])
+                if not self._splitting:
+                    yield from self._split(budget)
+            yield None
+
+    def _pave(self, budget: Budget) -> Turns:
+        read = self.loop.feeding(self.loop.influential(self.targets.stage))
+        first = min(self.horizon.first, SHORT_HORIZON)
+        for grid, images in paving.sweeps(self.loop, self.starts, read, self._last, first, budget):
+            for image in images:
+                if image is None:
+                    self._paved = max(self._paved, math.inf if grid.closed else grid.step + 1)
+                elif grid.step >= first and self.targets.contact(image, None).possible.any():
+                    break
+                yield None
+            if self.safety.grazed:
                 return
 
     def _branch(self, budget: Budget) -> Turns:
@@ -154,11 +202,13 @@ class Decision:
                         proved &= search.least > 0
                 if proved:
                     self._branched = step + 1
-        self._branching = False
-        yield None
 
     def _refute(self, search: signs.Signs, step: int, budget: Budget) -> Turns:
         orbits = self._orbits(step)
         while search.busy(0):
             point = search.advance(0, budget)
-            yield None if point is None else hunt.descended(orbits, self.targets, orbits.completed(point), 1, budget)
+            yield (
+                None
+                if point is None
+                else hunt.descended(orbits, self.targets, orbits.completed(point), 1, budget)
+            )

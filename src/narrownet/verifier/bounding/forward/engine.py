@@ -47,7 +47,9 @@ def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
 def fixed_points(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
     """Return the range of the points of the initial sets that the network maps to themselves."""
     if problem.disturbances:
-        raise InputError("fixed points need inputs that stay put; move them from [inputs] to [state]")
+        raise InputError(
+            "fixed points need inputs that stay put; move them from [inputs] to [state]"
+        )
     problem.network.require_block()
     return _ranges(problem, lambda: equilibria.enclosure(problem, gap, budget))
 

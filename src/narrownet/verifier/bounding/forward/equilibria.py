@@ -61,7 +61,9 @@ def _relaxed(network: Network, mixing: Sequence[Affine]) -> Network:
     """Return x → x + mixing(network(x) − x)."""
     graph = Graph(network.inputs)
     moves = [y - x for x, y in zip(graph.inputs, graph.apply(network, graph.inputs), strict=True)]
-    return graph.network([x + m.substitute(moves) for x, m in zip(graph.inputs, mixing, strict=True)])
+    return graph.network(
+        [x + m.substitute(moves) for x, m in zip(graph.inputs, mixing, strict=True)]
+    )
 
 
 def _settling(
@@ -72,7 +74,9 @@ def _settling(
         mixing = [Affine.variable(i) * damping for i in range(problem.states)]
         problem = replace(problem, network=_relaxed(problem.network, mixing))
     orbits = Orbits(Loop(problem), starts, 0, MAX_ITERATIONS)
-    states = np.array([x for x, _ in orbits.states(orbits.sample(32, np.random.default_rng(0)), budget)])
+    states = np.array(
+        [x for x, _ in orbits.states(orbits.sample(32, np.random.default_rng(0)), budget)]
+    )
     far = ~(np.abs(states - states[-1]).max(axis=(1, 2)) <= nearest_float(gap) / 8 + 2.0**-40)
     steps = min(2 * int(np.flatnonzero(far).max(initial=0)) + 4, MAX_ITERATIONS)
     return replace(problem, horizon=Horizon(steps, steps))

@@ -1,5 +1,6 @@
 """Bounds from outside: cells are refined until they reach little further than known orbits."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.verifier.bounding.forward import signs
+from narrownet.verifier.bounding.forward import paving, signs
 from narrownet.verifier.bounding.forward.cells import Cells
 from narrownet.verifier.bounding.forward.flow import Flow, Loop, in_parallel
 from narrownet.verifier.bounding.forward.inner import Inner
@@ -23,6 +24,8 @@ from narrownet.verifier.bounding.forward.zonotope import Zonotopes
 Goal: TypeAlias = Callable[[], Floats]
 
 _DESCENTS = 8
+# A paving cannot close a gap below this share of a range.
+_COARSE = 2.0**-6
 
 
 class Extremes:
@@ -57,7 +60,8 @@ class Extremes:
         orbits = self.inner.orbits
         self.inner.improve(orbits.sample(orbits.room, np.random.default_rng(0)), _DESCENTS, budget)
         yield
-        for _ in in_turns([(self._split(goal, budget), 1), (self._branch(goal, budget), 1)]):
+        searches = [(self._split, 1), (self._branch, 1), (self._pave, 1 / 4)]
+        for _ in in_turns((search(goal, budget), weight) for search, weight in searches):
             yield
             if (self.tube[self.first :] >= goal()).all():
                 return
@@ -118,6 +122,28 @@ class Extremes:
         lost = np.isinf(paths[1:])
         return np.where(lost.any(axis=0), (~lost).sum(axis=0) // 2 + 1, steps)
 
+    def _pave(self, goal: Goal, budget: Budget) -> Iterator[None]:
+        if self.last < paving.MIN_STEPS:
+            return
+        read = self.loop.feeding(np.ones(self.loop.states, dtype=bool))
+        for grid, images in paving.sweeps(
+            self.loop, self.starts, read, self.last, math.inf, budget
+        ):
+            least = np.full(self.size, np.inf)
+            for image in images:
+                if image is not None:
+                    least = np.minimum(least, image.sides().min(axis=1))
+                    yield
+                    continue
+                self._proved[grid.step] = np.maximum(self._proved[grid.step], least)
+                least = np.full(self.size, np.inf)
+                if (
+                    not self._excess(self.tube[self.first :].min(axis=0)[:, None], goal()).max()
+                    > _COARSE
+                ):
+                    return
+            yield
+
     def _branch(self, goal: Goal, budget: Budget) -> Iterator[None]:
         if not signs.worthwhile(self.loop, len(self.starts.box), self.last):
             return
@@ -133,7 +159,7 @@ class Extremes:
         search = signs.Signs(flow, linear([form], self.size // 2))
         while search.busy(cutoff := float(goal()[side])):
             point = search.advance(cutoff, budget)
-            self._proved[flow.step, side] = search.least
+            self._proved[flow.step, side] = max(self._proved[flow.step, side], search.least)
             if point is not None:
                 self.inner.improve(self.inner.orbits.completed(point), 2, budget)
             yield

@@ -58,6 +58,21 @@ class Loop:
         split = steps is not None and 0 < steps * self.inputs <= MAX_SPLIT_DISTURBANCES
         return self.whole(starts, steps if steps and split else 0)
 
+    def feeding(self, coordinates: Flags) -> Flags:
+        """Return which coordinates of the state these ones depend on, over one step."""
+        used = coordinates
+        for stage in reversed(self.chain.stages):
+            bends, arity = stage.layer.bends, stage.layer.activation.arity
+            used = stage.reads(np.append(used[:bends].repeat(arity), used[bends:]))
+        return used[: self.states]
+
+    def influential(self, forms: Stage) -> Flags:
+        """Return which coordinates can ever affect these forms. A clock often cannot."""
+        mask = forms.reads(np.ones(forms.layer.size, dtype=bool))
+        while ((grown := mask | self.feeding(mask)) != mask).any():
+            mask = grown
+        return mask
+
     def batch(self, steps: int) -> int:
         """Return how many cells to follow at once: enough to keep the arithmetic in front."""
         symbols = self.symbols if steps > 1 else self.states + min(self.chain.rows, self.symbols)

@@ -1,16 +1,16 @@
 """Guesses sets that orbits come back to: unions of parallelotopes around simulated orbits."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpq_mat
 
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
-from narrownet.verifier.bounding.forward.flow import Loop
-from narrownet.verifier.bounding.forward.rounding import HUGE, Flags, Floats
-from narrownet.verifier.bounding.forward.stages import Stage
+from narrownet.verifier.bounding.forward.rounding import HUGE, TINY, Flags, Floats
 from narrownet.verifier.bounding.forward.starts import Starts, linear
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
 
@@ -39,11 +39,27 @@ class Frame:
         self.reading = linear([Affine.of(zip(moved, row, strict=True)) for row in rows], len(axes))
 
 
-class Haven:
-    """The states whose coordinates in a frame lie in one of some boxes, a column to each."""
+class Approach(NamedTuple):
+    """Per cell: whether it is certainly inside a haven, and in shares of the haven's width how far
+    it sticks out and how wide it is. `direction` · state is least at the face that it passes."""
 
-    def __init__(self, frame: Frame, low: Floats, high: Floats) -> None:
-        self.frame, self.low, self.high = frame, low, high
+    inside: Flags
+    overshoot: Floats
+    strain: Floats
+    direction: Floats
+
+
+@dataclass(frozen=True)
+class Haven:
+    """The states whose coordinates in a frame lie in one of some boxes, a column to each.
+
+    It vouches for an orbit from `delay` steps after a visit, by when its corners have shrunk away.
+    """
+
+    frame: Frame
+    low: Floats
+    high: Floats
+    delay: int = 1
 
     def parts(self) -> Iterator[Starts]:
         """Yield each box as a set of starts."""
@@ -51,10 +67,20 @@ class Haven:
             box = tuple(zip(map(Rational, low), map(Rational, high), strict=True))
             yield Starts(box, self.frame.forms)
 
-    def holds(self, x: Zonotopes) -> Flags:
-        """Return which cells are certainly inside."""
+    def approach(self, x: Zonotopes) -> Approach:
+        """Return how near cells are to lying inside."""
         y = self.frame.reading.affine(x)[0]
-        return self._contains(y.low, y.high)
+        room = (self.high - self.low).max(axis=1, keepdims=True) + TINY
+        below, above = (
+            self.low[:, :, None] - y.low[:, None],
+            y.high[:, None] - self.high[:, :, None],
+        )
+        beyond = np.concatenate([below / room[:, None], above / room[:, None]])
+        nearest = beyond[:, beyond.max(axis=0).argmin(axis=0), np.arange(y.low.shape[1])]
+        faces = np.vstack([self.frame.reading.weights, -self.frame.reading.weights])
+        strain = ((y.high - y.low) / room).max(axis=0)
+        inside = self._contains(y.low, y.high)
+        return Approach(inside, nearest.max(axis=0), strain, faces[nearest.argmax(axis=0)].T)
 
     def seems_to_hold(self, x: Floats) -> Flags:
         """Return which points are inside, as far as floats tell."""
@@ -65,33 +91,12 @@ class Haven:
         inside = (low[:, None] >= self.low[:, :, None]) & (high[:, None] <= self.high[:, :, None])
         return np.asarray(inside.all(axis=0).any(axis=0))
 
-    def strain(self, x: Zonotopes) -> tuple[Floats, Floats]:
-        """Return the most of the haven's width that each cell takes, and in which direction."""
-        y = self.frame.reading.affine(x)[0]
-        room = (self.high - self.low).max(axis=1, keepdims=True)
-        shares = np.where(room > 0, np.fmin((y.high - y.low) / room, np.inf), 0)
-        return shares.max(axis=0), self.frame.reading.weights[shares.argmax(axis=0)].T
 
-
-def influential(loop: Loop, forms: Stage) -> Flags:
-    """Return which coordinates can ever affect these forms of the state. A clock often cannot."""
-    mask = forms.reads(np.ones(forms.layer.size, dtype=bool))
-    while True:
-        used = mask
-        for stage in reversed(loop.chain.stages):
-            bends = stage.layer.bends
-            rows = np.append(used[:bends].repeat(stage.layer.activation.arity), used[bends:])
-            used = stage.reads(rows)
-        grown = mask | used[: loop.states]
-        if (grown == mask).all():
-            return mask
-        mask = grown
-
-
-def guesses(history: Floats, start: Zonotopes, read: Flags) -> Iterator[Haven]:
+def guesses(history: Floats, start: Zonotopes, ends: Zonotopes, read: Flags) -> Iterator[Haven]:
     """Yield havens around the ends of orbits, given by coordinate, step and orbit.
 
-    `start` holds all the starts, and `read` says which coordinates matter.
+    `start` holds all the starts, `ends` encloses where disturbances can take some of them, and
+    `read` says which coordinates matter.
     """
     if not (np.abs(history[read]) < HUGE).all():
         return
@@ -103,15 +108,24 @@ def guesses(history: Floats, start: Zonotopes, read: Flags) -> Iterator[Haven]:
     if 1 < (read & ~held).sum() <= _MAX_TURNED:
         frames.append(Frame(_principal(late, read & ~held)[:, read]))
     # The attractors; one spot on a cycle, which orbits pass again and again; everything seen.
-    for (own, whole), seen, frame in product(_MARGINS, (late, late[:, -1:, -1:], history), frames):
+    options = [(late, None), (late[:, -1:, -1:], None), (history, None)]
+    if ends.low.size and (np.maximum(-ends.low, ends.high)[read] < HUGE).all():
+        # Sampled disturbances mostly cancel, and their enclosure does not.
+        options.insert(1, (late, ends))
+    for (own, whole), (seen, wide), frame in product(_MARGINS, options, frames):
         y, everywhere = (np.tensordot(frame.reading.weights, x, 1) for x in (seen, history))
         low, high = y.min(axis=1), y.max(axis=1)
+        if wide is not None:
+            enclosed = frame.reading.affine(wide)[0]
+            low = np.minimum(low, enclosed.low.min(axis=1, keepdims=True))
+            high = np.maximum(high, enclosed.high.max(axis=1, keepdims=True))
         spread = np.ptp(everywhere, axis=(1, 2)) + 2.0**-20 * np.abs(everywhere).max(axis=(1, 2))
-        margin = own * (high - low) + whole * spread[:, None]
+        margin = own * (high - low) / (1 if wide is None else 8) + whole * spread[:, None]
         low, high = low - margin, high + margin
         # A parameter that never moves comes back only to its own range, which needs no margin.
         low[held[read]], high[held[read]] = start.low[held], start.high[held]
-        yield Haven(frame, *_clustered(low, high))
+        if (np.maximum(-low, high) < HUGE).all():
+            yield Haven(frame, *_clustered(low, high))
 
 
 def _principal(states: Floats, turned: Flags) -> Floats:
@@ -131,5 +145,7 @@ def _clustered(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     members = [group == label for label in np.unique(group)]
     if len(members) > MAX_PARTS:
         members = [group >= 0]
-    lows, highs = zip(*((low[:, m].min(axis=1), high[:, m].max(axis=1)) for m in members), strict=True)
+    lows, highs = zip(
+        *((low[:, m].min(axis=1), high[:, m].max(axis=1)) for m in members), strict=True
+    )
     return np.array(lows).T, np.array(highs).T

@@ -77,7 +77,9 @@ class Hull:
         sampled = np.min([search.inner.sampled for search in self.searches], axis=0)
         if not np.isfinite(sampled[-1]).any() and budget.spent:
             return "time ran out"
-        wide, true = (-x.reshape(len(x), 2, -1).sum(axis=1).min(axis=1, initial=0) for x in (tube, sampled))
+        wide, true = (
+            -x.reshape(len(x), 2, -1).sum(axis=1).min(axis=1, initial=0) for x in (tube, sampled)
+        )
         allowed = _EXPLODED * (np.maximum.accumulate(np.nan_to_num(true)) + float_below(self.gap))
         exploded = ~(wide <= allowed + 2.0**-30 * np.abs(sampled).max(axis=1)) | np.isinf(wide)
         if exploded[max(self.first, 1) :].any():

@@ -91,10 +91,14 @@ class Program:
             self._pieces(stage, *(a[undecided] for a in (y, arguments[0], arguments[-1], bands)))
         return np.concatenate([y, z[stage.bent :]])
 
-    def _pieces(self, stage: Stage, y: Indices, sign: Indices, value: Indices, bands: Indices) -> None:
+    def _pieces(
+        self, stage: Stage, y: Indices, sign: Indices, value: Indices, bands: Indices
+    ) -> None:
         activation = stage.layer.activation
         leak = nearest_float(activation.parameter)
-        slack = padding(abs(leak) * np.maximum(-self.low, self.high)[value]) * bool(activation.parameter)
+        slack = padding(abs(leak) * np.maximum(-self.low, self.high)[value]) * bool(
+            activation.parameter
+        )
         # A rectifier is the greater of its pieces, or the lesser if it leaks more than it passes.
         gate = activation.name == "gate"
         low = -np.inf if gate or activation.parameter > 1 else -slack

@@ -9,13 +9,14 @@ from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
 from narrownet.verifier.bounding.forward.cells import Cells
 from narrownet.verifier.bounding.forward.flow import Flow, Loop, in_parallel
-from narrownet.verifier.bounding.forward.havens import Haven
+from narrownet.verifier.bounding.forward.havens import Approach, Haven
 from narrownet.verifier.bounding.forward.rounding import Flags, Floats, Indices
 from narrownet.verifier.bounding.forward.starts import Starts, misses, substituted
 from narrownet.verifier.bounding.forward.targets import Targets
 
 _SAFE, _MARGIN = range(2)
 _ROOMY = 1 / 8
+_NEARER = 1 / 128
 
 
 class Suspects(NamedTuple):
@@ -28,6 +29,26 @@ class Suspects(NamedTuple):
     def steps(self) -> Indices:
         """The first step at which each may."""
         return self.cells.known[_SAFE].astype(np.intp)
+
+
+class _Visits:
+    """Per cell: the step after which a haven vouches for it, and its nearest miss until then."""
+
+    def __init__(self, haven: Haven, cells: int) -> None:
+        self.haven = haven
+        self.released, self.overshoot = np.full((2, cells), np.inf)
+        self.step = np.zeros(cells, dtype=np.intp)
+        self.direction = np.zeros((haven.frame.reading.layer.inputs, cells))
+
+    def note(self, flow: Flow) -> Approach:
+        near = self.haven.approach(flow.state)
+        inside = flow.alive[near.inside]
+        self.released[inside] = np.minimum(self.released[inside], flow.step + self.haven.delay - 1)
+        nearer = near.overshoot < self.overshoot[flow.alive] - _NEARER
+        cells = flow.alive[nearer]
+        self.overshoot[cells], self.step[cells] = near.overshoot[nearer], flow.step
+        self.direction[:, cells] = near.direction[:, nearer]
+        return near
 
 
 class Safety:
@@ -69,6 +90,12 @@ class Safety:
         self.reach = reach if self.horizon.last is None else min(reach, self.horizon.last)
         self.fresh, self.waiting = self.fresh + self.waiting, self.waiting[np.arange(0)]
 
+    def shelter(self, haven: Haven, reach: int) -> None:
+        """Let cells end in a proved haven, and give those that were stuck another try."""
+        self.haven = haven
+        self.fresh, self.stuck = self.fresh + self.stuck, self.stuck[np.arange(0)]
+        self.extend(reach + haven.delay)
+
     def advance(self, budget: Budget) -> list[Suspects]:
         """Follow one batch of cells per job. If time runs out, they stay open."""
         room = self.loop.batch(self.reach)
@@ -93,6 +120,7 @@ class Safety:
         flow, known = Flow(self.loop, self.starts, cells.low, cells.high), cells.known
         steps, grazing = np.full(len(cells), -1), np.zeros(len(cells), dtype=bool)
         directions = np.zeros((self.targets.stage.layer.inputs, len(cells)))
+        visits = _Visits(self.haven, len(cells)) if self.haven else None
 
         def suspect(which: Flags, direction: Floats, margin: Floats) -> None:
             chosen = flow.alive[which]
@@ -112,12 +140,18 @@ class Safety:
                 self.fresh.known[_SAFE] = known[_SAFE]
             if step == self.horizon.last:
                 flow.keep(flow.alive < 0)
-            if self.haven and step and len(flow.alive):
-                flow.keep(~self.haven.holds(flow.state))
-        if self.haven and len(flow.alive):
-            # A cell that has grown wide will not enter the haven by going on.
-            strain, direction = self.haven.strain(flow.state)
-            suspect(strain > _ROOMY, direction, -strain)
+            if visits and step and len(flow.alive):
+                near = visits.note(flow)
+                owed = visits.released[flow.alive] > step
+                # A cell that has grown wide will not enter the haven by going on.
+                wide = (near.strain > _ROOMY) & np.isinf(visits.released[flow.alive])
+                flow.keep(owed)
+                if step == self.reach:
+                    suspect(wide[owed], near.direction[:, owed], -near.strain[owed])
+        if visits:
+            # Disturbances drown the start in the end, so look where a split can still bring it in.
+            missed = (steps >= 0) & (visits.overshoot < 1) & np.isinf(visits.released)
+            steps[missed], directions[:, missed] = visits.step[missed], visits.direction[:, missed]
         met, self.grazed = steps >= 0, self.grazed or bool(grazing.any())
         advice = flow.advice(steps, directions, budget)
         cells = cells.blamed(advice.blame, self._widths)

@@ -44,7 +44,9 @@ class Signs:
         import highspy
 
         self.program = program = Program(flow, goal)
-        self._limits = [a.copy() for a in (program.low, program.high, program.floor, program.ceiling)]
+        self._limits = [
+            a.copy() for a in (program.low, program.high, program.floor, program.ceiling)
+        ]
         self._kinks = np.array([kink[:4] for kink in program.kinks], dtype=np.intp).reshape(-1, 4)
         self._chosen: Choices = frozenset()
         self._order = count()
@@ -56,7 +58,11 @@ class Signs:
         used = np.flatnonzero(program.value)
         used = used[np.argsort(program.row[used], kind="stable")]
         starts = np.searchsorted(program.row[used], np.arange(len(program.floor)))
-        entries = starts.astype(np.int32), program.column[used].astype(np.int32), program.value[used]
+        entries = (
+            starts.astype(np.int32),
+            program.column[used].astype(np.int32),
+            program.value[used],
+        )
         if not np.abs(np.hstack([program.value, program.low, program.high])).max() < _LARGEST:
             self._closed = self._open.pop()[0]
             return
@@ -112,7 +118,9 @@ class Signs:
     def _impose(self, choices: Choices) -> None:
         program, solver = self.program, self._solver
         low, high, floor, ceiling = self._limits
-        changes = [(c, False) for c in self._chosen - choices] + [(c, True) for c in choices - self._chosen]
+        changes = [(c, False) for c in self._chosen - choices] + [
+            (c, True) for c in choices - self._chosen
+        ]
         for (index, above), imposed in changes:
             kink = program.kinks[index]
             sign, row = kink.sign, kink.above if above else kink.below

@@ -8,7 +8,14 @@ import numpy as np
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE
 from narrownet.model.query import Constraint, Polytope
-from narrownet.verifier.bounding.forward.rounding import TINY, Flags, Floats, Indices, padding, share
+from narrownet.verifier.bounding.forward.rounding import (
+    TINY,
+    Flags,
+    Floats,
+    Indices,
+    padding,
+    share,
+)
 from narrownet.verifier.bounding.forward.stages import Stage
 from narrownet.verifier.bounding.forward.starts import linear
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes

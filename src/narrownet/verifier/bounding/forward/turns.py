@@ -15,6 +15,8 @@ def in_turns(searches: Iterable[tuple[Iterator[T], float]]) -> Iterator[T]:
         spent, i, search, weight = heapq.heappop(queue)
         started = time.perf_counter()
         for item in search:
-            heapq.heappush(queue, (spent + (time.perf_counter() - started) / weight, i, search, weight))
+            heapq.heappush(
+                queue, (spent + (time.perf_counter() - started) / weight, i, search, weight)
+            )
             yield item
             break

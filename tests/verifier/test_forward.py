@@ -1,0 +1,314 @@
+"""The forward engine's verdicts and ranges, against z3 and against loops solved by hand."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from problems import random_problem, z3_verdict
+
+from narrownet import System
+from narrownet.api.system import lower
+from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget, Monitor
+from narrownet.model.numbers import Rational, rational
+from narrownet.model.problem import Case, Horizon
+from narrownet.model.query import Constraint
+from narrownet.verifier.bounding.forward import engine, invariants, paving, signs
+from narrownet.verifier.bounding.forward.flow import Flow, Loop
+from narrownet.verifier.bounding.forward.havens import Frame, Haven
+from narrownet.verifier.bounding.forward.starts import Starts, linear
+from narrownet.verifier.bounding.forward.targets import Targets
+
+
+class Turns(Monitor):
+    """Stops a search after it has asked so often whether to go on, however fast the machine is."""
+
+    def __init__(self, asked):
+        self.left = asked
+
+    @property
+    def stopped(self):
+        self.left -= 1
+        return self.left < 0
+
+
+def budget(asked=400_000, jobs=1):
+    return Budget(jobs=jobs, monitor=Turns(asked))
+
+
+def posed(unsafe=None, within="forever", first=0, **tables):
+    window = {"within": within, "from": first} | ({"unsafe": unsafe} if unsafe else {})
+    return lower(System(**tables, property=window), with_property=bool(unsafe)).problem
+
+
+def parts(problem):
+    (case,) = problem.cases
+    starts = Starts.of(case.init, problem.states, Budget())
+    return Loop(problem), starts, Targets(case.targets, problem.states)
+
+
+@pytest.fixture
+def blind(monkeypatch):
+    """No witness is ever confirmed, so a flaw in a prover cannot hide behind an early `sat`."""
+    monkeypatch.setattr("narrownet.verifier.bounding.forward.hunt.replay", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def longer(problem, rng):
+    block = problem.network.outputs == problem.states
+    horizon = rng.choice([problem.horizon, Horizon(0, 4), Horizon(4, 4)])
+    return replace(problem, horizon=horizon) if block else problem
+
+
+def test_verdicts_agree_with_z3():
+    rng, seen = random.Random(0), Counter()
+    for _ in range(120):
+        problem = longer(random_problem(rng), rng)
+        status = engine.decide(problem, budget(300)).status
+        seen[status] += 1
+        assert status not in ("sat", "unsat") or status == z3_verdict(problem)
+    assert seen["sat"] > 25 and seen["unsat"] > 25
+
+
+def test_no_prover_refutes_what_z3_satisfies(blind):
+    rng, tried = random.Random(1), 0
+    while tried < 40:
+        problem = longer(random_problem(rng), rng)
+        if z3_verdict(problem) == "sat":
+            tried += 1
+            assert engine.decide(problem, budget(200)).status in ("unknown", "timed-out")
+
+
+def test_ranges_agree_with_z3():
+    def passed(problem, form, strict):
+        cases = tuple(Case(c.init, ((Constraint(form, strict),),)) for c in problem.cases)
+        return z3_verdict(replace(problem, cases=cases)) == "sat"
+
+    rng, closed = random.Random(2), 0
+    for _ in range(40):
+        problem = longer(random_problem(rng), rng)
+        ranges = engine.bound(problem, Rational(1, 1000), budget(300))
+        closed += not ranges.reason
+        y = Affine.variable(0)
+        for low, high in (ranges.outer or ())[:1]:
+            assert not passed(problem, y - low, True) and not passed(problem, high - y, True)
+        for low, high in (ranges.inner or ())[:1]:
+            assert passed(problem, y - low, False) and passed(problem, high - y, False)
+    assert closed > 15
+
+
+def test_branching_on_signs_finds_the_least_value_that_z3_finds():
+    rng = np.random.default_rng(3)
+    define = {"W": rng.integers(-9, 10, (3, 3)) / 10, "U": rng.integers(-9, 10, (3, 3)) / 10}
+    problem = posed(
+        "h[0] < h[1]", 3, 3, state={"h": {"center": 0, "size": 3}}, define=define,
+        inputs={"x": {"radius": 1, "size": 3}}, next={"h": "abs(W @ h + U @ x) - 0.5"},
+    )  # fmt: skip
+    loop, starts, _ = parts(problem)
+    flow, form = (
+        Flow(loop, starts, *loop.whole(starts, 0)),
+        Affine.of([(0, Rational(1)), (1, Rational(-1))]),
+    )
+    list(flow.states(3, Budget()))
+    search = signs.Signs(flow, linear([form], 3))
+    loose = search.least
+    while search.busy(np.inf):
+        search.advance(np.inf, Budget())
+    assert loose < search.least - 0.1
+    for margin, verdict in ((0, "unsat"), (1e-6, "sat")):
+        target = (Constraint(form - Rational(search.least + margin), strict=True),)
+        assert (
+            z3_verdict(replace(problem, cases=(Case(problem.cases[0].init, (target,)),))) == verdict
+        )
+
+
+# Loops, a horizon, a quantity, and its least upper bound there, with a margin that is enough.
+SOLVED = {
+    "sine": ({"state": {"x": [0, 3]}, "next": {"x": "sin(x)"}}, (2, 2), "x", "0.841470984807896507", 1e-9),
+    "product": (
+        {"state": {"x": [0, 1], "y": [0, 1]}, "next": {"x": "x*(1 - x)*y", "y": "y"}},
+        (2, 2), "x", "0.1875", 1e-9,
+    ),
+    "lasting noise": (
+        {"state": {"x": [0, 0.1]}, "inputs": {"w": [-1, 1]}, "next": {"x": "0.9*x + 0.1*sin(w)"}},
+        (0, "forever"), "x", "0.841470984807896507", 0.1,
+    ),
+    "chaos": (
+        {"state": {"x": [0.2, 0.8]}, "next": {"x": "3.9*x*(1 - x)"}}, (0, "forever"), "x", "0.975", 1e-3
+    ),
+    "switching": (
+        {"state": {"x": [0, 0.5]}, "next": {"x": "x + 0.3*cos(x - 1) if x <= 1 else x/2"}},
+        (0, "forever"), "x", "1.3", 0.02,
+    ),
+    "overshoot": (
+        {"state": {"x": 0, "y": [0, 1]}, "next": {"x": "x/2 + tanh(y)", "y": "y/2"}},
+        (0, "2^64"), "x", "0.842914235237892203", 1e-6,
+    ),
+}  # fmt: skip
+
+
+def solved(name, side):
+    tables, (first, last), quantity, most, margin = SOLVED[name]
+    return posed(f"{quantity} >= {most} + {side * margin}", last, first, **tables)
+
+
+@pytest.mark.parametrize("name", SOLVED)
+@pytest.mark.parametrize(("side", "status"), [(-1, "sat"), (1, "unsat")])
+def test_thresholds_either_side_of_the_truth(name, side, status):
+    assert engine.decide(solved(name, side), budget()).status == status
+
+
+@pytest.mark.parametrize("name", SOLVED)
+def test_a_threshold_just_inside_is_never_refuted(name, blind):
+    verdict = engine.decide(solved(name, -1e-3), budget(6000))
+    assert verdict.status in ("unknown", "timed-out")
+
+
+@pytest.mark.parametrize(
+    ("following", "unsafe"),
+    [
+        ("x^2", "x > 1e400"),
+        ("1e200*x", "x > 1e500"),
+        ("1e400*x - 1e400*abs(x) + 7", "x > 6"),
+        ("sin(1e300*x)*1e10", "x > 4"),
+        ("exp(exp(x)) - exp(x)", "x > 1e300"),
+        ("1e-400*x", "0 < x < 1"),
+        ("x + 1e-30", "x > 3"),
+    ],
+)
+@pytest.mark.parametrize("within", [12, "forever"])
+def test_overflow_and_underflow_never_give_unsat(following, unsafe, within, blind):
+    problem = posed(unsafe, within, state={"x": [2, 3]}, next={"x": following})
+    assert engine.decide(problem, budget(1500)).status in ("unknown", "timed-out")
+
+
+def test_a_slow_drift_is_no_invariant(blind):
+    problem = posed(
+        "x > 2", state={"x": [0, 1], "y": [0, 1]}, next={"x": "x + 1e-9*cos(y)", "y": "y/2"}
+    )
+    verdict = engine.decide(problem, budget(8000))
+    assert verdict.status == "timed-out" and verdict.safe_steps > 64
+    assert "shorter horizon" in verdict.reason
+
+
+def test_an_invariant_serves_a_recurrent_network_with_many_states():
+    rng = np.random.default_rng(0)
+    w, u = rng.normal(size=(8, 8)).round(2) / 8, rng.normal(size=(8, 2)).round(2)
+    problem = posed(
+        "h[0] > 0.9", state={"h": {"center": 0, "size": 8}}, define={"W": w, "U": u},
+        inputs={"x": {"radius": 0.2, "size": 2}}, next={"h": "tanh(W @ h + U @ x)"},
+    )  # fmt: skip
+    assert engine.decide(problem, budget()).status == "unsat"
+
+
+@pytest.mark.parametrize(
+    ("unsafe", "delay", "proved"),
+    [
+        ("x > 0.51", 1, True), ("x > 0.49", 1, False),
+        ("x > 0.13", 3, True), ("x > 0.12", 3, False),
+    ],
+)  # fmt: skip
+def test_a_haven_vouches_only_after_its_delay(unsafe, delay, proved):
+    loop, _, targets = parts(posed(unsafe, state={"x": [0, 1]}, next={"x": "x/2"}))
+    haven = Haven(Frame(np.eye(1)), np.array([[-1.0]]), np.array([[1.0]]), delay)
+    assert any(invariants.proving(loop, haven, targets, 16, 20, Budget())) == proved
+
+
+def test_a_box_that_orbits_leave_is_no_haven():
+    loop, _, targets = parts(posed("x > 1e9", state={"x": [0, 1]}, next={"x": "1.0001*x"}))
+    haven = Haven(Frame(np.eye(1)), np.array([[-1.0]]), np.array([[1.0]]))
+    assert not any(invariants.proving(loop, haven, targets, 16, 20, Budget()))
+
+
+@pytest.mark.parametrize("gathered", [0, np.inf])
+def test_a_paving_covers_every_sampled_state(gathered):
+    problem = posed(
+        "x > 9", state={"x": [0, 0.1], "y": [-0.1, 0.1]}, inputs={"w": [-0.01, 0.01]},
+        next={"x": "1 - 1.1*x^2 + y", "y": "(0.3*x if y > 0 else 0.2*x) + w"},
+    )  # fmt: skip
+    loop, starts, _ = parts(problem)
+    sweeps = paving.sweeps(loop, starts, np.ones(2, dtype=bool), 200, gathered, Budget())
+    grid, images = [next(sweeps) for _ in range(3)][-1]
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 0.1, 200), rng.uniform(-0.1, 0.1, 200)
+    low = high = np.zeros((2, 0))
+    for _ in range(60):
+        if gathered:
+            low = high = np.zeros((2, 0))
+        for image in iter(lambda: next(images, None), None):
+            low, high = np.hstack([low, image.low]), np.hstack([high, image.high])
+        x, y = 1 - 1.1 * x**2 + y, np.where(y > 0, 0.3, 0.2) * x + rng.choice([-0.01, 0.01], 200)
+        points = np.array([x, y])[:, :, None]
+        assert ((low[:, None] <= points) & (points <= high[:, None])).all(axis=0).any(axis=1).all()
+    assert grid.closed == (not gathered)
+
+
+def test_a_range_for_ever_holds_the_limit():
+    tables, *_ = SOLVED["lasting noise"]
+    ranges = engine.bound(posed(**tables), Rational(1, 4), budget())
+    limit = rational("0.841470984807896507")
+    assert not ranges.reason
+    assert (
+        ranges.outer[0][0]
+        <= -limit
+        < ranges.inner[0][0]
+        < ranges.inner[0][1]
+        < limit
+        <= ranges.outer[0][1]
+    )
+
+
+def test_a_switching_loop_gets_a_tight_range():
+    tables, *_ = SOLVED["switching"]
+    ranges = engine.bound(posed(None, 40, **tables), Rational(1, 20), budget())
+    assert not ranges.reason and ranges.inner[0][1] <= rational("1.3") <= ranges.outer[0][1]
+
+
+# Three Hénon maps: chaotic, and with too many coordinates for a paving.
+EXPLODING = {
+    "state": {name: {"radius": 0.05, "size": 3} for name in "xy"},
+    "next": {"x": "1 - 1.4*x^2 + y", "y": "0.3*x"},
+}
+
+
+def test_exploding_bounds_name_their_step_and_a_remedy():
+    ranges = engine.bound(posed(None, 30, 30, **EXPLODING), Rational(1, 100), budget(1500))
+    step = int(ranges.reason.removeprefix("the bounds explode at step ").partition(";")[0])
+    assert "fewer steps" in ranges.reason
+    before, after = (max(high - low for low, high in box) for box in ranges.tube[step - 1 :][:2])
+    assert before < 100 and after > 50
+    verdict = engine.decide(posed("x[0] < -5", 30, **EXPLODING), budget(1500))
+    assert f"at step {verdict.safe_steps}," in verdict.reason and "fewer steps" in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("following", "ends"),
+    [
+        ("cos(z) + p", ("0.739085133215160642", "1.283428741745765317")),
+        ("p - 2*z", ("0", "1/3")),
+        ("relu(z)/2 - p + 0.5", ("-1/2", "1")),
+    ],
+)
+def test_fixed_points_are_enclosed_from_both_sides(following, ends):
+    problem = posed(state={"z": [-2, 2], "p": [0, 1]}, next={"z": following, "p": "p"})
+    ranges = engine.fixed_points(problem, Rational(1, 1000), budget())
+    (low, high), (least, most) = ranges.outer[0], ranges.inner[0]
+    assert not ranges.reason
+    assert low <= rational(ends[0]) <= least and most <= rational(ends[1]) <= high
+
+
+def test_a_loop_without_fixed_points_says_so():
+    problem = posed(state={"z": [0, 1]}, next={"z": "z/2 + 3"})
+    assert "no fixed point" in engine.fixed_points(problem, Rational(1, 1000), budget()).reason
+
+
+def test_threads_change_no_verdict():
+    for side, status in ((-1, "sat"), (1, "unsat")):
+        assert engine.decide(solved("product", side), budget(jobs=3)).status == status
