@@ -1,10 +1,7 @@
 """The machine readers and DIMACS: quirks, errors, limits and mutations."""
 
-import contextlib
-import random
-import warnings
-
 import pytest
+from text_mutations import assert_only_input_errors
 
 import narrownet
 from narrownet.formats.dimacs import read_dimacs
@@ -68,12 +65,23 @@ def test_default_inputs(text):
     assert result(narrownet.load_machine(text), None) == ("accept", 5, "1111")
 
 
-def test_bbchallenge_text_as_people_type_it():
-    assert parse_machine("# champion\n 1rb 1lb_\n1la 1rz\n", "f") == narrownet.load_machine("BB2")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# champion\n 1rb 1lb_\n1la 1rz\n",
+        "1RB 1LB  1LA 1RZ",
+        "1RB1LB 1LA1RZ",
+        "1RB  1LB\n\n1LA\t1RZ\n",
+        "https://bbchallenge.org/1RB1LB_1LA1RZ&status=halt",
+    ],
+)
+def test_bbchallenge_text_as_people_type_it(text):
+    assert narrownet.load_machine(text) == narrownet.load_machine("BB2")
 
 
 def test_morphett_priorities_and_head_mark():
-    text = "* * 4 * halt\n* a 3 * halt\n* b 3 * halt\n0 c 0 r 1\n1 * 2 * halt\n1 b 0 * halt\n1 b 1 * halt"
+    text = "* * 4 * halt\n* a 3 * halt\n* b 3 * halt\n0 c 0 r 1\n"
+    text += "1 * 2 * halt\n1 b 0 * halt\n1 b 1 * halt"
     tapes = [result(parse_machine(text, "f"), word)[2] for word in ("z", "a", "ca", "cb", "c*a")]
     assert tapes == ["4", "3", "02", "01", "c3"]
 
@@ -99,7 +107,9 @@ def test_yaml_stops_only_where_no_rule_applies():
         (YAML.replace("1: R", "0: R"), "f:9: .*line 8.*non-deterministic"),
         (SAVED.replace("L: accept", "L: acept"), "f:7: the state 'acept' is not declared"),
         (YAML.replace("1: R", "1: S"), "f:9: 'S' is no instruction"),
-        (YAML + "x: " + "[" * 100_000, "32 levels"),
+        (YAML + "x: " + "[" * 40 + "]" * 40, "f:12: .*32 levels"),
+        # The scanner looks ahead, and some versions of it have a limit of their own.
+        (YAML + "x: " + "[" * 100_000, "f:12: .*(32 levels|nesting depth)"),
         (YAML + "x: [" + "*flip," * 10_001 + "]", "10,000 aliases"),
         (SIMULATOR + "go,0\ngo,0,<\n", "f:11: .*line 5.*non-deterministic"),
         ("init: q\nq,0,_\nq,0,0,>,>\n", "f:2: .*multi-tape"),
@@ -114,6 +124,8 @@ def test_yaml_stops_only_where_no_rule_applies():
         ("<a>" * 1000, "32 levels"),
         ("1RB1LB_1LA", "row B"),
         ("1RB2LB_1LA1RZ", "state A reading 1"),
+        ("1RB 1LB 1LA 1RZ", "put _ between the rows"),
+        (CNF, "give it to `reduce`"),
         ("", "no machine"),
     ],
     ids=lambda value: value[:20],
@@ -121,6 +133,30 @@ def test_yaml_stops_only_where_no_rule_applies():
 def test_errors_name_the_place_and_the_cause(text, message):
     with pytest.raises(narrownet.InputError, match=message):
         parse_machine(text, "f")
+
+
+def many(pattern, count):
+    return "".join(pattern.format(i, chr(0x4E00 + i % 1000)) for i in range(count))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (lambda: " " * (8 * 2**20 + 1), "limit of 8 MiB"),
+        (lambda: many("{0} {1} 0 r 0\n", 400), "400 states times 402 symbols"),
+        (lambda: many("{0} 0 0 r 0\n", 100_001), "100,001 states is over"),
+        (
+            lambda: f"{YAML}  a: &a {{{many('{1}: R, ', 1000)}}}\n" + many("  {0}: *a\n", 200),
+            "rules",
+        ),
+        (lambda: "<a>" + "<b/>" * 500_000, "500,000 elements"),
+    ],
+    ids=["bytes", "pairs", "states", "aliased rows", "elements"],
+)
+def test_limits_of_size(text, message, tmp_path):
+    (tmp_path / "m").write_text(text(), encoding="utf-8")
+    with pytest.raises(narrownet.InputError, match=message):
+        narrownet.load_machine(tmp_path / "m")
 
 
 def test_an_alias_bomb_is_never_expanded():
@@ -135,23 +171,14 @@ def test_dimacs(tmp_path):
         assert read_dimacs(path) == ([[1, -2], [2, 3]], 3)
     bad = {"1 0": "f.cnf:1: .*header", "p cnf 1 1\n2 0": "f.cnf:2: variable 2"}
     bad |= {"p cnf 1 2\n1 0": "announces 2", "p cnf 1 1\n1 0\n0": "announces 1"}
+    bad |= {"p cnf 1000001 0": "1,000,000 variables", " " * (4 * 2**20 + 1): "4 MiB"}
     for text, message in bad.items():
         path.write_text(text)
         with pytest.raises(narrownet.InputError, match=message):
             read_dimacs(path)
 
 
-@pytest.mark.parametrize("text", [*SAMPLES, "1RB1LB_1LA---", CNF], ids=range(7))
+@pytest.mark.parametrize("text", [*SAMPLES, "1RB 1LB_1LA ---", CNF], ids=range(7))
 def test_mutations_raise_only_input_errors(text, tmp_path):
-    rng, path, accepted = random.Random(0), tmp_path / "f", 0
-    for _ in range(400):
-        mutant = text
-        for _ in range(rng.randint(1, 3)):
-            at, source = rng.randrange(len(mutant) + 1), rng.randrange(len(text))
-            junk = rng.choice(["", text[source : source + 9], rng.choice("\n\0 *&!~[]{}<>:,;é²ß'")])
-            mutant = mutant[:at] + junk + mutant[at + rng.randint(0, 3) :]
-        path.write_text(mutant, encoding="utf-8")
-        with contextlib.suppress(narrownet.InputError), warnings.catch_warnings(action="ignore"):
-            read_dimacs(path) if text == CNF else narrownet.load_machine(path)
-            accepted += 1
-    assert 0 < accepted < 400
+    read = read_dimacs if text == CNF else narrownet.load_machine
+    assert_only_input_errors(read, text, tmp_path / "f")

@@ -17,7 +17,7 @@ BITS = ("0", "1")
 
 
 class _Place(NamedTuple):
-    """A state of the binary machine, whose head is `offset` cells right of the scanned block's start.
+    """A state of the binary machine, whose head is `offset` cells into the scanned block.
 
     It has read the bits `seen`, or has yet to write the bits `owed`, the last of them at the head.
     """
@@ -29,7 +29,7 @@ class _Place(NamedTuple):
 
 
 class BlockCode:
-    """`machine` simulates `source` with a block of `size` bits for each cell, at most 3·size steps each.
+    """`machine` simulates `source` with `size` bits for a cell, and up to 3·size steps for a step.
 
     Symbol i is i in binary, so the blank is all zeros. A missing rule becomes a step in place.
     """
@@ -71,7 +71,7 @@ class BlockCode:
         )
 
     def _action(self, place: _Place, bit: str) -> tuple[str, str, _Place] | None:
-        """Read a block rightwards, write back what changes leftwards, then walk to the next block."""
+        """Read a block rightwards, write back what changes leftwards, then walk to the next."""
         state, offset, seen, owed = place
         if not owed and offset == len(seen):
             seen += bit

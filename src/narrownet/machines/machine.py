@@ -14,8 +14,8 @@ Word: TypeAlias = str | Sequence[str]
 Rules: TypeAlias = Mapping[tuple[str, str | None], tuple[str | None, str, str] | None]
 
 MOVES = ("L", "R", "S")
-# A block has four layers for each pair of a state and a symbol.
-MAX_PAIRS = 200_000
+# A block has four layers for each pair of a state and a symbol, and must fit in a network file.
+MAX_PAIRS = 100_000
 
 
 class MachineError(ValueError):
@@ -168,9 +168,8 @@ class Machine:
             if self.head_mark in cells:
                 raise MachineError(f"{self.head_mark!r} marks the head; use it once in the input")
         if self.closed and (foreign := set(cells) - known):
-            raise MachineError(
-                f"the input has {min(foreign)!r}; the machine's symbols are {', '.join(self.symbols)}"
-            )
+            symbols = ", ".join(self.symbols)
+            raise MachineError(f"the input has {min(foreign)!r}; the symbols are {symbols}")
         return Configuration(self.start, tuple(cells[:head][::-1]), tuple(cells[head:]))
 
     def reading(self, configuration: Configuration) -> Machine:
@@ -215,9 +214,8 @@ class Machine:
 def require_size(states: int, symbols: int) -> None:
     """Raise `MachineError` if a table of this size is over the limit."""
     if states * symbols > MAX_PAIRS:
-        raise MachineError(
-            f"{states:,} states times {symbols:,} symbols is over the limit of {MAX_PAIRS:,}"
-        )
+        size = f"{states:,} states" + f" times {symbols:,} symbols" * (symbols > 1)
+        raise MachineError(f"{size} is over the limit of {MAX_PAIRS:,}; use a smaller machine")
 
 
 def _names(states: Collection[str]) -> frozenset[str]:

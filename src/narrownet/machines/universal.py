@@ -4,9 +4,9 @@ U interprets a program for two stacks, which hold the two halves of the simulate
 
     top of the left stack ... bottom | program | bottom ... top of the right stack
 
-Even cells are *marks* and odd cells are *data*. The marks are 0, except at the top of each stack and
-at one or two places in the program. A stack entry is two data bits, from the program outwards: its
-value, then 1. So a 0 next to the top says that the stack is empty, and it then pops blanks.
+Even cells are *marks* and odd cells are *data*. The marks are 0, except at the top of each stack
+and at one or two places in the program. A stack entry is two data bits, from the program outwards:
+its value, then 1. So a 0 next to the top says that the stack is empty, and it then pops blanks.
 
 Instruction k of `OPERATIONS` is k ones and a 0. A pop that yields 1 skips the next jump. A jump is
 followed by n ones and a 0, and goes to the n-th label in its direction. A label is a second 0.
@@ -114,7 +114,7 @@ class UniversalCode:
         # An entry that pushes nothing comes first; rules that do the same share their code.
         rules = self._in_walking_order(Rule("", "S", source.start))
         numbers = {rule: i for i, rule in enumerate(rules)}
-        # By the data bits before U's head: the state simulated, and the stack with the scanned cell.
+        # By the data bits before U's head: the state simulated, and the scanned cell's stack.
         self._checkpoints: dict[int, tuple[str, str]] = {}
         self._program = list("0")
         for i, (write, move, state) in enumerate(rules):

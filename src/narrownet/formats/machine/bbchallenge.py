@@ -12,8 +12,10 @@ _UNDEFINED = ("---", "...")
 
 def parse(text: str, place: str) -> Machine:
     """Return the machine. An undefined rule is one step, in place, to a halting state."""
-    rows = "".join(text.upper().split()).split("_", len(ascii_uppercase))
+    rows = _rows(text.strip().upper())
     size = len(rows[0]) // 3
+    if len(rows) == 1 and size > 2 and "B" in rows[0]:
+        raise InputError("it is not clear where row B starts; put _ between the rows", place)
     if len(rows) > len(ascii_uppercase) or size > len(digits):
         raise InputError("this text holds at most 26 states and 10 symbols; use a file", place)
     states, symbols = ascii_uppercase[: len(rows)], digits[:size]
@@ -38,3 +40,10 @@ def parse(text: str, place: str) -> Machine:
     end = min({rule.state for rule in rules.values()}.difference(states), default="halt")
     rules.update({(state, read): Rule(read, "S", end) for state, read in undefined})
     return Machine(rules, "A", "0", states=states, symbols=symbols, closed=True)
+
+
+def _rows(text: str) -> list[str]:
+    """Split at `_`, or else at the widest spacing, as in `1RB 1LB  1LA 1RZ` or a row to a line."""
+    gaps = ("_", r"\n\s*", r"\s{2,}", r"(?<=\S{4})\s")
+    gap = next((gap for gap in gaps if re.search(gap, text)), "_")
+    return ["".join(row.split()) for row in re.split(gap, text, maxsplit=len(ascii_uppercase))]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from narrownet.formats.machine.table import ONE_TAPE, Table
-from narrownet.machines.machine import MOVES, Machine, fresh
+from narrownet.machines.machine import MOVES, Machine, fresh, require_size
 from narrownet.model.errors import quoted
 
 MAX_XML_DEPTH = 32
@@ -70,6 +70,7 @@ def _state_names(automaton: _Element, table: Table) -> dict[str, str]:
         name = state.attributes.get("name") or f"q{key}"
         names[key] = fresh(f"{name} ({key})" if name in taken else name, taken)
         taken.add(names[key])
+        require_size(len(names), 1)
     return names
 
 

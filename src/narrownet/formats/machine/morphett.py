@@ -28,6 +28,7 @@ def parse(text: str, place: str) -> Machine:
             raise table.error(f"{quoted(words[3])} is no move; use l, r or *", number)
         read, write = (None if word == "*" else table.symbol(word, number) for word in words[1:3])
         written.setdefault(words[0], {})[read] = write, _MOVES[words[3].lower()], words[4]
+        require_size(len(written), 1)
     start = settings.get("STATE") or "0"
     if start not in written and "*" not in written:
         remedy = "add one, or name another state in a comment `; $INITIAL_STATE: name`"

@@ -28,6 +28,7 @@ _MARKS = {
     "turingmachinesimulator": r"^[ \t]*(name|init|accept)[ \t]*:(?![ \t]+[lr*][ \t])",
     "morphett": r"^[ \t]*(;|([^\s#]\S*+[ \t]++)(\S[ \t]++){2}\S)",
 }
+_LINK = re.compile(r"(?:https?://)?bbchallenge\.org/([0-9-][LR-][\w-]+)(?:[&?].*)?")
 _ENDINGS = {".jff": "jflap", ".yaml": "turingmachine_io", ".yml": "turingmachine_io"}
 
 
@@ -41,6 +42,8 @@ def read_machine(source: PathLike) -> Machine:
     if key in EXAMPLES:
         example = files("narrownet.machines") / "examples" / f"{key}.txt"
         return parse_machine(example.read_text(encoding="utf-8"), key)
+    if link := _LINK.fullmatch(name):
+        return parse_machine(link[1], quoted(link[1]))
     if "\n" in name.strip():
         return parse_machine(name, "machine")
     if re.match(r"\s*([0-9]|---|\.\.\.)", name) and not re.search(r"/|\.[a-z]{2,4}$", name):
@@ -54,6 +57,8 @@ def parse_machine(text: str, place: str) -> Machine:
     """Return the machine in a text of any format; the content tells which."""
     marked = (name for name, mark in _MARKS.items() if re.search(mark, text, re.I | re.M))
     module = next(marked, None) or _ENDINGS.get(kind(place))
+    if re.search(r"^p[ \t]+cnf[ \t]+[0-9]+[ \t]+[0-9]+\s*$", text, re.I | re.M):
+        raise InputError("this is a formula, not a machine; give it to `reduce`", place)
     if module is None:
         module, text = "bbchallenge", re.sub(r"#.*", "", text)
         if not re.fullmatch(r"\s*+[0-9.-][^,]*", text):

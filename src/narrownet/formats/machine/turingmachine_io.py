@@ -12,7 +12,7 @@ from narrownet.machines.machine import Machine
 from narrownet.model.errors import InputError, quoted
 
 MAX_YAML_DEPTH = 32
-MAX_YAML_NODES = 500_000
+MAX_YAML_NODES = 250_000
 MAX_YAML_ALIASES = 10_000
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

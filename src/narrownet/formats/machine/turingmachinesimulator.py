@@ -3,7 +3,7 @@
 import re
 
 from narrownet.formats.machine.table import ONE_TAPE, Table
-from narrownet.machines.machine import Machine
+from narrownet.machines.machine import Machine, require_size
 from narrownet.model.errors import InputError, quoted
 
 _MOVES = {"<": "L", ">": "R", "-": "S"}
@@ -27,6 +27,7 @@ def parse(text: str, place: str) -> Machine:
                 start = value
             elif key == "accept":
                 accept.update(filter(None, map(str.strip, value.split(","))))
+                require_size(len(accept), 1)
         elif pending is None:
             if len(fields) > 2 and (len(fields) > 3 or fields[2] not in _MOVES):
                 raise table.error(f"the rule reads {len(fields) - 1} tapes: {ONE_TAPE}", number)
