@@ -160,3 +160,10 @@ def test_a_field_file_may_have_any_name(cli, name):
     narrownet.ode(tent(), output=name)
     ran = cli("run", name, "--point", "1/8,0,0,0", "--steps", 2, "--json").json
     assert ran["point"] == ["1/2", "1", "1", "1/3"]
+
+
+def test_a_field_takes_neither_a_networks_name_nor_its_place(cli):
+    narrownet.save_network(tent(), "tent.json")
+    assert "end in .json" in cli("ode", "tent.json", "-o", "field.onnx").error
+    assert "overwrite" in cli("ode", "tent.json", "-o", "tent.json").error
+    assert narrownet.load_network("tent.json") == tent()

@@ -218,3 +218,9 @@ def test_onnx_is_refused_where_floats_lose_the_bound(cli):
         assert forced.status == 0 and "measured in float32" in forced.err
         assert narrownet.load_network("tanh.onnx").notes["smooth"]["error_bound"] is None
         Path("tanh.onnx").unlink()
+
+
+def test_a_run_past_the_steps_of_the_bound_is_warned_of(cli):
+    narrownet.smooth(tent(), "gelu", steps=2, delta="1/100", output="gelu.json")
+    runs = [cli("run", "gelu.json", "--point", "0,0,0,0", "--steps", k) for k in (2, 3)]
+    assert ["only up to step 2" in run.err for run in runs] == [False, True]

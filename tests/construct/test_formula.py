@@ -85,6 +85,11 @@ def test_satlib_files_reduce_and_their_models_reach_the_target(data):
                 assert reduction.network(point(reduction, model)) == (0,)
 
 
+def test_each_uf20_file_is_solved_through_its_network(data):
+    paths = sorted((data / "cnf/uf20-91").iterdir())
+    assert [solve(path, read_dimacs(path)[0]) for path in paths] == ["sat"] * 10
+
+
 def test_a_satlib_file_from_the_command_line(data, cli):
     path = data / "cnf/uf20-91/uf20-03.cnf"
     command = cli("reduce", path, "-o", "f", "--json").json["command"]
@@ -98,3 +103,10 @@ def test_a_satlib_file_from_the_command_line(data, cli):
 def test_bad_or_huge_clauses_are_refused(clauses):
     with pytest.raises(narrownet.InputError):
         narrownet.reduce_formula(clauses)
+
+
+@pytest.mark.parametrize(("last", "satisfiable"), [([-1], True), ([-2], False)])
+def test_the_least_output_tells_whether_there_is_a_model(last, satisfiable):
+    reduction = narrownet.reduce_formula([[1, 2], [-1, 2], last])
+    ranges = narrownet.bound(reduction.query, reduction.network, gap="1/4")
+    assert ranges.inner[0][0] <= 0.25 if satisfiable else ranges.outer[0][0] >= 0.75

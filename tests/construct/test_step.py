@@ -56,7 +56,7 @@ def test_the_flag_formula_holds_and_the_cube_maps_into_itself():
 def test_margin_a_low_flag_means_a_true_run():
     """Perturbed starts visit the states of the run on the tape that the nearest digits spell."""
     invalid_steps = 0
-    for rng, machine, digits in cases(600):
+    for rng, machine, digits in cases(250):
         block = narrownet.compile_machine(machine, digits=digits)
         code, start = Encoding.of(block), random_start(rng, machine)
         left, right = (

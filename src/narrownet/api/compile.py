@@ -11,6 +11,7 @@ from narrownet.formats.machine.source import read_machine
 from narrownet.machines.block_code import BlockCode
 from narrownet.machines.machine import Machine, MachineError, Word
 from narrownet.machines.universal import universal_machine
+from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
@@ -93,9 +94,12 @@ def prepare_run(
     universal: bool = False,
     binary: bool = False,
     digits: str = "dyadic",
+    budget: Budget | None = None,
 ) -> Launch:
     """Return the run of `machine` on `word`, or on its default input, ready to be iterated."""
     loaded = load_machine(machine)
-    return launch(
-        translate(loaded, loaded.initial(word), binary=binary, universal=universal), digits
-    )
+    translation = translate(loaded, loaded.initial(word), binary=binary, universal=universal)
+    try:
+        return launch(translation, digits, budget)
+    except OutOfTime:
+        raise InputError("stopped before the block was built; allow more time") from None

@@ -5,7 +5,7 @@ import re
 
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.formats.field_json import FORMAT, read_field, write_field
-from narrownet.formats.files import PathLike, kind, reading
+from narrownet.formats.files import PathLike, kind, reading, refuse_overwriting
 from narrownet.formats.json_file import MAX_JSON_BYTES
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, quoted
@@ -44,6 +44,9 @@ def ode(
         raise InputError(f"{quoted(scheme)} is neither euler nor splitting", "scheme")
     if name == "euler" and slope is not None:
         raise InputError("only the splitting scheme has a slope; remove it", "slope")
+    if output is not None and kind(output) in (".onnx", ".nnet", ".toml"):
+        raise InputError("a field is written as JSON; let its name end in .json", os.fspath(output))
+    refuse_overwriting(output, network)
     original = load_network(network)
     source = Source.of(original)
     if name == "euler":

@@ -10,7 +10,7 @@ from narrownet.formats.files import PathLike, kind
 from narrownet.machines.machine import Machine, Outcome, Word, spelled, trimmed
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, Monitor
-from narrownet.model.errors import InputError
+from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Network
 from narrownet.model.numbers import ONE, Box, Number, Point, Rational, count, rational
 from narrownet.model.query import Constraint, Polytope
@@ -213,9 +213,11 @@ def _run_network(network: Network, start: Point, limit: int | None, budget: Budg
 
 
 def _run_smooth(network: Network, start: Point, limit: int, budget: Budget) -> Run:
-    from narrownet.construct.smooth.record import nearest_encoding, run_width
+    from narrownet.construct.smooth.record import Record, nearest_encoding, run_width
     from narrownet.orbit.enclosed import iterate_enclosed
 
+    if (record := Record.of(network)) and limit > record.steps:
+        warn(f"the network is known to follow its source only up to step {record.steps}")
     box, done = iterate_enclosed(network, start, limit, budget, run_width(network))
     middle = tuple((low + high) / 2 for low, high in box)
     stopped = "steps" if done == limit else _out_of_time(budget)

@@ -9,7 +9,7 @@ from narrownet.construct.smooth.dyadic import power_above
 from narrownet.construct.smooth.rebuild import ACTIVATIONS, error_bound, gain_for, rebuild
 from narrownet.construct.smooth.record import Record
 from narrownet.construct.smooth.source import Source
-from narrownet.formats.files import PathLike, kind
+from narrownet.formats.files import PathLike, kind, refuse_overwriting
 from narrownet.formats.json_file import MAX_JSON_BYTES
 from narrownet.model.activation import Activation, CustomActivation
 from narrownet.model.budget import Budget, Monitor, OutOfTime
@@ -71,6 +71,7 @@ def smooth(
         raise InputError(f"{chosen.name} only approximates ReLU; give both steps and delta")
     horizon = 1 if steps is None else count(steps, "steps")
     tolerance = None if delta is None else _positive(delta)
+    refuse_overwriting(output, network)
     original = load_network(network)
     source = Source.of(original)
     budget = Budget.of(timeout, monitor=monitor)

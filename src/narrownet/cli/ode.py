@@ -7,9 +7,8 @@ from narrownet.cli.options import add_json, add_timeout
 from narrownet.cli.terminal import say, say_json, watching
 
 EXAMPLE = """
-narrownet compile bb4 -o bb4.json
 narrownet ode bb4.json -o field.json
-narrownet run field.json --point 1/3,1/3,0,0 --steps 107
+narrownet ode bb4.json --scheme splitting --slope 1/4 -o field.json
 """
 
 

@@ -11,7 +11,7 @@ from narrownet.model.errors import InputError
 
 EXAMPLE = """
 narrownet reduce bb4 -o halting
-narrownet reduce subset-sum --free --within 100 -o subset
+narrownet reduce subset-sum --input '11,111,1111,=111111?' --free --within 300 -o subset
 narrownet reduce formula.cnf -o formula
 """
 

@@ -7,7 +7,6 @@ from narrownet.cli.options import add_json, add_timeout
 from narrownet.cli.terminal import say, say_json, watching
 
 EXAMPLE = """
-narrownet compile 1RB1LB_1LA1RZ -o bb2.json
 narrownet smooth bb2.json --activation tanh --steps 6 --delta 1e-6 -o tanh.json
 narrownet smooth bb2.json --activation leaky_relu --slope 1/2 -o leaky.json
 """
@@ -52,6 +51,7 @@ def execute(args: Namespace) -> None:
         say("equal to the source on the unit cube, for any number of steps")
     else:
         bound = as_text(result.error_bound)
-        say(f"error at most {bound} per coordinate within {result.steps} steps, on the unit cube")
+        steps = f"{result.steps} step{'s' * (result.steps != 1)}"
+        say(f"error at most {bound} per coordinate within {steps}, on the unit cube")
     if result.float_error is not None:
         say(f"error measured in {args.precision}: {result.float_error:.3g}")

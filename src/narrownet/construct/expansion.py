@@ -60,7 +60,7 @@ def expand(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
 
 
 def nearest_expansion(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
-    """Expand as a block reads while its flag is low: a digit counts up to ¼ outside its interval."""
+    """Expand as a block with a low flag reads: a digit counts up to ¼ outside its interval."""
     exact = expand(number, bits, valid)
     scaled = exact.rest * (1 << bits)
     digit = int(scaled // 2) * 2 + 1 - 2 * (scaled % 2 < Rational(1, 2))

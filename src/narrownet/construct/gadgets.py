@@ -52,7 +52,7 @@ def tent(p: Program, value: Value, low: int, high: int) -> None:
 def check(p: Program, value: Value, cells: Sequence[int], most: int | None = None) -> None:
     """flag ← max(flag, distance from value to the intervals [c, c + 1] for c in `cells`).
 
-    The cells ascend. The upper edge is left out if the last cell reaches `most`, the greatest value.
+    The cells ascend. The upper edge is left out if the last reaches `most`, the greatest value.
     """
     raise_flag(p, cells[0] - value())
     for below, above in pairwise(cells):

@@ -7,6 +7,7 @@ from narrownet.construct.step import compile_block
 from narrownet.machines.block_code import BlockCode
 from narrownet.machines.machine import Configuration, Machine, Outcome
 from narrownet.machines.universal import UniversalCode
+from narrownet.model.budget import Budget
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.query import Polytope
@@ -78,8 +79,8 @@ class Launch:
         return Reading(outcome, steps, *reached.tape(source.symbols), reached)
 
 
-def launch(translation: Translation, digits: str) -> Launch:
+def launch(translation: Translation, digits: str, budget: Budget | None = None) -> Launch:
     """Compile a translation and encode its start."""
-    block = compile_block(translation.machine, 4, digits)
+    block = compile_block(translation.machine, 4, digits, budget)
     code = Encoding.of(block)
     return Launch(translation, block, code, code.encode(translation.start), code.stops)

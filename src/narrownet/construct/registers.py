@@ -5,6 +5,7 @@ from typing import Any
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
 
 
@@ -15,7 +16,8 @@ class Program:
     it folds into the next layer's weights. A form is good only until the next `bend`.
     """
 
-    def __init__(self, width: int, inputs: int | None = None) -> None:
+    def __init__(self, width: int, inputs: int | None = None, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget()
         self.width = width
         self._inputs = inputs or width
         self._neurons = [Affine.variable(i) for i in range(4)]
@@ -28,6 +30,8 @@ class Program:
         The other registers pass through ReLU too, which keeps them if they are not negative.
         """
         self._layers.append(Layer((self.x, self.y, form, self.flag)[: self.width], self._inputs))
+        if len(self._layers) % 4096 == 0:
+            self._budget.check()
         self._inputs = self.width
         self.x, self.y, scratch, self.flag = self._neurons
         return scratch

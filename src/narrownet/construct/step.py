@@ -7,6 +7,7 @@ from narrownet.construct.gadgets import QUARTER, check, clamp, digit_indicator, 
 from narrownet.construct.registers import Program
 from narrownet.machines.machine import Machine, Rule
 from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
 from narrownet.model.network import Network
 from narrownet.model.numbers import Rational
 
@@ -31,12 +32,14 @@ class Zones:
         return Zones(stay, left, right, first + len(right) * stride)
 
 
-def compile_block(machine: Machine, width: int = 4, digits: str = "paper") -> Network:
+def compile_block(
+    machine: Machine, width: int = 4, digits: str = "paper", budget: Budget | None = None
+) -> Network:
     """Return the block whose iterates follow `machine`. Its notes hold the encoding."""
     machine = machine.completed()
     code = Encoding.of_machine(machine, width, digits)
     zones = Zones.of(code)
-    p = Program(width)
+    p = Program(width, budget=budget)
     p.y *= code.base * code.scale
     if width == 4:
         check(p, lambda: p.x * code.base, code.valid_digits, most=code.base)
@@ -97,6 +100,6 @@ def _move_left(p: Program, code: Encoding, zones: Zones) -> None:
 
 
 def _shrink(p: Program, zone: int, factor: int, most: int) -> None:
-    """y ← DONE + (y − zone) / factor in the highest zone still occupied, which ends below `most`."""
+    """y ← DONE + (y − zone) / factor in the highest zone still in use, which ends below `most`."""
     drop = gate(p, zone, lambda: p.y - (p.y - zone) / factor - DONE, most)
     p.y -= drop

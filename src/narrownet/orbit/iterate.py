@@ -38,6 +38,7 @@ _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.2
 _LOAD_SECONDS = 1.0
 _FREE_SECONDS = 0.1
 _REUSE = 8
+_DEEP_LAYERS, _HEAD_START_SECONDS = 500, 2e-6
 # Keeps speeds within floats.
 _COUNTLESS = 2**100
 
@@ -107,6 +108,9 @@ class Stepper:
         self._linear = network.piecewise_linear
         self._atlas = Atlas(network, tuple(targets))
         self._layerwise = _Method(Layerwise(network, targets), 1 / 128)
+        self._deep = self._linear and len(network.layers) > _DEEP_LAYERS
+        # Even one plain step is dear in a deep block, so pieces get a head start.
+        self._layerwise.seconds = self._deep * len(network.layers) * _HEAD_START_SECONDS
         self._by_pieces = [
             _Method(partial(stepwise, self._atlas), 1 / 32),
             _Method(Windows(self._atlas, record), 1 / 12),
@@ -175,7 +179,7 @@ class Stepper:
         # A piece costs many plain steps to derive, the more so the more inputs there are.
         # A long point is the exception: plain steps work on all its digits.
         warm_up = self._atlas.network.inputs**2 * SHORT_BITS // max(walk.length, SHORT_BITS)
-        if not self._linear or self._layerwise.steps < warm_up:
+        if not self._linear or (self._layerwise.steps < warm_up and not self._deep):
             return [self._layerwise]
         return [*self._by_pieces, self._layerwise]
 

@@ -1,7 +1,6 @@
 """Steps straight through the layers: fastest for a point that seldom meets a piece twice."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TypeAlias
 
 from gmpy2 import lcm, mpz
@@ -62,10 +61,7 @@ class Layerwise:
     def __init__(self, network: Network, targets: Sequence[Polytope]) -> None:
         self._network = network
         self._targets = [(t, _integer_rows([c.form for c in t])) for t in targets]
-
-    @cached_property
-    def _layers(self) -> list[tuple[Layer, _Rows]]:
-        return [(layer, _integer_rows(layer.rows)) for layer in self._network.layers]
+        self._rows: list[_Rows] = []
 
     def __call__(self, walk: Walk, turn: Budget, budget: Budget) -> None:
         """Take steps until the turn is over, or the numbers have doubled and want reducing."""
@@ -82,9 +78,11 @@ class Layerwise:
             walk.move((tuple(Rational(n, vector[-1]) for n in vector[:-1]),), steps)
 
     def _step(self, vector: list[mpz], budget: Budget) -> list[mpz] | None:
-        for layer, rows in self._layers:
-            vector = _activate(layer, _multiply(rows, vector))
-            if vector[-1].bit_length() > 100_000 and budget.spent:
+        for depth, layer in enumerate(self._network.layers, 1):
+            if depth > len(self._rows):
+                self._rows.append(_integer_rows(layer.rows))
+            vector = _activate(layer, _multiply(self._rows[depth - 1], vector))
+            if (depth % 1024 == 0 or vector[-1].bit_length() > 100_000) and budget.spent:
                 return None
         twos = min(n.bit_scan1() or 0 for n in vector if n)
         return [n >> twos for n in vector]

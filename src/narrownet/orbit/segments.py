@@ -1,7 +1,7 @@
 """The way of a set through a chain of layers: the walls that settle each sign, and the affine map.
 
-In a deep, narrow block most layers treat one piece as they treat the next. So the chain is a tree of
-segments, each of which remembers its latest ways, and a new piece is mostly composed of old parts.
+In a deep, narrow block most layers treat one piece as they treat the next. So the chain is a tree
+of segments that remember their latest ways, and a new piece is mostly composed of old parts.
 """
 
 from collections.abc import Sequence
