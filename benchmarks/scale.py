@@ -35,7 +35,7 @@ def overheads(name: str, workers: spread.Workers) -> list[object]:
 
 def main() -> None:
     rng = random.Random(1)
-    clauses = [[v * rng.choice([1, -1]) for v in rng.sample(range(1, 33), 3)] for _ in range(160)]
+    clauses = [[v * rng.choice([1, -1]) for v in rng.sample(range(1, 33), 3)] for _ in range(185)]
     formula = narrownet.reduce_formula(clauses)
 
     def solved(**where: object) -> list[object]:

@@ -16,7 +16,7 @@ MACHINE, WORD = "bb4", "0"
 
 @dataclass(frozen=True)
 class Demo:
-    """A machine's block and its run from a blank tape; then verdicts on tapes that start with `word`.
+    """A machine's block, its run from a blank tape, and verdicts on tapes that start with `word`.
 
     Some such tape halts within `halts.step` steps. None does sooner, and `checked` is the checker's
     word on the proof of that.

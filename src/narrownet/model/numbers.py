@@ -31,11 +31,12 @@ _DECIMAL_BITS = 13_000
 _INTEGER = r"(?:0x[0-9a-f]+|[0-9]+)"
 _RATIO = re.compile(rf"([+-]?)({_INTEGER})(?:\s*/\s*({_INTEGER}))?")
 _DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:e([+-]?[0-9]+))?")
+_UNIT = re.compile(r"([+-]?)(2|10)\^(-?[0-9]{1,4})")
 _POWER = re.compile(r"([0-9]{1,20})\s*(?:\^|\*\*)\s*([0-9]{1,20})")
 
 
 def rational(value: Number, place: str | None = None) -> Rational:
-    """Return `value` exactly. Text may be `-2`, `3/4`, `0x1f/0x100`, `0.1` or `1e-3`."""
+    """Return `value` exactly. Text may be `-2`, `3/4`, `0x1f/0x100`, `0.1`, `1e-3` or `2^-9`."""
     if isinstance(value, Rational):
         return value
     if isinstance(value, str | Decimal):
@@ -62,6 +63,8 @@ def _parse(text: str, place: str | None) -> Rational:
         if abs(exponent) > MAX_EXPONENT:
             raise InputError(f"the exponent of {quoted(text)} is beyond ±{MAX_EXPONENT:,}", place)
         value = mpz(whole + fraction, 10) * Rational(10) ** int(exponent - len(fraction))
+    elif unit := _UNIT.fullmatch(plain):
+        sign, value = unit[1], Rational(int(unit[2])) ** int(unit[3])
     else:
         raise InputError(f"{quoted(text)} is not a number; write it as 2, 0.25, 1e-3 or 3/4", place)
     return -value if sign == "-" else value

@@ -79,7 +79,7 @@ class _Prover:
     def _trap_tree(self, polytope: Polytope, trap: _Lemma) -> None:
         """Prove a trap, or repeat the tree of an equal one before an equal layer."""
         stages, following = self.walk.stages, trap.layer + 1
-        inner = 0 < trap.layer and following < len(stages)
+        inner = trap.layer > 0 and following < len(stages)
         key = (stages[trap.layer], stages[following].alive, trap.halfspaces) if inner else trap
         if key in self.trap_trees:
             for rule, *rest in self.trap_trees[key]:

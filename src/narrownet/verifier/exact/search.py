@@ -15,8 +15,9 @@ MAX_FRONTIER = 20_000
 # With fewer steps than this to go, taking them beats guessing.
 _FAR = 256
 MAX_BITS = 2**23
-# After a flawed witness, how many more pieces to try for one that floats can replay.
-_EXTRA_WORK = 500
+# After a flawed witness, how many more pieces, and layers in all, to try for one that floats can
+# replay.
+_EXTRA_PIECES, _EXTRA_LAYERS = 2_000, 300_000
 _REPORT_EVERY = 64
 
 ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
@@ -101,7 +102,8 @@ class Search:
                 self.doubt = ON_A_FACE
             elif self.found is None or start.flaws < self.found.flaws:
                 self.found = start
-                self._patience = min(self._patience, self.walk.work + _EXTRA_WORK)
+                extra = min(_EXTRA_PIECES, _EXTRA_LAYERS // len(self.walk.stages))
+                self._patience = min(self._patience, self.walk.work + extra)
 
     def _merged(self, states: list[State], step: int) -> list[State]:
         """Keep one of each closed piece: starts that differ often reach the same states."""

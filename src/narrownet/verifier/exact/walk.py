@@ -162,7 +162,7 @@ class Walk:
                 if made is None:
                     continue
                 piece, root = made[0], made[1]._replace(before=state)
-            charts = self._charts if all([g[0] for g in piece.generators]) else None
+            charts = self._charts if all(g[0] for g in piece.generators) else None
             if charts and (stepped := charts.step(piece.generators, state.chart)):
                 budget.check()
                 self.work += 1
