@@ -91,7 +91,7 @@ def stop(audit, family, verdict):
             grade = f"**{outcome.grade}**" if outcome.wrong else outcome.grade
             later = ", ".join(o.instance.size for o in ladder[at:] if o.grade == "right")
             return f"{outcome.instance.size}: {grade}" + (f" (right at {later})" if later else "")
-    return "all right"
+    return "all right" if ladder else "not run"
 
 
 def stops(audits, instances):
@@ -118,11 +118,13 @@ def main(scratch):
     add = parser.add_argument
     add("--tool", action="append", help="narrownet, Marabou or NAME=COMMAND; repeatable")
     add("--suite", type=Path, help="a folder from `challenge make`; default: that of seed 0")
+    add("--family", action="append", help="only this family; repeatable")
     add("--seconds", type=int, default=10, help="the limit, beside start-up (default 10)")
     add("--patience", type=int, default=2, help="time-outs in a row that end a family (default 2)")
     add("--results", type=Path, default=scratch, help="a folder to keep runs in, and resume from")
     args = parser.parse_args()
     instances = read_suite(args.suite or narrownet.make_challenge(scratch / "suite").folder)
+    instances = [i for i in instances if not args.family or i.family in args.family]
     audits = {}
     for name, _, command in (text.partition("=") for text in args.tool or ["narrownet"]):
         tool, results = Tool.template(command or KNOWN[name]), args.results / f"{name}.jsonl"
