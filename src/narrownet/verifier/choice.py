@@ -20,6 +20,7 @@ NO_TIME_TO_PROVE = "time ran out while proving"
 # Relaxations say nothing once a network is this many times deeper than it is wide.
 _DEEP = 5
 _NARROW = 8
+_SAMPLED_LAYERS = 32
 # Each turn starts an engine afresh, so turns are few and grow fast. The leader gets the whole of
 # one, and each other engine a share.
 _FIRST_TURN_SECONDS, _GROWTH, _SHARE = 4.0, 8, 0.25
@@ -58,8 +59,15 @@ def simplified(problem: Problem, budget: Budget) -> Problem:
 
 def _deep_and_narrow(problem: Problem) -> bool:
     network = problem.network
-    narrow = network.width <= _NARROW and not problem.disturbances
+    narrow = 0 < network.width <= _NARROW and not problem.disturbances
     return narrow and network.depth >= _DEEP * network.width
+
+
+def _trained(problem: Problem) -> bool:
+    """Whether the first layers are dense, as those of a program written in neurons are not."""
+    layers = problem.network.layers[:_SAMPLED_LAYERS]
+    used = sum(len(row.terms) for layer in layers for row in layer.rows)
+    return used > 0.9 * sum(layer.size * layer.inputs for layer in layers)
 
 
 def candidates(problem: Problem) -> list[str]:
@@ -72,7 +80,7 @@ def candidates(problem: Problem) -> list[str]:
     if free + noise == 0 or (_deep_and_narrow(problem) and free <= 2):
         return [EXACT]
     relu = [RELU] * engine(RELU).accepts(problem)
-    if _deep_and_narrow(problem):
+    if _deep_and_narrow(problem) and not _trained(problem):
         return [EXACT, *(relu or [FORWARD])]
     narrow = network.width <= _NARROW
     if relu and last is not None and last <= 1:
@@ -90,13 +98,16 @@ def spreads_well(problem: Problem) -> bool:
 
 def turns(names: list[str], problem: Problem, budget: Budget) -> Iterator[tuple[str, Budget]]:
     """Yield engines with ever longer slices of the budget, while they stay in `names`."""
-    if names[:1] == [EXACT] and len(names) > 1 and not _deep_and_narrow(problem):
+    leads = _deep_and_narrow(problem) and not _trained(problem)
+    if names[:1] == [EXACT] and len(names) > 1 and not leads:
         names.append(names.pop(0))
         yield EXACT, budget.slice(_GLANCE_SECONDS)
     seconds = _FIRST_TURN_SECONDS
     while names:
         for name in list(names):
-            share = min(seconds, max(0.0, budget.left) * 0.8) * (1 if name == names[0] else _SHARE)
+            # Time for only one more round goes into this one, since a restart would waste it.
+            most = max(0.0, budget.left) * 0.8
+            share = (most if most < 4 * seconds else seconds) * (1 if name == names[0] else _SHARE)
             yield name, budget.slice(math.inf if len(names) == 1 else max(share, 0.25))
             if budget.spent:
                 return
@@ -139,6 +150,6 @@ def _race(names: list[str], problem: Problem, budget: Budget) -> Verdict:
             names.remove(name)
         safe = max(verdict.safe_steps, latest.safe_steps)
         # The forward engine's advice, where it has any, says most.
-        reason = latest.reason if name == FORWARD else verdict.reason or latest.reason
+        reason = (latest.reason if name == FORWARD else "") or verdict.reason or latest.reason
         verdict = replace(latest, safe_steps=safe, reason=reason)
     return replace(verdict, status="timed-out") if names else verdict

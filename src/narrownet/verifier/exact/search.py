@@ -12,8 +12,8 @@ from narrownet.verifier.exact.walk import State, Walk
 # Beyond this many pieces the frontier is not stored, and each stride starts again from the last
 # one that was: iterative deepening, which stays fair in bounded memory.
 MAX_FRONTIER = 20_000
-# With fewer steps than this to go, taking them beats guessing.
-_FAR = 256
+# With fewer steps than this to go, taking them beats guessing; unless they have proved slow.
+_FAR, _FAR_IF_SLOW, _SLOW_SECONDS = 256, 16, 0.25
 MAX_BITS = 2**23
 # After a flawed witness, how many more pieces, and layers in all, to try for one that floats can
 # replay.
@@ -43,7 +43,7 @@ class Search:
         for state in frontier:
             self._test(state)
         guesser = Guesser(self.walk, self.plan, self.budget)
-        until, stride = 0, 1
+        until, stride, slow = 0, 1, self.budget.slice(_SLOW_SECONDS)
         while frontier and not self.found and until != last:
             if not self.doubt:
                 self.safe_steps = until + 1
@@ -52,7 +52,8 @@ class Search:
                 if not guesser.persist(frontier):
                     self.doubt = _TOO_LONG
                 break
-            if far and not (frontier := guesser.unsheltered(frontier)):
+            worth_guessing = far or (slow.spent and (last or 0) - until > _FAR_IF_SLOW)
+            if worth_guessing and not (frontier := guesser.unsheltered(frontier)):
                 break
             until = until + stride if last is None else min(until + stride, last)
             reached = self._explore(frontier, until)
