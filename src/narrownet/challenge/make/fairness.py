@@ -65,7 +65,7 @@ def _batched(model: bytes) -> bytes:
     opened = proto.ModelProto.FromString(model)
     for port in (*opened.graph.input, *opened.graph.output):
         port.type.tensor_type.shape.dim[0].dim_param = "batch"
-    return opened.SerializeToString()
+    return bytes(opened.SerializeToString())
 
 
 def _meets(query: Query, inputs: NDArray[np.float32], outputs: NDArray[np.float32]) -> bool:

@@ -84,7 +84,7 @@ def _one_step_apart(table: Table, word: tuple[str, ...], steps: int, free: bool)
         names = [*map(str, range(waiting + 1))]
         names[0], names[start] = names[start], names[0]
         targets = [*names[:waiting], "halt"]
-        rules = {
+        rules: dict[tuple[str, str | None], tuple[str, str, str]] = {
             (names[i // 2], str(i % 2)): (str(write), "R" if move > 0 else "L", targets[state])
             for i, (write, move, state) in enumerate(table)
         }
