@@ -28,63 +28,9 @@ from narrownet.model.query import stated_box
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import control_cases as cases
 import control_sampling as sampling
+from control_cases import ENCLOSURES, HULLS, VERDICTS
 
 SAMPLES = 200
-
-# Low and high ends, coordinate by coordinate, from each case.md.
-HULLS = {
-    "double_integrator": "0.000121283 0.000122801 9.04914e-07 2.44481e-06",
-    "vanderpol A": "-0.273848 0.578148 -0.558147 0.700934",
-    "vcas middle -19.5": "-290.187 -286.188",
-    "small_rnn point 1": "0.0508939 2.1568 2.12408 3.37449",
-    "quadrotor": "4.53299 4.66651 3.56388 3.70978 -3.01849 -2.88549 "
-    "-1.68681 -1.51085 -1.95969 -1.86426 -10.102 -10.0671",
-    "quadrotor with noise": "4.52731 4.66713 3.5616 3.71402 -3.02779 -2.88268 "
-    "-1.68134 -1.51027 -1.96185 -1.8581 -10.1081 -10.0632",
-    "spiral": "0.460095 0.652771 0.433638 0.530325",
-    "pendulum A": "0.575779 0.692611 -0.541343 -0.447571",
-    "pendulum B": "0.575779 0.704839 -0.552666 -0.447571",
-    "pendulum C": "0.140631 0.179608 -0.183964 -0.14984",
-    "acc": "229.047 250.04 22.8189 23.0163 -2.02883 -2.02837 "
-    "155.258 158.106 27.6651 28.555 -0.705702 -0.294109",
-    "tora": "-0.0771692 -0.0415366 -0.242343 -0.152193 0.522877 0.629094 -0.217092 -0.120807",
-    "unicycle": "0.486682 0.489558 -0.133539 -0.131747 -0.0244513 -0.0233439 -0.254831 -0.253617",
-}
-
-# The case, its options, the step, the gap asked for, and the aim: excess width and seconds.
-ENCLOSURES = {
-    "double_integrator": ("double_integrator", {}, 20, "1e-16", (1e-9, 0.3)),
-    "vanderpol A": ("vanderpol", {}, 30, "0.01", None),
-    "vcas middle -19.5": ("vcas", {}, 10, "0.001", None),
-    "small_rnn point 1": ("small_rnn", {}, 20, "0.01", None),
-    "quadrotor": ("quadrotor", {}, 12, "0.0008", (0.05, 30)),
-    "quadrotor with noise": ("quadrotor", {"noise": True}, 12, "0.001", (0.05, 30)),
-    "spiral": ("spiral", {}, 100, "0.002", (0.05, 30)),
-    "pendulum A": ("pendulum", {"substeps": 10}, 20, "0.002", None),
-    "pendulum B": ("pendulum", {"instance": "B", "substeps": 10}, 20, "0.002", None),
-    "pendulum C": ("pendulum", {"instance": "C"}, 25, "0.001", None),
-    "acc": ("acc", {"substeps": 10}, 50, "0.5", None),
-    "tora": ("tora", {}, 20, "0.02", None),
-    "unicycle": ("unicycle", {"substeps": 10}, 50, "0.01", None),
-}
-
-# The case, its options, the verdict of its case.md, and the aim in seconds.
-VERDICTS = {
-    "double_integrator for ever": ("double_integrator", {}, "unsat", 10),
-    "vanderpol A for ever": ("vanderpol", {}, "unsat", 120),
-    "vanderpol B": ("vanderpol", {"question": "B"}, "sat", 120),
-    **{
-        f"vcas {choice} {v}": ("vcas", {"choice": choice, "v": v}, verdict, 0.1)
-        for (choice, v), verdict in cases.VCAS_VERDICTS.items()
-    },
-    "pendulum A": ("pendulum", {"substeps": 10}, "unsat", 60),
-    "pendulum A, one Euler step": ("pendulum", {"method": "euler"}, "sat", 60),
-    "pendulum B": ("pendulum", {"instance": "B", "substeps": 10}, "sat", 60),
-    "pendulum C": ("pendulum", {"instance": "C"}, "unsat", 60),
-    "acc": ("acc", {"substeps": 10}, "unsat", 60),
-    "tora": ("tora", {}, "unsat", 60),
-    "unicycle": ("unicycle", {"substeps": 10}, "unsat", 60),
-}
 
 
 def load(case, options):

@@ -81,9 +81,14 @@ def test_stored_results_are_resumed_unless_a_file_changed(folder):
 
 
 def test_batch_overwrites_only_its_own_tables(cli, folder):
-    assert "not a table from `batch`" in cli("batch", "list.csv", "-o", "list.csv").error
-    Path("list.csv").write_text("net.json;sat.vnnlib;30\n")
-    assert "separate with commas" in cli("batch", "list.csv", "-o", "out.csv").error
+    assert "remove this or name another" in cli("batch", "list.csv", "-o", "list.csv").error
+
+
+@pytest.mark.parametrize("separator", [";", "\t", " ,\t"])
+def test_tables_as_spreadsheets_save_them(separator, folder):
+    for name, source in ("list.csv", Path("list.csv")), ("out.csv", SAMPLES / "results_v1.csv"):
+        Path(name).write_text(source.read_text().replace("\n", ",\n").replace(",", separator))
+    assert narrownet.batch("list.csv", "out.csv").resumed == 2 and verdicts() == ["sat", "unsat"]
 
 
 def test_each_row_has_its_time_limit_and_files_load_once(folder, monkeypatch):

@@ -1,4 +1,5 @@
 import gzip
+import math
 import random
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from onnx_cases import assert_agrees, graph, in_floats, model, node, weights
 
 import narrownet
 from narrownet import InputError
+from narrownet.formats.onnx_graph.evaluation import OPERATORS
 from narrownet.formats.onnx_reader import parse_onnx
 from narrownet.model.network import FloatLayer
 from narrownet.model.numbers import Rational
@@ -392,18 +394,47 @@ def test_reading_does_not_import_the_onnx_package(tmp_path):
     assert not {"onnx", "torch", "onnxruntime"} & set(loaded.split())
 
 
+def damaged_bytes(content, choose):
+    content = bytearray(content)
+    for _ in range(choose.randint(1, 3)):
+        at = choose.randrange(len(content))
+        content[at] = choose.choice([0, 1, 2, 3, 127, 255, content[at] ^ 1, choose.choice(content)])
+    return bytes(content)
+
+
+def damaged_graph(content, choose):
+    """A well-formed model with another operator, operand, attribute or constant."""
+    source = onnx.load_from_string(content)
+    odd = [0, 1, -1, 2, 3, -5, 2**31, 2**62, -(2**63)]
+    for _ in range(choose.randint(1, 2)):
+        step, tensors = choose.choice(source.graph.node), source.graph.initializer
+        match choose.randrange(4):
+            case 0:
+                step.op_type = choose.choice(sorted(OPERATORS))
+            case 1 if step.input:
+                names = ["", "x", *(tensor.name for tensor in tensors)]
+                step.input[choose.randrange(len(step.input))] = choose.choice(names)
+            case 2 if step.attribute:
+                entry = choose.choice(step.attribute)
+                if entry.ints:
+                    entry.ints[choose.randrange(len(entry.ints))] = choose.choice(odd)
+                else:
+                    entry.i = choose.choice(odd)
+            case 3 if tensors:
+                tensor, shape = choose.choice(tensors), choose.choices(range(4), k=choose.randrange(3))
+                values = np.reshape(choose.choices(odd, k=math.prod(shape)), shape)
+                values = values.astype(choose.choice([np.int64, np.float32]))
+                tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    return source.SerializeToString()
+
+
 @pytest.mark.filterwarnings("ignore::narrownet.model.errors.NarrownetWarning")
-def test_damaged_models_raise_only_input_errors():
+@pytest.mark.parametrize("damage", [damaged_bytes, damaged_graph])
+def test_damaged_models_raise_only_input_errors(damage):
     choose, refused = random.Random(0), 0
-    for _ in range(3000):
-        content = bytearray(choose.choice(list(CASES.values())))
-        for _ in range(choose.randint(1, 3)):
-            at = choose.randrange(len(content))
-            content[at] = choose.choice(
-                [0, 1, 2, 3, 127, 255, content[at] ^ 1, choose.choice(content)]
-            )
+    for _ in range(2000):
         try:
-            parse_onnx(bytes(content))
+            parse_onnx(damage(choose.choice(list(CASES.values())), choose))
         except InputError:
             refused += 1
-    assert 0 < refused < 3000
+    assert 0 < refused < 2000

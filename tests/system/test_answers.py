@@ -25,9 +25,10 @@ def test_the_equilibrium_example_encloses_fixed_points():
     z = np.zeros((20, 6))
     for _ in range(60):
         z = layer(np.hstack([z, x]))
-    outer = np.array(narrownet.bound(EXAMPLES / "equilibrium/product.toml").outer[2:8], dtype=float)
+    bounds = narrownet.bound(EXAMPLES / "equilibrium/product.toml", fixed_points=True, gap=0.001)
+    outer, inner = (np.array(box[2:8], dtype=float) for box in (bounds.outer, bounds.inner))
     assert (outer[:, 0] <= z).all() and (z <= outer[:, 1]).all()
-    assert (outer[:, 1] - outer[:, 0] < 0.3).all()
+    assert np.abs(outer - inner).max() <= 0.001
 
 
 @pytest.mark.parametrize(
@@ -84,15 +85,15 @@ def test_a_proof_about_an_input_claims_the_users_horizon(tmp_path):
     assert not narrownet.check(proof, system(4.9)).valid
 
 
-@pytest.mark.parametrize(("question", "verdict"), control_cases.VCAS_VERDICTS.items())
-def test_vcas_verdicts(question, verdict, data, tmp_path):
-    system = control_cases.load(control_cases.vcas(data, *question), tmp_path)
-    assert narrownet.verify(system, timeout=60).verdict == verdict
-
-
 @pytest.mark.parametrize(("method", "verdict"), [("rk4", "unsat"), ("euler", "sat")])
 def test_the_method_can_flip_a_verdict_and_is_named(method, verdict, data, tmp_path):
     system = control_cases.load(control_cases.pendulum(data, method=method), tmp_path)
     result = narrownet.verify(system, timeout=60)
     assert result.verdict == verdict
     assert method in result.system.lower()
+
+
+def test_a_range_for_ever_needs_no_gap():
+    system = narrownet.System(state={"x": [0, 1]}, next={"x": "cos(3*x)/2"})
+    ((low, high),) = narrownet.bound(system, forever=True, timeout=60).outer
+    assert -0.6 < low <= np.cos(3) / 2 and 1 <= high < 1.1

@@ -1,4 +1,6 @@
-"""The public control cases: their lowered steps against independent simulations."""
+"""The public control cases: their steps, verdicts and enclosures against independent simulations."""
+
+import math
 
 import control_cases
 import control_sampling
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 from control_sampling import sample
 
+import narrownet
 from narrownet.api.system import lower
 from narrownet.model.numbers import rational
 from narrownet.model.query import stated_box
@@ -69,3 +72,51 @@ def test_a_linear_read_out_needs_no_further_state(data, tmp_path):
     ]
     assert met == list(classes != control_cases.rnn_class(data, 1, 20))
     assert 0 < sum(met) < 200
+
+
+def loaded(data, folder, case, options):
+    return control_cases.load(getattr(control_cases, case)(data, **options), folder)
+
+
+@pytest.mark.parametrize("name", control_cases.VERDICTS)
+def test_verdicts_are_the_published_ones(name, data, tmp_path):
+    case, options, verdict, _ = control_cases.VERDICTS[name]
+    result = narrownet.verify(loaded(data, tmp_path, case, options), timeout=240, jobs=1)
+    assert result.verdict == verdict
+    assert verdict == "unsat" or len(result.trace) == result.step + 1
+
+
+def test_the_double_integrator_has_a_proof_for_ever(data, tmp_path):
+    system, proof = loaded(data, tmp_path, "double_integrator", {}), tmp_path / "proof"
+    assert narrownet.verify(system, proof=proof, timeout=120).verdict == "unsat"
+    assert narrownet.check(proof, system, forever=True).valid
+
+
+@pytest.mark.parametrize("name", control_cases.ENCLOSURES)
+def test_enclosures_hold_the_sampled_hulls(name, data, tmp_path):
+    case, options, steps, gap, aim = control_cases.ENCLOSURES[name]
+    system = loaded(data, tmp_path, case, options)
+    result = narrownet.bound(system, steps=steps, gap=gap if aim else 1, timeout=240, jobs=1)
+    assert not result.reason and len(result.tube) == steps + 1
+    ends = list(map(rational, control_cases.HULLS[name].split()))
+    for (low, high), least, most in zip(result.outer, ends[::2], ends[1::2], strict=False):
+        assert low <= least and most <= high
+    if aim:
+        pairs = zip(result.outer, result.inner, strict=True)
+        ratios = [(high - low) / (b - a) for (low, high), (a, b) in pairs]
+        assert (math.prod if case == "double_integrator" else max)(ratios) - 1 <= aim[0]
+
+
+@pytest.mark.parametrize("steps", control_cases.RNN_COUNTEREXAMPLES)
+def test_the_rnn_is_decided_at_every_point(steps, data, tmp_path):
+    cell = control_sampling.small_rnn(data)
+    readout = control_sampling.runtime(data / "control/small_rnn/readout.onnx")
+    for point in range(1, 26):
+        system = loaded(data, tmp_path, "small_rnn", {"point": point, "steps": steps})
+        result = narrownet.verify(system, timeout=60, jobs=1)
+        if point in control_cases.RNN_COUNTEREXAMPLES[steps] or result.verdict != "unsat":
+            assert result.verdict == "sat"
+            h = np.zeros((1, 2))
+            for x in np.array(result.inputs, dtype=float):
+                h = cell(h, x[None])
+            assert readout(h).argmax() != control_cases.rnn_class(data, point, steps)

@@ -1,4 +1,4 @@
-"""The forward engine's verdicts and ranges, against z3 and against loops solved by hand."""
+"""The forward engine's verdicts and ranges, against z3 and against loops with closed forms."""
 
 import random
 from collections import Counter
@@ -129,34 +129,27 @@ def test_branching_on_signs_finds_the_least_value_that_z3_finds():
         )
 
 
-# Loops, a horizon, a quantity, and its least upper bound there, with a margin that is enough.
+SINE_OF_ONE = "0.841470984807896507"
+NOISY = {"state": {"x": [0, 0.1]}, "inputs": {"w": [-1, 1]}, "next": {"x": "0.9*x + 0.1*sin(w)"}}
+SWITCHING = {"state": {"x": [0, 0.5]}, "next": {"x": "x + 0.3*cos(x - 1) if x <= 1 else x/2"}}
+PRODUCT = {"state": {"x": [0, 1], "y": [0, 1]}, "next": {"x": "x*(1 - x)*y", "y": "y"}}
+LOGISTIC = {"state": {"x": [0.2, 0.8]}, "next": {"x": "3.9*x*(1 - x)"}}
+OVERSHOOT = {"state": {"x": 0, "y": [0, 1]}, "next": {"x": "x/2 + tanh(y)", "y": "y/2"}}
+
+# A loop, its first and last step, the least upper bound of x there, and a margin that is enough.
 SOLVED = {
-    "sine": ({"state": {"x": [0, 3]}, "next": {"x": "sin(x)"}}, (2, 2), "x", "0.841470984807896507", 1e-9),
-    "product": (
-        {"state": {"x": [0, 1], "y": [0, 1]}, "next": {"x": "x*(1 - x)*y", "y": "y"}},
-        (2, 2), "x", "0.1875", 1e-9,
-    ),
-    "lasting noise": (
-        {"state": {"x": [0, 0.1]}, "inputs": {"w": [-1, 1]}, "next": {"x": "0.9*x + 0.1*sin(w)"}},
-        (0, "forever"), "x", "0.841470984807896507", 0.1,
-    ),
-    "chaos": (
-        {"state": {"x": [0.2, 0.8]}, "next": {"x": "3.9*x*(1 - x)"}}, (0, "forever"), "x", "0.975", 1e-3
-    ),
-    "switching": (
-        {"state": {"x": [0, 0.5]}, "next": {"x": "x + 0.3*cos(x - 1) if x <= 1 else x/2"}},
-        (0, "forever"), "x", "1.3", 0.02,
-    ),
-    "overshoot": (
-        {"state": {"x": 0, "y": [0, 1]}, "next": {"x": "x/2 + tanh(y)", "y": "y/2"}},
-        (0, "2^64"), "x", "0.842914235237892203", 1e-6,
-    ),
-}  # fmt: skip
+    "sine": ({"state": {"x": [0, 3]}, "next": {"x": "sin(x)"}}, 2, 2, SINE_OF_ONE, 1e-9),
+    "product": (PRODUCT, 2, 2, "3/16", 1e-9),
+    "lasting noise": (NOISY, 0, "forever", SINE_OF_ONE, 0.1),
+    "chaos": (LOGISTIC, 0, "forever", "3.9/4", 1e-3),
+    "switching": (SWITCHING, 0, "forever", "1.3", 0.02),
+    "overshoot": (OVERSHOOT, 0, "2^64", "0.842914235237892203", 1e-6),
+}
 
 
 def solved(name, side):
-    tables, (first, last), quantity, most, margin = SOLVED[name]
-    return posed(f"{quantity} >= {most} + {side * margin}", last, first, **tables)
+    tables, first, last, most, margin = SOLVED[name]
+    return posed(f"x >= {most} + {side * margin}", last, first, **tables)
 
 
 @pytest.mark.parametrize("name", SOLVED)
@@ -251,9 +244,8 @@ def test_a_paving_covers_every_sampled_state(gathered):
 
 
 def test_a_range_for_ever_holds_the_limit():
-    tables, *_ = SOLVED["lasting noise"]
-    ranges = engine.bound(posed(**tables), Rational(1, 4), budget())
-    limit = rational("0.841470984807896507")
+    ranges = engine.bound(posed(**NOISY), Rational(1, 4), budget())
+    limit = rational(SINE_OF_ONE)
     assert not ranges.reason
     assert (
         ranges.outer[0][0]
@@ -266,8 +258,7 @@ def test_a_range_for_ever_holds_the_limit():
 
 
 def test_a_switching_loop_gets_a_tight_range():
-    tables, *_ = SOLVED["switching"]
-    ranges = engine.bound(posed(None, 40, **tables), Rational(1, 20), budget())
+    ranges = engine.bound(posed(None, 40, **SWITCHING), Rational(1, 20), budget())
     assert not ranges.reason and ranges.inner[0][1] <= rational("1.3") <= ranges.outer[0][1]
 
 

@@ -111,7 +111,7 @@ def by_mpmath(network, x):
 
 
 def assert_orbits_enclosed(network, rng, step, steps, number):
-    """Both the ranges and the forms must hold each orbit, with the start's symbols at their values."""
+    """Ranges and forms must hold each orbit, with the start's symbols at their values."""
     centre = np.array([[rng.uniform(-1, 1)] * 4 for _ in range(network.inputs)])
     radius = np.array([0, 2.0**-40, 2.0**-10, 0.5])
     x = start = Zonotopes.of(centre - radius, centre + radius)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import zip_longest
 
 from narrownet.api.bound import Bounds
@@ -17,10 +18,10 @@ from narrownet.model.problem import Horizon
 from narrownet.model.verdict import Verdict
 from narrownet.report import audit
 from narrownet.report.axis import precisely
-from narrownet.report.page import MAX_COLUMNS, Page, Table, Tone
+from narrownet.report.page import MAX_COLUMNS, Page, Picture, Table, Tone
 from narrownet.report.reach.pictures import reach_pictures
 from narrownet.report.reach.scene import Scene
-from narrownet.report.run.pictures import run_pictures
+from narrownet.report.run.pictures import diagrams, encoding_of, run_pictures
 from narrownet.report.run.series import errors
 from narrownet.report.text import counted, interval, number, visible, whole
 
@@ -31,8 +32,13 @@ _STOPS = {
     "interrupted": " The run was interrupted.",
 }
 _TONES: dict[str | None, Tone] = {
-    **{"unsat": "good", "accept": "good", "sat": "bad", "reject": "bad"},
-    **{"unknown": "open", "timed-out": "open", "running": "open"},
+    "unsat": "good",
+    "accept": "good",
+    "sat": "bad",
+    "reject": "bad",
+    "unknown": "open",
+    "timed-out": "open",
+    "running": "open",
 }
 _LONGEST_TAPE = 90
 
@@ -67,6 +73,11 @@ def _run(run: Run, title: str, budget: Budget) -> Page:
     pictures, notes = run_pictures(run.network, run.start, run.iterations, names, budget)
     if run.floats:
         pictures.append(errors(run.floats))
+    if _simulates(run):
+        notes.append(
+            "The pictures show the two-symbol machine that the block runs. The state and the tape "
+            "above are those of the machine that it simulates."
+        )
     if run.fault:
         notes.append(f"The start is no encoding: {run.fault}.")
     if run.flag:
@@ -88,6 +99,15 @@ def _run(run: Run, title: str, budget: Budget) -> Page:
     return Page(
         title, answer, _TONES.get(run.outcome, "plain"), meaning, facts, pictures, [table], notes
     )
+
+
+def _simulates(run: Run) -> bool:
+    """Whether the run was read through a further code, as with `binary` and `universal`."""
+    code = encoding_of(run.network)
+    if code is None or run.tape is None or run.enclosure or len(code.symbols) != 2:
+        return False
+    reached = code.decode(run.point)
+    return (reached.state, reached.tape(code.symbols)[0]) != (run.state, run.tape)
 
 
 def _start_names(question: Question) -> list[str]:
@@ -115,17 +135,24 @@ def _facts(result: Verification | Bounds, question: Question) -> list[tuple[str,
 
 def _verdict(result: Verification, question: Question, title: str, budget: Budget) -> Page:
     verdict = Verdict(result.verdict, result.witness, result.step, result.reached, result.inputs)
+    tapes: list[Picture] = []
+    if question.network and result.witness and result.step and result.step > 1:
+        tapes, _ = diagrams(
+            question.network, result.witness, result.step, budget.slice(budget.left / 2)
+        )
     pictures, notes = reach_pictures(_scene(question, verdict), budget)
+    pictures += [replace(tape, caption=f"The witness's run. {tape.caption}") for tape in tapes]
     if result.verdict == "sat":
         meaning = f"A start meets the target at step {whole(result.step or 0)}."
     elif result.verdict == "unsat":
-        meaning = f"No start meets the target {visible(result.horizon, 80)}."
+        when = visible(result.horizon, 80).replace("for ever", "at any step")
+        meaning = f"No start meets the target {when}."
     else:
         meaning = "No witness was found, and no proof."
         if result.safe_steps > question.horizon.first:
             meaning += f" The target is not met through step {whole(result.safe_steps - 1)}."
     decoded = [
-        (name, " ".join(map(str, value)) if isinstance(value, list) else str(value))
+        (f"witness {name}", " ".join(map(str, value)) if isinstance(value, list) else str(value))
         for name, value in result.decoded.items()
     ]
     facts = _facts(result, question)

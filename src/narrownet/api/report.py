@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Result: TypeAlias = "Run | Verification | Bounds | Audit"
 
-SECONDS = 15.0
+SECONDS = 30.0
 
 
 def write_report(

@@ -1,6 +1,8 @@
 """`--report`, for the commands that take it."""
 
+import math
 import sys
+import time
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,8 @@ from narrownet.model.budget import Monitor
 
 if TYPE_CHECKING:
     from narrownet.api.report import Result
+
+_LEAST_SECONDS = 2.0
 
 
 def check(args: Namespace) -> None:
@@ -26,7 +30,14 @@ def write(args: Namespace, result: "Result", title: str, monitor: Monitor) -> No
         return
     if monitor.stopped:
         tell(f"interrupted, so {args.report} was not written")
-    else:
-        sys.stdout.flush()  # the answer need not wait for its pictures
-        narrownet.write_report(result, args.report, title=title)
-        tell(f"wrote {args.report}")
+        return
+    from narrownet.api.report import SECONDS
+
+    sys.stdout.flush()  # the answer need not wait for its pictures
+    if sys.stderr.isatty():
+        print("drawing the report...", end="", file=sys.stderr, flush=True)
+    # Replaying an orbit takes about as long as the work did.
+    seconds = SECONDS + 2 * time.process_time()
+    limit = math.inf if args.timeout is None else max(args.timeout, _LEAST_SECONDS)
+    narrownet.write_report(result, args.report, title=title, timeout=min(seconds, limit))
+    tell(f"wrote {args.report}")

@@ -16,15 +16,18 @@ _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
-    """Yield the place and the stripped cells of each row that is not blank or a # comment."""
+    """Yield each row's place and cells, up to the last that is filled. Rows with # are comments."""
     name, text = os.fspath(path), read_text(path, MAX_TABLE_BYTES)
     if text.count("\n") > MAX_TABLE_LINES:
         raise InputError(f"the table has more than {MAX_TABLE_LINES:,} lines; split it", name)
-    reader = csv.reader(io.StringIO(text), skipinitialspace=True)
+    separator = max(",;\t", key=text.count)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]
-            if any(stripped) and not stripped[0].startswith("#"):
+            while stripped and not stripped[-1]:
+                stripped.pop()
+            if stripped and not stripped[0].startswith("#"):
                 yield f"{name}:{reader.line_num}", stripped
     except csv.Error as error:
         raise InputError(f"this is not CSV: {error}", f"{name}:{reader.line_num}") from error

@@ -46,13 +46,14 @@ class Answered:
 
 def read_instances(path: PathLike) -> list[Listed]:
     """Return the rows `onnx,vnnlib[,seconds]`, bad ones included. A header is skipped."""
+    folder = Path(path).parent
     rows = [
-        _listed(Path(path).parent, place, cells)
+        _listed(folder, place, cells)
         for place, cells in read_rows(path)
         if cells[0].lower() not in ("onnx", "network", "model")
     ]
     if not any(row.vnnlib for row in rows):
-        raise InputError("no row reads onnx,vnnlib,seconds; separate with commas", os.fspath(path))
+        raise InputError("no row reads onnx,vnnlib,seconds; add one", os.fspath(path))
     return rows
 
 
@@ -74,13 +75,14 @@ def read_results(path: PathLike) -> list[Answered]:
     rows = read_rows(path)
     place, header = next(rows, ("", HEADER))
     if [name.lower() for name in header] != HEADER:
-        raise InputError("this is not a table from `batch`; remove it or name another", place)
+        cause = f"a table from `batch` starts with {','.join(HEADER)}; remove this or name another"
+        raise InputError(cause, place)
     answers = []
     for _, cells in rows:
         try:
             onnx, vnnlib, verdict, seconds = (cell.removeprefix("'") for cell in cells)
-            if verdict in get_args(Status):
-                answers.append(Answered(onnx, vnnlib, verdict, float(seconds)))
+            if verdict.lower() in get_args(Status) and math.isfinite(float(seconds)):
+                answers.append(Answered(onnx, vnnlib, verdict.lower(), float(seconds)))
         except ValueError:
             continue
     return answers

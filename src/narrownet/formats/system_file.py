@@ -247,7 +247,8 @@ def _solver(table: Mapping[str, Any], needed: bool) -> Solver | None:
         return None
     method = table.get("method")
     if not isinstance(method, str) or method.strip().lower() not in ("euler", "rk4"):
-        raise InputError('[flow] needs a method; write "euler" or "rk4"', "solver.method")
+        cause = "[flow] needs a method" if method is None else f"{quoted(method)} is unknown"
+        raise InputError(f'{cause}; write "euler" or "rk4"', "solver.method")
     period = _number(table.get("period", 0), "solver.period")
     if period <= 0:
         raise InputError("[flow] needs the length of a step; give one above 0", "solver.period")

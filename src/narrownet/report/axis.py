@@ -18,7 +18,7 @@ from narrownet.report.text import visible
 Real: TypeAlias = Any
 
 _BITS = 256
-_LONGEST_NAME = 28
+_LONGEST_NAME = 40
 _MARGIN = 0.06
 # Drawing clips what is off the picture, but only if it is not too far off.
 _FAR = 1e4

@@ -23,8 +23,8 @@ BLUE, SKY, NAVY = "#2f6fdb", "#b5d0f7", "#1b2f5e"
 GREEN, RED, ROSE, ORANGE, PURPLE = "#0e8a6a", "#cf3347", "#fad9dd", "#f07c12", "#8250c4"
 BY_STEP = LinearSegmentedColormap.from_list("steps", ["#a5e0dc", "#6fb1ee", "#4a72dd", "#43309a"])
 
-# One size for all: its text can be read at a phone's width, and two fit side by side on a desk.
-_INCHES = 4.7, 3.7
+# In inches: the text can be read at a phone's width, and two fit side by side on a desk.
+_WIDTH, _HEIGHT = 4.7, 3.7
 _UNITS = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -59,11 +59,11 @@ def styled() -> Iterator[None]:
         yield
 
 
-def svg(draw: Drawing, prefix: str) -> str:
+def svg(draw: Drawing, height: float, prefix: str) -> str:
     """Return an `<svg>` element with no style sheet, whose ids start with `prefix`."""
     stream = io.StringIO()
     with styled():
-        figure = Figure(_INCHES)
+        figure = Figure((_WIDTH, _HEIGHT * height))
         draw(figure)
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(stream, format="svg", metadata=unsigned, transparent=True)
@@ -82,7 +82,7 @@ def mark_steps(axis: Any, clock: Axis) -> None:
     """Give one of matplotlib's axes whole ticks such as `20M`, and the label of `clock`."""
     axis.set_major_locator(MaxNLocator(5, integer=True, steps=(1, 2, 2.5, 5, 10)))
     size = max(map(abs, clock.limits))
-    unit, letter = next((unit, letter) for unit, letter in _UNITS if size >= 5 * unit or unit == 1)
+    unit, letter = next((unit, letter) for unit, letter in _UNITS if size >= 3 * unit or unit == 1)
     axis.set_major_formatter(lambda x, _: f"{x / unit:g}{letter}".replace("-", "−") if x else "0")
     axis.set_label_text(clock.label)
 

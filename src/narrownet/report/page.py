@@ -28,12 +28,13 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Picture:
-    """A drawing, with what it shows and how far it can be trusted."""
+    """A drawing, with what it shows and how far it can be trusted. `height` is relative."""
 
     title: str
     caption: str
     draw: Drawing
     keys: Sequence[Key] = ()
+    height: float = 1
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,10 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        drawn = [(p, Markup(svg(p.draw, f"{prefix}-{i}-"))) for i, p in enumerate(self.pictures)]
+        drawn = [
+            (p, Markup(svg(p.draw, p.height, f"{prefix}-{i}-")))
+            for i, p in enumerate(self.pictures)
+        ]
         return environment.get_template(template).render(
             page=self, drawn=drawn, version=__version__
         )

@@ -1,20 +1,24 @@
 """An orbit again, at evenly spaced steps, for as long as a budget lasts."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from narrownet.construct.smooth.record import run_width
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import Point
+from narrownet.model.numbers import Box, Point
 from narrownet.orbit.enclosed import enclosed_orbit
 from narrownet.orbit.iterate import Stepper
 from narrownet.report.axis import Real, rounded
 
 T = TypeVar("T")
-# Yields each of some ascending steps with a value. If it stops short, it ends on a step with None.
-Visit: TypeAlias = Callable[[Sequence[int], Budget], Iterator[tuple[int, T | None]]]
+# Ascending steps, each with the budget within which to reach it.
+Stops: TypeAlias = Iterable[tuple[int, Budget]]
+# Each of those steps with a value. A visit that stops short ends on the step it came to, with None.
+Visit: TypeAlias = Iterator[tuple[int, T | None]]
 
 SAMPLES = 400
 
@@ -26,46 +30,52 @@ class Path(NamedTuple):
     points: Sequence[Sequence[Real]]
 
 
-def spaced(visit: "Visit[T]", last: int, budget: Budget) -> dict[int, T]:
+def spaced(visit: Callable[[Stops], Visit[T]], last: int, budget: Budget) -> dict[int, T]:
     """Visit steps from 0 to `last`; if that goes too slowly for a picture, to an earlier step."""
     best: dict[int, T] = {}
     while True:
-        count = min(last, SAMPLES)
+        count, trial = min(last, SAMPLES), budget.slice(budget.left / 2)
         steps = [last * i // max(count, 1) for i in range(count + 1)]
-        seen = list(visit(steps, budget.slice(budget.left * 0.7)))
+        seen = list(visit((t, trial if 4 * t < last > SAMPLES else budget) for t in steps))
         found = {step: value for step, value in seen if value is not None}
         best = max(found, best, key=len)
-        if 4 * len(found) > count or last <= SAMPLES or budget.spent:
+        if 4 * len(found) >= count or last <= SAMPLES or budget.spent:
             return best
-        last = max(seen[-1][0] // 4, SAMPLES) if seen else SAMPLES
+        last = max(seen[-1][0] // 2, SAMPLES)
 
 
 def path(network: Network, start: Point, last: int, budget: Budget) -> Path:
     """Return a block's orbit: rounded from the exact one, or from sharp enclosures."""
-    stepper = Stepper(network) if network.exact else None
-
-    def exactly(
-        steps: Sequence[int], budget: Budget
-    ) -> Iterator[tuple[int, Sequence[Real] | None]]:
-        assert stepper is not None
-        point, done = start, 0
-        for step in steps:
-            orbit = stepper.advance([point], step - done, budget)
-            point, done = orbit.point, done + orbit.steps
-            yield done, rounded(point) if done == step else None
-            if done < step:
-                return
-
-    def enclosed(
-        steps: Sequence[int], budget: Budget
-    ) -> Iterator[tuple[int, Sequence[Real] | None]]:
-        yield 0, rounded(start)
-        wanted, boxes = set(steps), enclosed_orbit(network, start, budget, run_width(network))
-        try:
-            for step, box in zip(range(1, steps[-1] + 1), boxes, strict=False):
-                yield step, rounded([(a + b) / 2 for a, b in box]) if step in wanted else None
-        except InputError:  # it overflows, and the picture ends there
-            return
-
-    found = spaced(exactly if stepper else enclosed, last, budget)
+    if network.exact:
+        found = spaced(partial(_exactly, Stepper(network), start), last, budget)
+    else:
+        found = spaced(partial(_enclosed, network, start, budget), last, budget)
     return Path(list(found), list(found.values()))
+
+
+def _exactly(stepper: Stepper, point: Point, stops: Stops) -> Visit[Sequence[Real]]:
+    done = 0
+    for step, budget in stops:
+        orbit = stepper.advance([point], step - done, budget)
+        point, done = orbit.point, done + orbit.steps
+        if done < step:
+            yield done, None
+            return
+        yield step, rounded(point)
+
+
+def _enclosed(network: Network, start: Point, whole: Budget, stops: Stops) -> Visit[Sequence[Real]]:
+    orbit, point, done = sharp_boxes(network, start, whole), start, 0
+    for step, budget in stops:
+        while done < step:
+            if budget.spent or not (box := next(orbit, None)):
+                yield done, None
+                return
+            point, done = tuple((low + high) / 2 for low, high in box), done + 1
+        yield step, rounded(point)
+
+
+def sharp_boxes(network: Network, start: Point, budget: Budget) -> Iterator[Box]:
+    """Yield enclosures of steps 1, 2, ... of an inexact block, while they and the time last."""
+    with contextlib.suppress(InputError):
+        yield from enclosed_orbit(network, start, budget, run_width(network))

@@ -28,7 +28,7 @@ def axis_of(found: Survey, view: View, may_be_logarithmic: bool = False) -> Axis
         axis = Axis.along(view.name, found.traced(view))
         if axis.logarithmic:
             return axis
-    values = found.seen(view) + [end for frame in found.tube for end in frame[view]] or [0]
+    values = found.seen(view) + [end for ends in found.tube.get(view, ()) for end in ends] or [0]
     low, high = min(values), max(values)
     forms = [c.form for target in found.scene.targets for c in target if c.form.terms]
     edges = [
@@ -66,11 +66,11 @@ def draw_target(axes: Axes, shadows: Sequence[Shadow]) -> None:
     axes.add_collection(PolyCollection(sorted(sure), fc="none", ec=RED, lw=0.8, zorder=3))
 
 
-def target_keys(shadows: Sequence[Shadow]) -> list[Key]:
+def target_keys(shadows: Sequence[Shadow], when: str = "") -> list[Key]:
     """Return the legend of `draw_target`."""
     keys = {
-        True: Key("target", ROSE),
-        False: Key("target, if other coordinates agree", RED, "hatched"),
+        True: Key(f"target{when}", ROSE),
+        False: Key(f"target{when}, if other coordinates agree", RED, "hatched"),
     }
     return [key for whole, key in keys.items() if any(s.whole == whole for s in shadows)]
 
@@ -98,5 +98,14 @@ def clock_of(found: Survey) -> tuple[Axis, tuple[float, float] | None]:
     clock = Axis.steps(last)
     if horizon.first > last:
         return clock, None
-    room, end = -clock.limits[0], last if horizon.last is None else min(horizon.last, last)
+    room, end = (
+        min(-clock.limits[0], clock(1) * 0.4),
+        last if horizon.last is None else min(horizon.last, last),
+    )
     return clock, (clock(horizon.first) - room, clock(end) + room)
+
+
+def hit_shows(found: Survey, clock: Axis) -> bool:
+    """Whether the witness meets the target within the steps drawn."""
+    verdict = found.scene.verdict
+    return bool(verdict and verdict.reached and clock(verdict.step) <= clock.limits[1])

@@ -17,10 +17,8 @@ from narrownet.report.reach.survey import Survey
 from narrownet.report.run.series import line_style
 
 _MAX_TERMS = 2000
-_MEANING = (
-    "The margin is by how much a point breaks the constraints of the nearest target, each scaled "
-    "to a greatest weight of 1. Samples are run in floats, and prove nothing."
-)
+_MEANING = "The margin is how far a point misses the nearest target, along its worst constraint."
+_SAMPLES = " Samples are run in floats, and prove nothing."
 
 
 def _scaled(target: Polytope) -> list[Affine]:
@@ -84,11 +82,10 @@ def margin(found: Survey) -> list[Picture]:
         axes.set(ylabel=axis.label, xlim=clock.limits, ylim=axis.limits)
         mark_steps(axes.xaxis, clock)
 
+    caption = _MEANING + _SAMPLES * bool(known.size)
     if scene.once:
         keys = [Key("target", ROSE), Key("sampled points", BLUE), *[layers.WITNESS] * met]
-        return [Picture(title, _MEANING, histogram, keys)]
+        return [Picture(title, caption, histogram, keys)]
     keys = [Key("target, at the steps that count", ROSE)] * bool(layers.clock_of(found)[1])
     keys += [layers.SAMPLED_ORBITS] * bool(known.size) + layers.trace_keys(found)
-    return [
-        Picture(title, _MEANING if known.size else _MEANING.partition(" Samples")[0], by_step, keys)
-    ]
+    return [Picture(title, caption, by_step, keys)]

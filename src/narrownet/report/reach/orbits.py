@@ -10,8 +10,8 @@ from narrownet.model.network import Floats
 from narrownet.model.numbers import ZERO, Point
 from narrownet.model.system.trace import follow
 from narrownet.report.axis import rounded
-from narrownet.report.reach.scene import Scene
-from narrownet.report.replay import SAMPLES, Path, path
+from narrownet.report.reach.scene import MAX_STEPS, Scene
+from narrownet.report.replay import Path, path
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.orbits import Orbits
 from narrownet.verifier.bounding.forward.starts import Starts
@@ -68,6 +68,6 @@ def traced(scene: Scene, start: Point, last: int, budget: Budget) -> Path:
         copy = start[: network.outputs - len(verdict.reached)]
         return Path([0], [rounded((*verdict.reached, *copy, *start))])
     if verdict and scene.problem.disturbances:
-        states, _ = follow(network, start, verdict.disturbances[: 2 * SAMPLES])
+        states, _ = follow(network, start, verdict.disturbances[: MAX_STEPS + 1])
         return Path(range(len(states)), list(map(rounded, states)))
     return path(network, start, last + scene.delay, budget)

@@ -26,6 +26,7 @@ def reach_pictures(scene: Scene, budget: Budget) -> tuple[list[Picture], list[st
         if found is None:
             return [], notes
         views, pictures = found.views, []
+        coordinates = [view for view in views.series if view.coordinate is not None]
         if views.starts:
             pictures.append(plane(found, "The starts", views.starts, budget))
         if views.plane:
@@ -34,7 +35,7 @@ def reach_pictures(scene: Scene, budget: Budget) -> tuple[list[Picture], list[st
         if not scene.once:
             pictures += [tube(found, part) for part in in_panels(views.series)]
         if scene.once or scene.inner or scene.outer:
-            pictures += [bars(found, part) for part in in_panels(views.series)]
-        if len(views.series) < len(scene.names):
-            notes.append(f"{len(views.series)} of the {len(scene.names)} coordinates are drawn.")
+            pictures += [bars(found, part) for part in in_panels(coordinates, most=6)]
+        if len(coordinates) < len(scene.names):
+            notes.append(f"{len(coordinates)} of the {len(scene.names)} coordinates are drawn.")
         return pictures + margin(found), notes

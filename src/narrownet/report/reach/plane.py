@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import FigureBase
 
 from narrownet.model.affine import Affine
@@ -15,12 +16,10 @@ from narrownet.model.network import Floats
 from narrownet.model.numbers import nearest_float
 from narrownet.report.axis import Axis
 from narrownet.report.canvas import (
-    BLUE,
     GREEN,
     INK,
     NAVY,
     ORANGE,
-    PURPLE,
     RED,
     ROSE,
     SKY,
@@ -34,8 +33,12 @@ from narrownet.report.reach.scene import View
 from narrownet.report.reach.shadows import Corner, hull, rectangle, shadow
 from narrownet.report.reach.survey import Survey
 from narrownet.report.run.series import every_step, line_style
+from narrownet.report.text import visible
 
 _GRID = 128
+_PALE = "#e4eefc"
+# Boxes that each fill this much of the picture would hide the rest, were they drawn in full colour.
+_LOOSE = 0.15
 _DRAWN_ORBITS = 16
 
 
@@ -50,9 +53,10 @@ def plane(found: Survey, title: str, pair: Sequence[View], budget: Budget) -> Pi
     targets = layers.target_shadows(found, forms, both, window)
     curved = _curved_target(found, both, budget)
     initial = _initial(found, pair, both) if of_starts or not scene.once else []
-    exact = len(found.pieces)
-    frames = [_polygons(found, pair, both, t) for t in range(len(found.tube))]
+    exact, enclosed = len(found.pieces), min(len(found.tube.get(view, ())) for view in pair)
+    frames = [_polygons(found, pair, both, t) for t in range(max(exact, enclosed))]
     frames = frames if exact or not of_starts else []
+    loose = {t for t in range(max(exact, not scene.once), len(frames)) if _loose(frames[t], both)}
     bounds = [] if of_starts else _bounds(found, pair, both)
     x, y = (axis.floats(found.sampled(view)) for view, axis in zip(pair, both, strict=True))
     any_samples = bool(np.isfinite(x + y).any())
@@ -63,12 +67,12 @@ def plane(found: Survey, title: str, pair: Sequence[View], budget: Budget) -> Pi
         if curved:
             axes.contourf(*curved, levels=(-1e300, 0), colors=[ROSE], zorder=0.5)
             axes.contour(*curved, levels=[0], colors=[RED], linewidths=0.8, zorder=3)
-        _draw_frames(figure, axes, frames, exact, scene.once)
+        _draw_frames(figure, axes, frames, exact, loose, scene.once)
         axes.add_collection(PolyCollection(initial, fc="none", ec=GREEN, lw=1.8, zorder=4))
         for key, corners in bounds:
             axes.fill(*zip(*corners, strict=True), fc="none", ec=key.colour, lw=1.2, zorder=4)
         if scene.once:
-            axes.plot(x[0], y[0], "o", ms=1.8, mew=0, c=INK, alpha=0.55, zorder=3)
+            axes.plot(x[0], y[0], "o", ms=2.4, mew=0, c=INK, alpha=0.5, zorder=3)
         else:
             lines = np.stack([x, y]).T[:_DRAWN_ORBITS]
             axes.add_collection(
@@ -88,9 +92,11 @@ def plane(found: Survey, title: str, pair: Sequence[View], budget: Budget) -> Pi
     shade = SKY if scene.once else "#6fb1ee"
     keys = [layers.INITIAL] * bool(initial)
     keys += [Key("exact pieces", shade)] * bool(exact and frames)
-    keys += [Key("enclosing boxes", shade)] * (len(frames) > exact)
-    keys += [key for key, _ in bounds] + layers.target_keys(targets)
-    keys += [Key("target, sampled", ROSE)] * bool(curved)
+    keys += [Key("enclosing boxes", shade)] * (len(frames) > exact + len(loose))
+    keys += [Key("wide enclosure", _PALE)] * bool(loose)
+    when = f" {visible(str(scene.horizon), 40)}" if scene.horizon.first and not scene.once else ""
+    keys += [key for key, _ in bounds] + layers.target_keys(targets, when)
+    keys += [Key(f"target{when}, sampled", ROSE)] * bool(curved)
     keys += [layers.SAMPLED_POINTS if scene.once else layers.SAMPLED_ORBITS] * any_samples
     keys += [layers.WITNESS] * bool(found.trace) if scene.once else layers.trace_keys(found)
     caption = _caption(found, of_starts, len(frames), any_samples)
@@ -118,23 +124,35 @@ def _caption(found: Survey, of_starts: bool, frames: int, any_samples: bool) -> 
     return " ".join(parts)
 
 
+def _loose(boxes: Sequence[Sequence[Corner]], both: Sequence[Axis]) -> bool:
+    width, height = (high - low for low, high in (axis.limits for axis in both))
+    return any((c - a) * (d - b) > _LOOSE * width * height for (a, b), _, (c, d), _ in boxes)
+
+
 def _draw_frames(
     figure: FigureBase,
     axes: Axes,
     frames: Sequence[Sequence[Sequence[Corner]]],
     exact: int,
+    loose: set[int],
     once: bool,
 ) -> None:
-    if not frames:
+    pale = [box for step in sorted(loose) for box in frames[step]]
+    axes.add_collection(PolyCollection(pale, color=_PALE, lw=0.5, zorder=0.3, rasterized=True))
+    drawn = [(t, polygon) for t, frame in enumerate(frames) if t not in loose for polygon in frame]
+    if not drawn:
         return
-    shades = None if once else step_colours(figure, axes, len(frames) - 1)
-    # Boxes grow with time, so the late ones go underneath.
-    order = [*range(len(frames) - 1, exact - 1, -1), *range(exact)]
-    polygons = [polygon for step in order for polygon in frames[step]]
-    steps = np.array([step for step in order for _ in frames[step]])
-    faces = shades.to_rgba(steps) if shades else np.tile((0.71, 0.82, 0.97, 1.0), (len(steps), 1))
-    edges = np.where((steps < exact)[:, None], faces * (0.72, 0.75, 0.85, 1), faces)
-    axes.add_collection(PolyCollection(polygons, fc=faces, ec=edges, lw=0.5, rasterized=True))
+    steps, polygons = zip(*drawn, strict=True)
+    faces = to_rgba_array([SKY] * len(steps))
+    if not once:
+        faces = step_colours(figure, axes, steps[-1]).to_rgba(np.array(steps))
+    edges = np.where(np.less(steps, exact)[:, None], faces * (0.72, 0.75, 0.85, 1), faces)
+    # A piece that is a point or a segment has only its outline to show.
+    widths = [0.5 if len(set(polygon)) > 2 else 2.2 for polygon in polygons]
+    shapes = PolyCollection(
+        polygons, fc=faces, ec=edges, lw=widths, capstyle="round", rasterized=True
+    )
+    axes.add_collection(shapes)
 
 
 def _polygons(
@@ -147,7 +165,7 @@ def _polygons(
             for piece in found.pieces[step]
         )
         return [hull(zip(x, y, strict=True)) for x, y in shapes]
-    limits = [axis.each(found.tube[step][view]) for view, axis in sides]
+    limits = [axis.each(found.tube[view][step]) for view, axis in sides]
     if step < len(found.boxes):
         x, y = (
             np.clip(axis.floats(found.boxes[step][:, found.views.all.index(view)]), *ends)

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.figure import FigureBase
 
 from narrownet.model.affine import Affine
-from narrownet.report.axis import Axis
+from narrownet.report.axis import Axis, rounded
 from narrownet.report.canvas import BLUE, GREEN, INK, NAVY, ORANGE, SKY, mark_steps
 from narrownet.report.page import Key, Picture
 from narrownet.report.reach import layers
 from narrownet.report.reach.scene import View
 from narrownet.report.reach.shadows import rectangle
 from narrownet.report.reach.survey import Survey
-from narrownet.report.run.series import line_style
+from narrownet.report.run.series import line_style, stacked
 
 _DRAWN_ORBITS = 16
 
@@ -33,10 +33,12 @@ def tube(found: Survey, views: Sequence[View]) -> Picture:
         panels = figure.subplots(len(views), sharex=True, squeeze=False)[:, 0]
         for axes, view, up, shadows in zip(panels, views, ups, targets, strict=True):
             layers.draw_target(axes, shadows)
-            if found.tube:
-                times = clock.each(range(len(found.tube)))
-                low, high = np.array([up.each(frame[view]) for frame in found.tube]).T
-                axes.fill_between(times, low, high, fc=SKY, ec=SKY, alpha=0.75, lw=0.6)
+            if ranges := found.tube.get(view):
+                times = clock.each(range(len(ranges)))
+                low, high = np.array([up.each(ends) for ends in ranges]).T
+                axes.fill_between(
+                    times, low, high, color=SKY, alpha=0.75, lw=0.6, rasterized=len(times) > 200
+                )
                 if len(times) <= 60:
                     axes.vlines(times, low, high, BLUE, lw=1, alpha=0.55)
                 axes.plot((0, 0), (low[0], high[0]), c=GREEN, lw=2.5, zorder=4, marker="_")
@@ -53,18 +55,23 @@ def tube(found: Survey, views: Sequence[View]) -> Picture:
             if found.trace:
                 times, values = clock.each(found.trace_steps), up.each(found.traced(view))
                 axes.plot(times, values, c=ORANGE, zorder=5, **line_style(found.trace))
-                if scene.verdict and found.trace_steps[-1] == scene.verdict.step:
-                    layers.draw_hit(axes, times[-1], values[-1])
+            if layers.hit_shows(found, clock):
+                layers.draw_hit(
+                    axes, clock(scene.verdict and scene.verdict.step), up(found.hit(view))
+                )
             axes.set(title=up.label, xlim=clock.limits, ylim=up.limits)
         mark_steps(panels[-1].xaxis, clock)
 
-    keys = [Key("initial set", GREEN, "line"), Key("tube", SKY)] * bool(found.tube)
+    enclosed = any(found.tube.get(view) for view in views)
+    keys = [Key("initial set", GREEN, "line"), Key("tube", SKY)] * enclosed
     keys += layers.target_keys([shadow for shadows in targets for shadow in shadows])
     keys += [layers.SAMPLED_ORBITS] * bool(found.samples.size) + layers.trace_keys(found)
-    caption = "At each whole step, no orbit is outside the tube. " * bool(found.tube)
+    caption = "At each whole step, no orbit is outside the tube. " * enclosed
     caption += "Samples are run in floats, and prove nothing. " * bool(found.samples.size)
     caption += "The target is drawn at the steps that count." * any(targets)
-    return Picture("The tube" if found.tube else "Step by step", caption.strip(), draw, keys)
+    return Picture(
+        "The tube" if enclosed else "Step by step", caption.strip(), draw, keys, stacked(len(views))
+    )
 
 
 def _strip(window: tuple[float, float], up: Axis) -> list[tuple[float, float]]:
@@ -74,43 +81,47 @@ def _strip(window: tuple[float, float], up: Axis) -> list[tuple[float, float]]:
 
 def bars(found: Survey, views: Sequence[View]) -> Picture:
     """Draw each coordinate's range from outside and from inside, on a scale of its own."""
-    scene = found.scene
-    outers = [scene.outer[i] if scene.outer else None for i in _indices(views)]
-    inners = [scene.inner[i] if scene.inner else None for i in _indices(views)]
-    bounded = bool(scene.outer or scene.inner)
-    if not bounded:
-        outers = [found.tube[0][view] if found.tube else None for view in views]
-    dots = [found.sampled(view)[0] if scene.once and not bounded else np.zeros(0) for view in views]
+    scene, none = found.scene, np.zeros(0)
+    indices = [view.form.terms[0][0] for view in views]
+    if scene.outer or scene.inner:
+        outers, inners = (
+            [rounded(box[i]) if box else () for i in indices] for box in (scene.outer, scene.inner)
+        )
+        dots = [none] * len(views)
+        places = [
+            Axis.around(v.name, (*a, *b)) for v, a, b in zip(views, outers, inners, strict=True)
+        ]
+    else:
+        outers = [next(iter(found.tube[view]), ()) for view in views]
+        inners, dots = [()] * len(views), [found.sampled(view).ravel() for view in views]
+        places = [layers.axis_of(found, view) for view in views]
+    level = Axis("", (-1, 1))
+    targets = [
+        layers.target_shadows(found, (Affine(), view.form), (level, axis), _strip((-2, 2), axis))
+        for view, axis in zip(views, places, strict=True)
+    ]
 
     def draw(figure: FigureBase) -> None:
-        panels = figure.subplots(len(views), squeeze=False)[:, 0]
-        for axes, view, outer, inner, values in zip(
-            panels, views, outers, inners, dots, strict=True
-        ):
-            ends = [*(outer or ()), *(inner or ())]
-            axis = Axis.around(view.name, ends if bounded else ends + found.seen(view))
-            for ends, colour, height in ((outer, SKY, 0.6), (inner, NAVY, 0.2)):
+        for i, axes in enumerate(figure.subplots(len(views), squeeze=False)[:, 0]):
+            axis = places[i]
+            turned = [s._replace(corners=[(y, x) for x, y in s.corners]) for s in targets[i]]
+            layers.draw_target(axes, turned)
+            for ends, colour, height in ((outers[i], SKY, 0.62), (inners[i], NAVY, 0.2)):
                 if ends:
-                    axes.fill_between(axis.each(ends), -height, height, fc=colour, ec=colour, lw=1)
-            scatter = np.linspace(-0.45, 0.45, len(values))
-            axes.plot(
-                axis.floats(values), scatter, "o", ms=1.6, mew=0, c=INK, alpha=0.5, rasterized=True
-            )
-            if (hit := found.hit(view)) is not None:
+                    axes.fill_between(axis.each(ends), -height, height, color=colour, lw=1)
+            spread = np.linspace(-0.45, 0.45, len(dots[i]))
+            axes.scatter(axis.floats(dots[i]), spread, 3, INK, lw=0, alpha=0.5, rasterized=True)
+            if (hit := found.hit(views[i])) is not None:
                 layers.draw_hit(axes, axis(hit), 0)
-            room = max(1, 4 / len(views))
-            axes.set(title=axis.label, xlim=axis.limits, ylim=(-0.9, 2 * room - 1.1), yticks=[])
+            axes.set(title=axis.label, xlim=axis.limits, ylim=level.limits, yticks=[])
             axes.spines["left"].set_visible(False)
             axes.locator_params(axis="x", nbins=5)
 
-    keys = [Key("outer bound" if bounded else "enclosure", SKY)] * any(outers)
-    keys += [Key("inner bound", NAVY)] * any(inners)
+    keys = [Key("outer bound", SKY)] * any(outers) + [Key("inner bound", NAVY)] * any(inners)
+    keys += layers.target_keys([shadow for shadows in targets for shadow in shadows])
     keys += [layers.SAMPLED_POINTS] * any(np.isfinite(values).any() for values in dots)
     keys += [layers.WITNESS] * bool(scene.once and found.trace)
-    caption = "Nothing is reached outside the light bar. " * any(outers)
-    caption += "Both ends of the dark bar are reached, or approached. " * any(inners)
-    return Picture("The ranges", caption + "Each has a scale of its own.", draw, keys)
-
-
-def _indices(views: Sequence[View]) -> list[int]:
-    return [view.form.terms[0][0] for view in views]
+    caption = "Nothing is reached outside a light bar. " * any(outers)
+    caption += "Both ends of a dark bar are reached, or approached. " * any(inners)
+    caption += "Each coordinate has a scale of its own."
+    return Picture("The ranges", caption, draw, keys, 0.03 + 0.2 * len(views))

@@ -1,6 +1,5 @@
 """What the pictures of a verdict or a bound are about, and the directions in which they look."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,11 @@ from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Verdict
 
-MAX_CASES, MAX_TARGETS = 8, 200
-MAX_SERIES = 8
+MAX_TARGETS = 200
+MAX_SERIES = 12
 # Sets are followed for at most so many steps; for fewer where the horizon lies far beyond that.
-MAX_STEPS, GLIMPSE = 400, 40
+MAX_STEPS, GLIMPSE = 1000, 50
+_SPELLED_TERMS = 3
 
 
 class View(NamedTuple):
@@ -70,6 +70,11 @@ class Scene:
             last = max(self.verdict.step, min(2 if last is None else last, 2))
         return last if last is not None and last <= MAX_STEPS else GLIMPSE
 
+    @property
+    def frames(self) -> int:
+        """How many frames that makes."""
+        return 1 if self.once else self.steps + 1
+
     @cached_property
     def targets(self) -> Sequence[Polytope]:
         """The first targets of the cases, which all have the same."""
@@ -98,32 +103,35 @@ class Views(NamedTuple):
         return list(dict.fromkeys([*self.series, *self.plane, *self.starts]))
 
 
-def choose_views(scene: Scene, moves: Sequence[bool]) -> Views:
-    """Look first where the target does, and then where anything `moves` in a frame."""
+def choose_views(scene: Scene, motion: Sequence[int]) -> Views:
+    """Look first where the target does, and then at the coordinates with the most `motion`."""
     size = len(scene.names)
     forms = [c.form for target in scene.targets for c in target if c.form.terms]
     forms = [Affine(f.terms) / f.terms[0][1] for f in forms if f.terms[-1][0] < size]
-    read = Counter(i for form in forms for i, _ in form.terms)
-    ranked = sorted(range(size), key=lambda i: (i not in read, not moves[i]))
-    series = [scene.coordinate(i) for i in sorted(ranked[: MAX_SERIES * (1 + scene.once)])]
+    read = {i for form in forms for i, _ in form.terms}
+    ranked = sorted(range(size), key=lambda i: (i not in read, -motion[i]))
+    series = [scene.coordinate(i) for i in sorted(ranked[:MAX_SERIES])]
     plane = [scene.coordinate(i) for i in sorted(ranked[:2])]
     if len(read) > 2:
-        wanted = [*forms, *(view.form for view in plane)]
-        plane = [View(_spelled(form, scene.names), form) for form in dict.fromkeys(wanted)][:2]
+        wanted = dict.fromkeys([*forms, *(view.form for view in plane)])
+        plane = [View(_spelled(form, scene.names), form) for form in wanted][:2]
+        series = [view for view in plane if view.coordinate is None and not scene.once] + series
     offset = scene.problem.network.outputs
-    inputs = sorted(range(len(scene.start_names)), key=lambda i: not moves[offset + i])
+    inputs = sorted(range(len(scene.start_names)), key=lambda i: -motion[offset + i])
     starts = [scene.start_coordinate(i) for i in sorted(inputs[:2])]
     if size == 1 and scene.once:
         plane = [scene.start_coordinate(inputs[0]), *plane]
+    elif size > 2 and sum(map(bool, motion[:size])) < 2:
+        plane = []
     return Views(series, *(pair if len(pair) == 2 else () for pair in (plane, starts)))
 
 
 def _spelled(form: Affine, names: Sequence[str]) -> str:
-    terms = (
-        f"{'−' if a < 0 else '+'} {'' if abs(a) == 1 else f'{nearest_float(abs(a)):.3g}·'}{names[i]}"
-        for i, a in form.terms
-    )
-    return " ".join(terms).removeprefix("+ ")
+    text = ""
+    for i, weight in form.terms[:_SPELLED_TERMS]:
+        factor = "" if abs(weight) == 1 else f"{nearest_float(abs(weight)):.3g}·"
+        text += f" {'−' if weight < 0 else '+'} {factor}{names[i]}"
+    return text.removeprefix(" + ") + " …" * (len(form.terms) > _SPELLED_TERMS)
 
 
 def in_floats(form: Affine, frames: Floats) -> Floats:

@@ -1,16 +1,22 @@
 """Sets that hold every orbit of a scene: exact pieces, or boxes from the bounding engine."""
 
 import contextlib
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
+from narrownet.model.activation import IDENTITY
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.network import Floats
-from narrownet.model.numbers import Rational
+from narrownet.model.errors import NarrownetWarning
+from narrownet.model.network import Floats, Layer, Network
+from narrownet.model.numbers import ONE, Rational, binary_unit
+from narrownet.model.problem import Problem
 from narrownet.report.axis import Real, rounded
 from narrownet.report.reach.scene import Scene, View
+from narrownet.verifier import ranges
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.starts import Starts, linear
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
@@ -23,12 +29,16 @@ Shape: TypeAlias = dict[View, Sequence[Real]]
 
 MAX_PIECES = 3000
 _MAX_FREE = 4
+_SEARCHED_GAP = Rational(1, 4)
 _MAX_BOXES, _FEWEST_CELLS, _MOST_CELLS = 8192, 16, 256
 
 
-def pieces(scene: Scene, free: int, views: Sequence[View], budget: Budget) -> list[list[Shape]]:
+def pieces(
+    scene: Scene, sets: Sequence[Starts], views: Sequence[View], budget: Budget
+) -> list[list[Shape]]:
     """Return all the polytopes of each frame, for as many frames as are few enough to list."""
     problem, frames = scene.problem, list[list[Shape]]()
+    free = max(len(s.box) for s in sets) + 2 * sum(a < b for a, b in problem.disturbances)
     if not problem.network.piecewise_linear or free > _MAX_FREE:
         return frames
     with contextlib.suppress(OutOfTime, TooManyVertices):
@@ -100,3 +110,21 @@ def _ends(views: Sequence[View], state: Zonotopes, start: Zonotopes) -> Floats:
             values, index = (state, index) if index < size else (start, index - size)
         ends.append([values.low[index], values.high[index]])
     return np.array(ends).transpose(1, 0, 2)
+
+
+def searched(
+    scene: Scene, spans: Mapping[View, Real], budget: Budget
+) -> dict[View, tuple[Sequence[Real], Sequence[Real]]]:
+    """Return inner and outer ranges of views of one pass's outputs, to a share of their `spans`."""
+    network = scene.problem.network
+    units = {view: binary_unit(Rational(span) or ONE) for view, span in spans.items()}
+    looking = Layer([view.form / unit for view, unit in units.items()], network.outputs, IDENTITY)
+    cases = tuple(replace(case, targets=()) for case in scene.problem.cases)
+    problem = Problem(Network((*network.layers, looking)), cases, scene.horizon)
+    with warnings.catch_warnings(action="ignore", category=NarrownetWarning):
+        found = ranges.bound(problem, _SEARCHED_GAP, budget)
+    rows = zip(units.items(), found.inner or (), found.outer or (), strict=False)
+    return {
+        view: (rounded([x * unit for x in inner]), rounded([x * unit for x in outer]))
+        for (view, unit), inner, outer in rows
+    }

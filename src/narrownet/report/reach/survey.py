@@ -1,23 +1,19 @@
 """Gathers what there is to draw for a scene, within a budget."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from narrownet.model.budget import Budget
 from narrownet.model.intervals import form_range
 from narrownet.model.network import Floats
-from narrownet.model.numbers import ONE, ZERO, Point
-from narrownet.model.problem import Case
-from narrownet.model.query import Polytope, box_constraints, stated_ends
 from narrownet.report.axis import Real, rounded
 from narrownet.report.reach import sets
+from narrownet.report.reach.narrowing import narrowed
 from narrownet.report.reach.orbits import sampled, traced, whole_start
 from narrownet.report.reach.scene import (
-    MAX_CASES,
-    MAX_TARGETS,
     Scene,
     View,
     Views,
@@ -28,21 +24,24 @@ from narrownet.report.replay import Path
 from narrownet.report.text import counted, whole
 from narrownet.verifier.bounding.forward import engine
 from narrownet.verifier.bounding.forward.flow import Loop
-from narrownet.verifier.bounding.forward.starts import Starts, UnboundedError
+from narrownet.verifier.bounding.forward.starts import Starts
 
 Range = tuple[Real, Real]
 
 # An enclosure this many times wider than all that the orbits cover would hide them.
 _TOO_WIDE = 6
 _ENDLESS_STEPS = 200
+# These may never finish, so none gets all the time that there is.
+_SAMPLE_SECONDS, _PIECE_SECONDS, _BOX_SECONDS, _SEARCH_SECONDS = 4.0, 2.0, 8.0, 4.0
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Frame by frame: `samples`, then `pieces` or else `boxes`, and the `tube` around either.
+    """Frame by frame: `samples`, then `pieces` or else `boxes`, and a view's `tube` around either.
 
     The last axes of `samples` are frames and orbits. `boxes` has a row for each of `views.all`.
-    `trace` is the witness's orbit, or the only one that there is.
+    `trace` is the witness's orbit, or the only one that there is. `inner` has values that a search
+    reached.
     """
 
     scene: Scene
@@ -52,11 +51,12 @@ class Survey:
     trace: Path | None
     pieces: Sequence[Sequence[sets.Shape]] = ()
     boxes: Sequence[Floats] = ()
-    tube: Sequence[dict[View, Range]] = ()
+    tube: Mapping[View, Sequence[Range]] = field(default_factory=dict)
+    inner: Mapping[View, Sequence[Real]] = field(default_factory=dict)
 
     def sampled(self, view: View) -> Floats:
         """Return the samples' values, by frame and orbit."""
-        return in_floats(view.form, self.samples)[: self.scene.steps + 1]
+        return in_floats(view.form, self.samples)[: self.scene.frames]
 
     def traced(self, view: View) -> list[Real]:
         """Return the trace's values, at `trace_steps`."""
@@ -81,7 +81,7 @@ class Survey:
         values = self.sampled(view)
         values = values[np.isfinite(values)]
         known = [float(values.min()), float(values.max())] if values.size else []
-        known += self.traced(view)
+        known += [*self.traced(view), *self.inner.get(view, ())]
         known += [x for frame in self.pieces for piece in frame for x in piece[view]]
         if (hit := self.hit(view)) is not None:
             known.append(hit)
@@ -94,122 +94,102 @@ class Survey:
 def survey(scene: Scene, budget: Budget, notes: list[str]) -> Survey | None:
     """Return what to draw, if there is a start, and add to `notes` what that leaves out."""
     start = whole_start(scene)
-    scene, starts = _narrowed(scene, start, budget, notes)
+    problem, starts = narrowed(scene.problem, start, budget, notes)
     if not starts:
         return None
-    free = max(len(s.box) for s in starts) + 2 * sum(a < b for a, b in scene.problem.disturbances)
-    only = not free and len(starts) == 1 and not scene.once and not scene.problem.disturbances
-    last = scene.horizon.last if scene.horizon.last is not None else _ENDLESS_STEPS
+    scene = replace(scene, problem=problem)
+    alone = len(starts) == 1 and not (starts[0].box or problem.disturbances or scene.once)
+    last = _ENDLESS_STEPS if scene.horizon.last is None else scene.horizon.last
     if scene.verdict and scene.verdict.step is not None:
         last = scene.verdict.step
-    elif only:
+    elif alone:
         start = tuple(form.constant for form in starts[0].forms)
-    trace = start and traced(scene, start, last, budget.slice(budget.left * (0.9 if only else 0.3)))
-    if trace and not scene.once and trace.steps[-1] < last:
-        notes.append(f"The orbit is drawn up to step {whole(trace.steps[-1])} of {whole(last)}.")
+    trace = (
+        traced(scene, start, last, budget if alone else budget.slice(budget.left / 3))
+        if start
+        else None
+    )
+    endless = scene.horizon.last is None and not (scene.verdict and scene.verdict.witness)
+    if trace and not scene.once and (trace.steps[-1] < last or endless):
+        notes.append(f"The orbit is drawn up to step {whole(trace.steps[-1])} only.")
 
-    network = scene.problem.network
-    loop = None if only or not engine.accepts(scene.problem) else Loop(scene.problem)
-    samples = np.zeros((network.outputs + network.inputs * scene.once, 0, 0))
+    loop = None if alone or not engine.accepts(problem) else Loop(problem)
+    samples = np.zeros((problem.network.outputs + problem.states * scene.once, 0, 0))
     if loop:
-        samples = sampled(scene, loop, starts, budget.slice(budget.left * 0.3))
-    rows = samples.reshape(len(samples), samples[0].size)
-    spread = np.fmax.reduce(rows, 1, initial=-np.inf) - np.fmin.reduce(rows, 1, initial=np.inf)
-    moves = [
-        bool(width > 1e-12 or (trace and len({point[i] for point in trace.points}) > 1))
-        for i, width in enumerate(spread)
-    ]
-    found = Survey(scene, starts, choose_views(scene, moves), samples, trace or None)
-    if only:
+        samples = sampled(scene, loop, starts, budget.slice(min(budget.left / 3, _SAMPLE_SECONDS)))
+    found = Survey(scene, starts, choose_views(scene, _motion(samples, trace)), samples, trace)
+    if alone:
         return found
-    views, frames = found.views.all, 1 if scene.once else scene.steps + 1
-    found = replace(found, pieces=sets.pieces(scene, free, views, budget.slice(budget.left * 0.2)))
-    if loop and len(found.pieces) < frames:
-        found = replace(found, boxes=sets.boxes(scene, loop, starts, views, budget))
-    found = replace(found, tube=_tube(found))
-    if not scene.once and (scene.horizon.last is None or scene.steps < last):
+    if not scene.once and (endless or scene.steps < last):
         notes.append(f"The pictures follow sets for the first {counted(scene.steps, 'step')} only.")
-    if len(found.tube) < frames:
-        where = (
-            f"ends at step {len(found.tube) - 1}: beyond, it" if found.tube else "is not drawn: it"
-        )
+    found = _enclosed(found, loop, budget)
+    if min(map(len, found.tube.values())) < scene.frames:
         notes.append(
-            f"The enclosure {where} is too wide to help, or too slow to find. It is a quick one, "
-            "made for the pictures; the answer does not rest on it."
+            "Where an enclosure is missing, the quick one made for the pictures was too wide to "
+            "help or too slow to find. The answer does not rest on it."
         )
     return found
 
 
-def _narrowed(
-    scene: Scene, witness: Point | None, budget: Budget, notes: list[str]
-) -> tuple[Scene, list[Starts]]:
-    """Keep a few bounded initial sets that share their targets, the witness's first."""
-    problem = scene.problem
-    cases = sorted(problem.cases, key=lambda case: not (witness and _holds(case.init, witness)))
-    chosen = [case for case in cases if case.targets == cases[0].targets][:MAX_CASES]
-    if len(chosen) < len(cases):
-        notes.append(f"The pictures show {len(chosen)} of the {len(cases):,} initial sets.")
-    kept, windowed = {}, False
-    for case in chosen:
-        try:
-            starts = Starts.of(case.init, problem.states, budget)
-        except UnboundedError:
-            case, windowed = (
-                replace(case, init=case.init + _window(case, problem.states, witness)),
-                True,
-            )
-            starts = Starts.of(case.init, problem.states, budget)
-        if starts:
-            kept[case] = starts
-    if windowed:
-        notes.append("The initial set is unbounded, and the pictures show only a part of it.")
-    if not kept:
-        notes.append("There is no start to draw.")
-    elif len(cases[0].targets) > MAX_TARGETS:
-        notes.append(f"The pictures show {MAX_TARGETS} of the {len(cases[0].targets):,} targets.")
-    return replace(scene, problem=replace(problem, cases=tuple(kept))), list(kept.values())
+def _motion(samples: Floats, trace: Path | None) -> list[int]:
+    """Return 2 for each coordinate that changes with time, 1 if only between orbits, and else 0."""
+    motion = []
+    for i, values in enumerate(samples):
+        in_time, between = ((np.abs(np.diff(values, axis=a)) > 1e-12).any() for a in (0, 1))
+        in_time |= bool(trace and len({point[i] for point in trace.points}) > 1)
+        motion.append(2 if in_time else int(between))
+    return motion
 
 
-def _holds(polytope: Polytope, point: Point) -> bool:
-    return all(constraint.holds(point) for constraint in polytope)
-
-
-def _window(case: Case, size: int, witness: Point | None) -> Polytope:
-    """Return a box around the witness and the ends that the initial set states."""
-    lows, highs = stated_ends(case.init)
-    box = []
-    for i in range(size):
-        known = [ends[i] for ends in (lows, highs) if i in ends] + list((witness or ())[i : i + 1])
-        low, high = min(known, default=ZERO), max(known, default=ZERO)
-        room = max(ONE, abs(low), abs(high))
-        box.append((low - room, high + room))
-    return box_constraints(box)
-
-
-def _tube(found: Survey) -> list[dict[View, Range]]:
-    """Return each view's tightest known range in each frame, while that says something."""
+def _enclosed(found: Survey, loop: Loop | None, budget: Budget) -> Survey:
+    """Add exact pieces if they are few, else boxes; for one pass, a search if those are loose."""
     scene, views = found.scene, found.views.all
-    given = ([scene.outer] if scene.outer else []) if scene.once else scene.tube[: scene.steps + 1]
-    seen = {view: found.seen(view) or [0, 0] for view in views}
-    widest = max(high - low for low, high in seen.values())
-    allowed = {
-        view: _TOO_WIDE * max(b - a, widest / 1000) or math.inf for view, (a, b) in seen.items()
+    pieces = sets.pieces(
+        scene, found.starts, views, budget.slice(min(budget.left / 5, _PIECE_SECONDS))
+    )
+    found = replace(found, pieces=pieces)
+    if loop and len(pieces) < scene.frames:
+        found = replace(
+            found, boxes=sets.boxes(scene, loop, found.starts, views, budget.slice(_BOX_SECONDS))
+        )
+    given = ([scene.outer] if scene.outer else []) if scene.once else scene.tube[: scene.frames]
+    known = {
+        view: [
+            rounded(form_range(view.form, box))
+            for box in given
+            if view.form.terms[-1][0] < len(box)
+        ]
+        for view in views
     }
-    tube = []
-    for step in range(max(len(found.pieces), len(found.boxes), len(given))):
-        frame = {}
-        for row, view in enumerate(views):
-            ranges: list[Sequence[Real]] = [(-math.inf, math.inf)]
+    found = replace(found, tube=_tube(found, known))
+    if scene.once and not given and not all(found.tube.values()):
+        outputs = [view for view in views if view.form.terms[-1][0] < len(scene.names)]
+        seen = {view: found.seen(view) or (0, 0) for view in outputs}
+        spans = {view: high - low for view, (low, high) in seen.items()}
+        searched = sets.searched(scene, spans, budget.slice(_SEARCH_SECONDS))
+        for view, (inner, outer) in searched.items():
+            found, known[view] = replace(found, inner={**found.inner, view: inner}), [outer]
+        found = replace(found, tube=_tube(found, known))
+    return found
+
+
+def _tube(found: Survey, known: Mapping[View, Sequence[Sequence[Real]]]) -> dict[View, list[Range]]:
+    """Return each view's tightest range in each frame, for as long as that says something."""
+    seen = {view: found.seen(view) or [0, 0] for view in found.views.all}
+    widest = max(high - low for low, high in seen.values())
+    tube: dict[View, list[Range]] = {view: [] for view in seen}
+    for row, (view, (least, most)) in enumerate(seen.items()):
+        allowed = _TOO_WIDE * max(most - least, widest / 1000) or math.inf
+        for step in range(found.scene.frames):
+            ranges = [(-math.inf, math.inf), *known[view][step : step + 1]]
             if step < len(found.pieces):
                 values = [x for piece in found.pieces[step] for x in piece[view]]
                 ranges.append((min(values), max(values)))
             elif step < len(found.boxes):
-                low, high = found.boxes[step][:, row]
-                ranges.append((float(low.min()), float(high.max())))
-            if step < len(given) and view.form.terms[-1][0] < len(given[step]):
-                ranges.append(rounded(form_range(view.form, given[step])))
-            frame[view] = max(ends[0] for ends in ranges), min(ends[1] for ends in ranges)
-        if not all(high - low < allowed[view] for view, (low, high) in frame.items()):
-            break
-        tube.append(frame)
+                lows, highs = found.boxes[step][:, row]
+                ranges.append((float(lows.min()), float(highs.max())))
+            low, high = max(ends[0] for ends in ranges), min(ends[1] for ends in ranges)
+            if not high - low < allowed:
+                break
+            tube[view].append((low, high))
     return tube

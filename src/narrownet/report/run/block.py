@@ -15,6 +15,7 @@ from narrownet.report.axis import Axis, rounded
 from narrownet.report.canvas import BLUE, GREEN, GREY, NAVY, ORANGE, PURPLE, RED, mark_steps
 from narrownet.report.floats import images
 from narrownet.report.page import Key, Picture
+from narrownet.report.run.series import stacked
 from narrownet.report.text import visible, whole
 
 MAX_DRAWN_WIDTH = 6
@@ -108,7 +109,7 @@ def layers(
             " The block checks the point," * (len(point) == 4) or " The block"
         ) + " looks up the rule by dropping a scaled x₂ into the zone of its move, and moves."
     title = "The registers through one step" if phases else "The neurons through one step"
-    return Picture(title, caption, draw)
+    return Picture(title, caption, draw, height=stacked(count))
 
 
 def _phases(network: Network, code: Encoding) -> dict[str, int]:

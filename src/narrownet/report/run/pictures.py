@@ -1,19 +1,20 @@
 """Chooses the pictures of a run, and shares the time among them."""
 
 import contextlib
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle, islice, pairwise
 
 from narrownet.construct.encoding import Encoding
-from narrownet.construct.smooth.record import nearest_encoding, run_width
+from narrownet.construct.expansion import expand
+from narrownet.construct.smooth.record import nearest_encoding
+from narrownet.machines.machine import Configuration
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
-from narrownet.orbit.enclosed import enclosed_orbit
 from narrownet.orbit.iterate import iterate
 from narrownet.report.page import Picture
-from narrownet.report.replay import SAMPLES, path, spaced
+from narrownet.report.replay import SAMPLES, path, sharp_boxes, spaced
 from narrownet.report.run import block, series
 from narrownet.report.run.spacetime import cantor, length, spacetime
 from narrownet.report.run.tape import Reader, Replay, Row
@@ -21,23 +22,24 @@ from narrownet.report.text import counted, whole
 
 # A run too long to show step by step also gets a close-up of so many steps, and cells each way.
 FIRST_STEPS = 120
+_DIAGRAM = "Space-time diagram"
+_NEAR = f"Only cells within {FIRST_STEPS} of the start are drawn."
 
 
 def run_pictures(
     network: Network, start: Point, steps: int, names: Sequence[str], budget: Budget
 ) -> tuple[list[Picture], list[str]]:
     """Return the pictures of `steps` iterations from `start`, and notes on what they leave out."""
-    code, notes = _encoding(network), []
-    pictures: list[Picture] = []
-    rows: dict[int, Row] = {}
-    most = budget.slice(budget.left * 0.8)
-    shown = steps
-    if code and network.exact and not code.fault(start) and Reader(code).row(start):
-        pictures, rows = _tape_pictures(network, code, start, steps, most)
+    code, notes = encoding_of(network), []
+    most, shown = budget.slice(budget.left * 0.8), steps
+    pictures, rows = diagrams(network, start, steps, most)
+    if code and rows:
+        pictures += [cantor(rows, code)] + [length(rows)] * (len(pictures) > 1)
         shown = max(rows)
     elif network.inputs == network.outputs:
-        if code and not network.exact:
-            pictures = _smooth_tape(network, code, start, steps, most.slice(most.left / 2))
+        if code:
+            decode = _endless_tape if network.exact else _smooth_tape
+            pictures = decode(network, code, start, steps, most.slice(most.left / 2))
         more, shown = _orbit_pictures(network, start, steps, names, most)
         pictures += more
         if len(names) > series.MAX_SERIES:
@@ -48,17 +50,8 @@ def run_pictures(
             "too much time or tape."
         )
     try:
-        if code and network.exact and code.width == 4:
-            state = code.state_at(start[1]) or code.states[0]
-            pictures.append(block.flag(network, code, state, budget))
-        if (
-            network.exact
-            and max(network.width, network.inputs, network.outputs) <= block.MAX_DRAWN_WIDTH
-            and network.depth
-        ):
-            step = _telling_step(rows)
-            point = iterate(network, start, step, budget).point if step else start
-            pictures.append(block.layers(network, code, point, step, budget))
+        for picture in _block_pictures(network, code, start, _telling_step(rows), budget):
+            pictures.append(picture)
     except OutOfTime:
         notes.append("There was no time to draw the block itself.")
     if code and code.width == 3:
@@ -66,35 +59,66 @@ def run_pictures(
     return pictures, notes
 
 
-def _encoding(network: Network) -> Encoding | None:
+def encoding_of(network: Network) -> Encoding | None:
+    """Return how to read a block's points, if its notes say."""
     with contextlib.suppress(InputError):
         if network.inputs == network.outputs:
             return Encoding.of(network)
     return None
 
 
-def _tape_pictures(
-    network: Network, code: Encoding, start: Point, steps: int, budget: Budget
+def diagrams(
+    network: Network, start: Point, steps: int, budget: Budget
 ) -> tuple[list[Picture], dict[int, Row]]:
+    """Return space-time diagrams and their rows, if `start` is a finite tape of an exact block."""
+    code = encoding_of(network)
+    if not code or not network.exact or code.fault(start) or not Reader(code).row(start):
+        return [], {}
     replay = Replay(network, code, start)
     if steps <= SAMPLES:
         rows = spaced(replay.rows, steps, budget)
-        return [spacetime("Space-time diagram", rows, code), cantor(rows, code)], rows
-    early = replay.rows(range(FIRST_STEPS + 1), budget.slice(budget.left / 2), FIRST_STEPS)
-    first = {step: row for step, row in early if row}
+        return [spacetime(_DIAGRAM, rows, code)], rows
+    first = replay.first(FIRST_STEPS, FIRST_STEPS, budget.slice(budget.left / 2))
     rows = spaced(replay.rows, steps, budget)
-    title = "Space-time diagram: " + ("the whole run" if max(rows) == steps else "further on")
-    near = f"Only cells within {FIRST_STEPS} of the start are drawn."
-    near *= max(map(abs, rows[0].span)) > FIRST_STEPS
-    both = dict(sorted((rows | first).items()))
+    remark = _NEAR * (max(map(abs, rows[0].span)) > FIRST_STEPS)
     return [
-        spacetime(
-            f"Space-time diagram: the first {counted(max(first), 'step')}", first, code, near
-        ),
-        spacetime(title, rows, code),
-        cantor(both, code),
-        length(rows),
-    ], both
+        spacetime(f"{_DIAGRAM}: the first {counted(max(first), 'step')}", first, code, remark),
+        spacetime(f"{_DIAGRAM}: {'the whole run' if steps in rows else 'further on'}", rows, code),
+    ], dict(sorted((rows | first).items()))
+
+
+def _block_pictures(
+    network: Network, code: Encoding | None, start: Point, step: int, budget: Budget
+) -> Iterator[Picture]:
+    if not network.exact:
+        return
+    if code and code.width == 4:
+        yield block.flag(network, code, code.state_at(start[1]) or code.states[0], budget)
+    widest = max(network.inputs, *(layer.outputs for layer in network.layers))
+    if widest <= block.MAX_DRAWN_WIDTH and network.depth > 2:
+        point = iterate(network, start, step, budget).point if step else start
+        yield block.layers(network, code, point, step, budget)
+
+
+def _endless_tape(
+    network: Network, code: Encoding, start: Point, steps: int, budget: Budget
+) -> list[Picture]:
+    """A tape that repeats for ever is cut off, further out than the steps drawn can reach."""
+    state = code.state_at(start[1])
+    if state is None or code.fault(start):
+        return []
+    halves = []
+    for half in (start[0], start[1] * code.scale - code.prefix[state]):
+        read = expand(half, code.bits, code.symbol)
+        digits = islice(chain(read.digits, cycle(read.period)), 2 * FIRST_STEPS)
+        halves.append(tuple(code.symbol[digit] for digit in digits))
+    replay = Replay(network, code, code.encode(Configuration(state, *halves)))
+    last = min(steps, FIRST_STEPS)
+    reach = min(last + 10, FIRST_STEPS)
+    rows = replay.first(last, reach, budget)
+    remark = f"The tape repeats for ever; cells within {reach} of the start are drawn."
+    title = f"{_DIAGRAM}: the first {counted(max(rows), 'step')}"
+    return [spacetime(title, rows, code, remark), cantor(rows, code)]
 
 
 def _smooth_tape(
@@ -102,7 +126,7 @@ def _smooth_tape(
 ) -> list[Picture]:
     """A smooth block is right only to so many digits, which leaves no room to mark a place."""
     reader, rows = Reader(code), {}
-    boxes = enclosed_orbit(network, start, budget, run_width(network))
+    boxes = sharp_boxes(network, start, budget)
     box = tuple((x, x) for x in start)
     for step in range(min(steps, SAMPLES) + 1):
         box = next(boxes, ()) if step else box
@@ -111,7 +135,7 @@ def _smooth_tape(
             break
         rows[step] = row
     remark = "The point is read as the nearest encoding, and cells are counted from the head."
-    return [spacetime("Space-time diagram", rows, code, remark), cantor(rows, code)] if rows else []
+    return [spacetime(_DIAGRAM, rows, code, remark), cantor(rows, code)] if rows else []
 
 
 def _orbit_pictures(

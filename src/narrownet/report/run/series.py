@@ -17,14 +17,18 @@ from narrownet.report.text import whole
 T = TypeVar("T")
 
 MAX_SERIES = 12
-_PANELS = 4
 _DOTTED_STEPS = 60
 
 
-def in_panels(items: Sequence[T]) -> list[Sequence[T]]:
+def in_panels(items: Sequence[T], most: int = 4) -> list[Sequence[T]]:
     """Share coordinates evenly among as few pictures as can hold them."""
-    count = math.ceil(len(items) / _PANELS)
+    count = math.ceil(len(items) / most)
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+
+
+def stacked(panels: int) -> float:
+    """Return the height of a picture with so many panels, one above the other."""
+    return max(1, 0.28 * panels)
 
 
 def every_step(path: Path) -> bool:
@@ -59,7 +63,7 @@ def against_time(title: str, path: Path, names: Sequence[str]) -> list[Picture]:
                 axes.set(title=axis.label, xlim=clock.limits, ylim=axis.limits)
             mark_steps(panels[-1].xaxis, clock)
 
-        return Picture(title, _spacing(path), draw)
+        return Picture(title, _spacing(path), draw, height=stacked(len(indices)))
 
     return [picture(part) for part in in_panels(range(min(len(names), MAX_SERIES)))]
 

@@ -18,7 +18,7 @@ _NAMED_SYMBOLS, _NAMED_STATES = 12, 20
 _JOINED_STEPS = 40
 # The Cantor set is drawn to the depth at which it has about this many intervals a side.
 _INTERVALS = 64
-_SHADES = ("#f1f5fc", "#dbe8fb", SKY, "#7fb0f0")
+_SHADES = ("#eaf1fc", "#c9dcf9", "#8fbaf3")
 _FLOAT_BITS = 53
 
 
@@ -61,7 +61,7 @@ def cantor(rows: Mapping[int, Row], code: Encoding) -> Picture:
     visited = {row.state for row in rows.values()}
     few = len(code.states) <= _NAMED_STATES // 2
     states = [state for state in code.states if few or state in visited]
-    levels = _levels(code, max(_INTERVALS // len(states), len(code.symbols)))
+    levels, rows_of = _levels(code, _INTERVALS), _levels(code, _INTERVALS // len(states))
     (bottom, top), steps = levels[0][0], list(rows)
 
     def lifted(band: int, right: "Floats | float") -> Floats:
@@ -69,8 +69,10 @@ def cantor(rows: Mapping[int, Row], code: Encoding) -> Picture:
 
     def draw(figure: FigureBase) -> None:
         axes = figure.subplots()
-        for ends, shade in zip(levels, _SHADES, strict=False):
-            up = np.vstack([lifted(band, ends) for band in range(len(states))])
+        for depth in range(len(levels) > 1, len(levels)):
+            ends, shade = levels[depth], _SHADES[depth - len(levels)]
+            tall = rows_of[min(depth, len(rows_of) - 1)]
+            up = np.vstack([lifted(band, tall) for band in range(len(states))])
             boxes = [[(a, c), (b, c), (b, d), (a, d)] for c, d in up for a, b in ends]
             axes.add_collection(PolyCollection(boxes, fc=shade, lw=0, rasterized=True))
         x = [row.halves[0] for row in rows.values()]
@@ -86,7 +88,7 @@ def cantor(rows: Mapping[int, Row], code: Encoding) -> Picture:
         axes.set_yticks(range(len(named)), [visible(state, 12) for state in named])
 
     caption = (
-        "Valid encodings form a Cantor set: each darker shade fixes one more digit of both halves. "
+        "Valid encodings form a Cantor set: each darker shade fixes one more digit. "
         "Each state has a band of x₂. The gaps between bands are left out"
         + ("." if few else f", and so are all but the {counted(len(states), 'state')} seen.")
         + " A line joins the first steps."
@@ -100,7 +102,7 @@ def _levels(code: Encoding, most: int) -> list[Floats]:
     digits = code.valid_digits
     ends = np.array([[digits[0], digits[-1]]]) / (code.base - 1)
     levels = [ends + np.array([-0.01, 0.01]) * (len(digits) == 1)]
-    while len(levels) < len(_SHADES) and len(digits) * len(levels[-1]) <= min(most, _INTERVALS):
+    while len(levels) <= len(_SHADES) and len(digits) * len(levels[-1]) <= most:
         levels.append(np.vstack([(digit + levels[-1]) / code.base for digit in digits]))
     return levels
 

@@ -1,13 +1,13 @@
 """The tape along an orbit, decoded from the network's points.
 
 A point says what lies around the head, but not where the head is. So the replay cuts the endless
-blanks of the left half off after some cells: the length of x₁ then gives the head's place. The block
-reads only the leading digit of x₁, so nothing else changes. Whenever the head uses up the last of
-those cells, the replay stops at x₁ = 0 and lays more.
+blanks of the left half off after some cells: the length of x₁ then gives the head's place. The
+block reads only the leading digit of x₁, so nothing else changes. Whenever the head uses up the
+last of those cells, the replay stops at x₁ = 0 and lays more.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ from narrownet.model.numbers import Point, Rational, nearest_float
 from narrownet.model.query import box_constraints
 from narrownet.orbit.iterate import Stepper
 from narrownet.report.canvas import NAVY, PAPER
+from narrownet.report.replay import Stops, Visit
 
 COLUMNS = 1024
 MAX_CELLS = 2**18
@@ -96,15 +97,13 @@ class Replay:
         used_up = box_constraints([(None, Rational(1, 2 * code.base))])
         self._stepper = Stepper(network, [used_up])
 
-    def rows(
-        self, steps: Sequence[int], budget: Budget, reach: float = math.inf
-    ) -> Iterator[tuple[int, Row | None]]:
+    def rows(self, stops: Stops, reach: float = math.inf) -> Visit[Row]:
         """Yield the row at each step, up to one that is too late, too wide or no configuration."""
         code, blanks = self.code, self.code.half(())
         left = code.decode(self.start).left
         laid = len(left) + _FIRST_BLANKS
         point, done = (self._ended(left, _FIRST_BLANKS), *self.start[1:]), 0
-        for step in steps:
+        for step, budget in stops:
             while done < step:
                 orbit = self._stepper.advance([point], step - done, budget)
                 point, done = orbit.point, done + orbit.steps
@@ -120,6 +119,11 @@ class Replay:
             if row is None:
                 return
 
+    def first(self, last: int, reach: int, budget: Budget) -> dict[int, Row]:
+        """Return the row of every step up to `last`, within `reach` of cell 0."""
+        stops = ((step, budget) for step in range(last + 1))
+        return {step: row for step, row in self.rows(stops, reach) if row}
+
     def _ended(self, cells: Sequence[str], blanks: int) -> Rational:
         return self.code.half([*cells, *self.code.symbols[:1] * blanks], 0)
 
@@ -134,7 +138,7 @@ def group_for(width: int) -> int:
 
 
 def image(rows: Sequence[Row], low: int, high: int) -> tuple[Floats, int, int]:
-    """Return the rows' colours from cell `low` to `high`, and the cells where they start and end."""
+    """Return the rows' colours from cell `low` to `high`, and the cells at their two edges."""
     group = max(group_for(high - low), *(row.group for row in rows))
     start, end = low // group, high // group + 1
     pixels = np.zeros((len(rows), end - start, 3))

@@ -17,7 +17,7 @@ _HOPELESS = 2.0**-7
 
 @dataclass(frozen=True)
 class Cells:
-    """Boxes, one per column, each with the blame on its rows and a column of what is known of it."""
+    """Boxes, one per column, each with the blame on its rows and what is known of it."""
 
     low: Floats
     high: Floats
@@ -64,7 +64,7 @@ class Cells:
         return replace(self, blame=np.where(useful, shares + fair / 32, 0))
 
     def halved(self, room: int, most: int) -> Cells:
-        """Return the cells split, again and again while they fit in `room`, at most `most` times."""
+        """Return the cells split up to `most` times, for as long as they fit in `room`."""
         cells = self
         for _ in range(most):
             at = cells.blame.argmax(axis=0), np.arange(len(cells))

@@ -1,4 +1,4 @@
-"""Ranges over a horizon too long to follow: guess a box from early orbits, and prove it for ever."""
+"""Ranges over a horizon too long to follow: guess a box from early orbits, and prove it."""
 
 from dataclasses import replace
 
@@ -30,12 +30,16 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
             return seen
         if seen.inner:
             best = replace(best, inner=seen.inner if early.first == first else None, tube=seen.tube)
+            # A gap that says "any will do" may be too large for floats.
+            room = min(gap, 1 + max(high - low for low, high in seen.inner))
             loose = [(low - (high - low) / 4, high + (high - low) / 4) for low, high in seen.inner]
             for guess in [seen.inner] if best.outer else [tuple(loose), seen.inner]:
-                box = tuple((low - gap, high + gap) for low, high in guess)
-                if not _keeps(problem, box, early.first, budget.slice(seconds)):
+                box = tuple((low - room, high + room) for low, high in guess)
+                if not _keeps(problem, box, early.first, budget.slice(_GROWTH * seconds)):
                     break
                 best = replace(best, outer=box)
+                if within(seen.inner, box, gap):
+                    break
             if within(seen.inner, best.outer, gap):
                 return best if best.inner else replace(best, reason="no orbit was followed so far")
         reach, seconds = _GROWTH * reach, _GROWTH * seconds

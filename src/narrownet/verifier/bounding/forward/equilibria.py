@@ -31,6 +31,7 @@ MAX_ITERATIONS = 512
 _DAMPINGS = (ONE, ONE / 2, ONE / 8)
 _NEWTON_STEPS = 8
 _RADII = 2.0 ** np.array([-40, -30])
+_NONE_THERE = "there is no fixed point in the initial set; widen it to where they may lie"
 _UNSETTLED = "the iteration does not settle on the fixed points; try a smaller initial set"
 
 
@@ -47,7 +48,7 @@ def enclosure(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
         for spans in zip(*ranges.tube, strict=True)
     )
     if any(low > high for low, high in outer):
-        return Ranges(None, None, reason="there is no fixed point in the initial set")
+        return Ranges(None, None, reason=_NONE_THERE)
     try:
         boxes = [box for s in hull.searches for box in _certified(problem, s, budget)]
     except OutOfTime:
@@ -105,7 +106,7 @@ class _Newton:
         self.continuous = not any(s.bends and s.activation == GATE for s in network.layers)
 
     def fixed(self, start: Point, guess: Floats, budget: Budget) -> Box | None:
-        """Return a box that holds a fixed point near `guess`, whose held coordinates are as given."""
+        """Return a box that holds a fixed point near `guess`, held as in `start`."""
         moving, x = self.moving, guess[:, None].copy()
         for _ in range(_NEWTON_STEPS):
             image, slopes = self.chain.at(x, budget)

@@ -92,7 +92,7 @@ class Advice(NamedTuple):
 
 
 class Flow:
-    """A batch of cells on its way. `state` holds those of them, `alive`, that are still followed."""
+    """A batch of cells on its way. `state` holds those, `alive`, that are still followed."""
 
     def __init__(self, loop: Loop, starts: Starts, low: Floats, high: Floats) -> None:
         self.loop, self.starts, self.low, self.high = loop, starts, low, high

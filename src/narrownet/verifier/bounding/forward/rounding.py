@@ -1,7 +1,8 @@
 """Bounds on float64 rounding error that hold for any order of summation, fused or not.
 
-A sum of k products errs by less than (k + 1)·2⁻⁵³ times the sum of their magnitudes, plus underflow.
-`share` allows twice that, which also covers rounded weights and the rounding of the bound itself.
+A sum of k products errs by less than (k + 1)·2⁻⁵³ times the sum of their magnitudes, plus
+underflow. `share` allows twice that, which also covers rounded weights and the rounding of the
+bound itself.
 """
 
 from collections.abc import Sequence
