@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from itertools import combinations
 from pathlib import Path
 
 import psutil
@@ -119,18 +120,28 @@ def test_a_time_limit_says_how_far_the_search_got(cli):
     assert not Path("p").exists()
 
 
+def pigeonhole(holes):
+    """Clauses that put one pigeon too many in the holes, which takes any search very long."""
+    pigeons = [range(p * holes + 1, (p + 1) * holes + 1) for p in range(holes + 1)]
+    apart = [
+        [-a, -b] for one, other in combinations(pigeons, 2) for a, b in zip(one, other, strict=True)
+    ]
+    return [*map(list, pigeons), *apart]
+
+
 @pytest.mark.parametrize(
     ("words", "answer"),
     [
         (["verify", *QUESTION, "--forever", "--proof", "p"], ("verdict", "timed-out")),
-        (["verify", *QUESTION, "--forever", "--jobs", "2"], ("verdict", "timed-out")),
+        (["verify", *QUESTION, "--jobs", "2"], ("verdict", "timed-out")),
         (["bound", *QUESTION, "--within", "2^64", "--gap", "0"], ("outer", None)),
         (["run", ANTIHYDRA, "--steps", "2^64"], ("outcome", "running")),
     ],
 )
 def test_a_terminal_sees_progress_and_ctrl_c_leaves_nothing_behind(tmp_path, words, answer):
-    narrownet.reduce_machine("counter", free="--jobs" in words, output=tmp_path)
-    if "--jobs" not in words:
+    if "--jobs" in words:
+        narrownet.reduce_formula(pigeonhole(9), output=tmp_path)
+    else:
         narrownet.reduce_machine(ANTIHYDRA, output=tmp_path)
     before, (screen, terminal) = set(tmp_path.iterdir()), pty.openpty()
     streams = {"stdout": subprocess.PIPE, "stderr": terminal}
@@ -139,6 +150,8 @@ def test_a_terminal_sees_progress_and_ctrl_c_leaves_nothing_behind(tmp_path, wor
     try:
         while b"\x1b[K" not in os.read(screen, 4096):
             pass
+        while "--jobs" in words and len(child.children()) < 2:
+            os.read(screen, 4096)
         family = child.children(recursive=True)
         os.killpg(child.pid, signal.SIGINT)
         output, _ = child.communicate(timeout=60)

@@ -421,7 +421,10 @@ def damaged_graph(content, choose):
                 else:
                     entry.i = choose.choice(odd)
             case 3 if tensors:
-                tensor, shape = choose.choice(tensors), choose.choices(range(4), k=choose.randrange(3))
+                tensor, shape = (
+                    choose.choice(tensors),
+                    choose.choices(range(4), k=choose.randrange(3)),
+                )
                 values = np.reshape(choose.choices(odd, k=math.prod(shape)), shape)
                 values = values.astype(choose.choice([np.int64, np.float32]))
                 tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))

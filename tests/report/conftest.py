@@ -10,7 +10,7 @@ MARKUP = '</text></svg><script>x=1</script><b id="a" $\\frac{$ &amp; {{7*7}} \x1
 
 @pytest.fixture(scope="session")
 def markup():
-    """A name that would break out of HTML, SVG, mathtext or a template, were it not kept as text."""
+    """A name that would break out of HTML, SVG, mathtext or a template unless kept as text."""
     return MARKUP
 
 

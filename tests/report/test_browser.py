@@ -35,12 +35,14 @@ function measure(view) {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     fetched: view.performance.getEntriesByType("resource").map((entry) => entry.name),
     pictures: all(page, "figure svg").map((svg) => box(svg).width),
-    smallest: Math.min(...texts.map((t) => scale(t) * parseFloat(view.getComputedStyle(t).fontSize))),
+    smallest: Math.min(
+        ...texts.map((t) => scale(t) * parseFloat(view.getComputedStyle(t).fontSize))),
     clipped: texts.filter((t) => outside(t)).map((t) => t.textContent),
     colliding: texts.filter((t, i) => texts.slice(0, i).some((u) => overlap(box(t), box(u))))
         .map((t) => t.textContent),
     ids: all(page, "[id]").map((element) => element.id),
-    dangling: all(page, "use").filter((u) => !u.closest("svg").querySelector(u.href.baseVal)).length,
+    dangling: all(page, "use")
+        .filter((u) => !u.closest("svg").querySelector(u.href.baseVal)).length,
     injected: all(page, "script, #a, .nn-grid i, td i, th i").length,
     heading: page.querySelector("h1").textContent,
     labels: texts.map((t) => t.textContent),

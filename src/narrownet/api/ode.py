@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import TypeGuard
 
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.formats.field_json import FORMAT, read_field, write_field
@@ -67,7 +68,7 @@ def load_field(source: PathLike | Field) -> Field:
     return source if isinstance(source, Field) else read_field(source)
 
 
-def is_field(subject: object) -> bool:
+def is_field(subject: object) -> TypeGuard[PathLike | Field]:
     """Whether `subject` is a field, or a file that says it holds one."""
     if not isinstance(subject, str | os.PathLike):
         return isinstance(subject, Field)

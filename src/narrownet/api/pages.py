@@ -128,7 +128,7 @@ def _facts(result: Verification | Bounds, question: Question) -> list[tuple[str,
     return _known(
         ("horizon", visible(result.horizon, 80)),
         ("time", f"{result.seconds:.3g} s"),
-        ("network", question.network and _shape(question.network)),
+        ("network", _shape(question.network) if question.network else None),
         ("about", result.system),
     )
 

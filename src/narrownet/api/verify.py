@@ -61,7 +61,7 @@ class Verification:
     @property
     def decoded(self) -> Mapping[str, object]:
         """The witness as a tape or an assignment, if `reduce` made the network; else empty."""
-        network = self._question and self._question.network
+        network = self._question.network if self._question else None
         if self.witness is None or network is None or not network.notes:
             return {}
         from narrownet.api.reduce import read_witness

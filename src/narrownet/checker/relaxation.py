@@ -64,7 +64,7 @@ class _Unrolled:
             self.unclaimed[start : start + layer.bends, _LIFT] = None
 
     def planes(self, forms: Exact, depth: int, lines: Exact) -> tuple[Exact, int]:
-        """Return planes over the inputs below forms over layer `depth`'s inputs, and their scale."""
+        """Return planes over the start below forms of layer `depth`'s inputs, and their scale."""
         scale, constant = 1, forms[:, -1] + fmpq(0)
         columns = np.flatnonzero((forms[:, :-1] != 0).any(axis=0))
         slopes = forms[:, columns]
@@ -85,7 +85,7 @@ class _Unrolled:
             columns = np.flatnonzero(self.used[d][rows, :-1].any(axis=0))
             left = slopes[:, live] * factors[:, live]
             right = weights[np.ix_(rows, [*columns, -1])]
-            a, b = (fmpz_mat(*m.shape, m.ravel().tolist()) for m in (left, right))
+            a, b = (fmpz_mat(len(m), m.shape[1], m.ravel().tolist()) for m in (left, right))
             product = np.fromiter((a * b).entries(), object).reshape(len(left), -1)
             constant = (constant * (q * SLOPES) + lost) * unit + product[:, -1]
             slopes, scale = product[:, :-1], scale * q * SLOPES * unit
@@ -123,7 +123,7 @@ class _Unrolled:
 
 
 def _narrow(part: Exact, plane: Exact, box: Exact) -> bool:
-    """Narrow `part` to where a plane can be at most 0 on `box`; return whether any of it is left."""
+    """Narrow `part` to where a plane can be at most 0 on `box`; return whether any is left."""
     (least,) = _least(plane[None], box)
     for i, slope in enumerate(plane[:-1]):
         if slope > 0:

@@ -92,6 +92,6 @@ def step_colours(figure: FigureBase, axes: Axes, last: int) -> ScalarMappable:
     clock = Axis.steps(last)
     colours = ScalarMappable(Normalize(0, clock(max(last, 1))), BY_STEP)
     bar = figure.colorbar(colours, ax=axes, aspect=32, pad=0.02)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     mark_steps(bar.ax.yaxis, clock)
     return colours

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, TypeAlias
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from narrownet import __version__
 from narrownet.report.canvas import Drawing, svg
 from narrownet.report.text import counted, visible
 
@@ -111,6 +110,4 @@ class Page:
             (p, Markup(svg(p.draw, p.height, f"{prefix}-{i}-")))
             for i, p in enumerate(self.pictures)
         ]
-        return environment.get_template(template).render(
-            page=self, drawn=drawn, version=__version__
-        )
+        return environment.get_template(template).render(page=self, drawn=drawn)

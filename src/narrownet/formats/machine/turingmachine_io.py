@@ -82,7 +82,7 @@ class _Reader(Table):
                 raise self.error(
                     f"over the limit of {MAX_YAML_DEPTH} levels, {MAX_YAML_ALIASES:,} aliases "
                     f"or {MAX_YAML_NODES:,} values; simplify the file",
-                    self.offset + event.start_mark.line + 1,
+                    self.offset + (event.start_mark.line if event.start_mark else 0) + 1,
                 )
 
     def _visit(self, count: int, node: Node) -> None:

@@ -99,7 +99,7 @@ class Evaluation:
             if (value := names.get(name)) is not None:
                 if isinstance(value, proto.TensorProto):
                     value = names[name] = self._stored(value)
-                return value  # type: ignore[no-any-return]
+                return value
         raise InputError(f"no earlier node or weight gives the tensor {quoted(name)}")
 
     def _stored(self, tensor: proto.TensorProto) -> Array:

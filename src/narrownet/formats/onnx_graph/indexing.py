@@ -56,7 +56,7 @@ def _addressed(node: Node) -> Array:
             raise InputError("batch_dims is not supported")
         require_size([*indices.shape[:-1], *x.shape[indices.shape[-1] :]])
         return np.asarray(positions[tuple(np.moveaxis(indices, -1, 0))])
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = [*np.indices(indices.shape, sparse=True)]
     index[node.get("axis", 0)] = indices
     return np.asarray(positions[tuple(index)])
 

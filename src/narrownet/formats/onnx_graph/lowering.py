@@ -79,7 +79,7 @@ class _Chain:
 
     def _live(self, time: int) -> Ids:
         held = np.concatenate([self.pending, self.direct])
-        return held[self.last_use[held] > time]
+        return np.compress(self.last_use[held] > time, held)
 
     def _rows(self, ids: Ids) -> tuple[Array, Array]:
         if len(ids) == len(self.pending) and (ids == self.pending).all():

@@ -54,7 +54,7 @@ def _product(node: Node) -> Tensor:
     groups = _grouped(node, node.tensor())
     node.scope.unroll(groups.shape[-1])
     factors = (taken(groups, i, -1) for i in range(groups.shape[-1]))
-    ones = np.ones(groups.shape[:-1], np.int64)
+    ones: Tensor = np.ones(groups.shape[:-1], np.int64)
     return functools.reduce(functools.partial(multiply, node.trace), factors, ones)
 
 

@@ -63,7 +63,7 @@ def _conv(node: Node) -> Tensor:
     trace, kernels, groups = node.trace, node.constant(1), node.get("group", 1)
     if transposed := node.operator == "ConvTranspose":
         grouped = kernels.reshape(groups, -1, *kernels.shape[1:]).swapaxes(1, 2)
-        kernels = np.flip(grouped.reshape(-1, *grouped.shape[2:]), range(2, kernels.ndim))
+        kernels = np.flip(grouped.reshape(-1, *grouped.shape[2:]), (*range(2, kernels.ndim),))
     x, (count, channels, *kernel) = trace.lifted(node.tensor()), kernels.shape
     bias = node.constant(2) if node.has(2) else np.zeros(count)
     if x.shape[1] != channels * groups or bias.shape != (count,) or count % groups:

@@ -54,7 +54,7 @@ def margin(found: Survey) -> list[Picture]:
         axes = figure.subplots()
         axes.axvspan(axis.limits[0], 0, fc=ROSE, lw=0)
         axes.axvline(0, c=RED, lw=0.8)
-        axes.hist(axis.floats(known), 48, axis.limits, color=BLUE, alpha=0.7, rwidth=0.9)
+        axes.hist(axis.floats(known), 48, range=axis.limits, color=BLUE, alpha=0.7, rwidth=0.9)
         if traced:
             layers.draw_hit(axes, axis(traced[0]), 0)
         axes.set(xlabel=axis.label, ylabel="samples", xlim=axis.limits)

@@ -18,13 +18,15 @@ def reach_pictures(scene: Scene, budget: Budget) -> tuple[list[Picture], list[st
     notes: list[str] = []
     with np.errstate(all="ignore"):
         try:
-            found = survey(scene, budget.slice(budget.left * 0.9), notes)
+            found = survey(scene, share := budget.slice(budget.left * 0.9), notes)
         except OutOfTime:
             return [], ["There was no time to lay out the initial set, so there are no pictures."]
         except UnboundedError:
             return [], ["The initial set is too large to draw."]
         if found is None:
             return [], notes
+        if share.spent:
+            notes.append("Time ran out while drawing, so some orbits and sets may be missing.")
         views, pictures = found.views, []
         coordinates = [view for view in views.series if view.coordinate is not None]
         if views.starts:

@@ -153,7 +153,7 @@ def _enclosed(found: Survey, loop: Loop | None, budget: Budget) -> Survey:
             found, boxes=sets.boxes(scene, loop, found.starts, views, budget.slice(_BOX_SECONDS))
         )
     given = ([scene.outer] if scene.outer else []) if scene.once else scene.tube[: scene.frames]
-    known = {
+    known: dict[View, Sequence[Sequence[Real]]] = {
         view: [
             rounded(form_range(view.form, box))
             for box in given

@@ -62,7 +62,7 @@ def flag(network: Network, code: Encoding, state: str, budget: Budget) -> Pictur
         square.plot(1.015, (low + high) / 2 / code.scale, "k<", ms=4, clip_on=False)
         square.set(xlim=(0, 1), ylim=(0, 1))
         bar = figure.colorbar(shown, ax=[detail, square], aspect=32, pad=0.02, label="flag")
-        bar.outline.set_visible(False)  # type: ignore[operator]
+        bar.outline.set_visible(False)
 
     caption = (
         "The flag x₄ after one step from (x₁, x₂, 0, 0), sampled from the weights in float64. It "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.figure import FigureBase
@@ -36,7 +36,7 @@ def every_step(path: Path) -> bool:
     return path.steps[-1] == len(path.steps) - 1
 
 
-def line_style(path: Path) -> dict[str, object]:
+def line_style(path: Path) -> dict[str, Any]:
     """Return how to plot a path: a line may join only steps that follow each other."""
     if not every_step(path):
         return {"ls": "", "marker": "o", "ms": 2, "mew": 0}

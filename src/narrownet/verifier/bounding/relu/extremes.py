@@ -98,7 +98,7 @@ class _Extremes:
                     return
 
     def _try(self, end: _End, search: Search, point: Array) -> None:
-        """Widen `inner` by the exact orbits of starts near `point`, until one passes the threshold."""
+        """Widen `inner` by exact orbits from near `point`, until one passes the threshold."""
         problem = end.problem
         for state in starts_near(search.worker, point, end.box):
             if all(constraint.holds(state) for constraint in problem.cases[0].init):
@@ -184,7 +184,7 @@ def _tube(network: Circuit, sides: Array, budget: Budget) -> list[Box] | None:
     worker, parts = Worker(network, np.zeros(1, np.uint8), False, budget), [sides]
     free = np.flatnonzero(sides[:, 0] < sides[:, 1])
     if len(network.states) > 2 and len(network.terms) <= _TUBE_TERMS and len(free):
-        for axis in np.resize(free, _TUBE_SPLITS):
+        for axis in np.resize(free, _TUBE_SPLITS).tolist():
             parts = [half for box in parts for half in _halves(box, axis)]
     found = []
     for box in parts:

@@ -196,7 +196,7 @@ def tighten(space: Space, net: Array) -> bool:
         count, layer = 0, net[k].layer
         while k < len(net) and net[k].layer == layer and count < LANES // 2:
             kind = net[k].kind
-            if kind == UNSTABLE or kind == ROW or (kind == LINEAR and net[k].slack == 0):
+            if kind in (UNSTABLE, ROW) or (kind == LINEAR and net[k].slack == 0):
                 space.marks[count] = k
                 count += 1
             k += 1
