@@ -6,6 +6,7 @@ import signal
 import time
 import uuid
 from collections.abc import Iterator
+from multiprocessing import resource_tracker
 from typing import Any
 
 from narrownet.model.budget import Monitor
@@ -32,7 +33,8 @@ def processes(count: int) -> Iterator[Workers]:
     executor = ProcessPoolExecutor(count)
     try:
         # Ctrl-C reaches the whole process group, and is for the parent to handle. The first task
-        # starts the workers, which inherit the mask.
+        # starts the workers, which inherit the mask. Starting the tracker would lift it.
+        resource_tracker.ensure_running()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             executor.submit(int)
