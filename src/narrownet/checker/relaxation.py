@@ -95,6 +95,15 @@ class _Unrolled:
         planes[:, columns], planes[:, -1] = slopes, constant
         return planes, scale
 
+    def tilted(self, lines: Exact, slopes: Any) -> Exact:
+        """Return `lines` with other lower slopes for some ReLUs. Any from 0 to 1 is sound."""
+        lines = lines.copy() if slopes else lines
+        for k, under in slopes:
+            is_relu = self.unclaimed[index(k, len(lines)), _LIFT] is None
+            require(is_relu, "a slope is not a ReLU's")
+            lines[k, _UNDER] = index(under, SLOPES + 1)
+        return lines
+
     def claim(self, claims: Any, lines: Exact, box: Exact) -> None:
         """Prove the bounds claimed for some neurons, and put the claimed lines in `lines`."""
 
@@ -167,7 +176,7 @@ def check_boxes(
         (claims, cuts, split), sides, lines = rest, _sides(box), lines.copy()
         network.claim(claims, lines, sides)
         parts = {k: sides.copy() for k in live}
-        for k, multipliers in cuts:
+        for k, multipliers, slopes in cuts:
             (step, target), reached, start = targets[index(k, len(targets))], Affine(), Affine()
             for row, weight in multipliers:
                 require(number(weight) > 0, "a multiplier is not positive")
@@ -176,7 +185,8 @@ def check_boxes(
                 else:
                     start += slanted[row - len(target)] * number(weight)
             form, unit = _integers([reached], problem.network.outputs if step else n)
-            (plane,), scale = network.planes(form, step * len(problem.network.layers), lines)
+            depth = step * len(problem.network.layers)
+            (plane,), scale = network.planes(form, depth, network.tilted(lines, slopes))
             plane += [_exact(a * (unit * scale)) for a in (*start.dense(n), start.constant)]
             if k in parts and not _narrow(parts[k], plane, sides):
                 del parts[k]

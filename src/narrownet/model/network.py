@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -79,10 +80,13 @@ class Layer:
         return all(nearest_float(value) == value for value in values)
 
     def __call__(self, point: Sequence[Rational]) -> Point:
-        z = [row(point) for row in self.rows]
+        z = self._affine(point)
         arity = self.activation.arity
         bent = [self.activation(*z[arity * i : arity * (i + 1)]) for i in range(self.bends)]
         return (*bent, *z[self.size - self.carry :])
+
+    def _affine(self, point: Sequence[Rational]) -> list[Rational]:
+        return [row(point) for row in self.rows]
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
@@ -121,6 +125,24 @@ class FloatLayer(Layer):
             terms = zip(used.tolist(), map(Rational, row[used].tolist()), strict=True)
             rows.append(Affine(tuple(terms), Rational(constant)))
         return tuple(rows)
+
+    def _affine(self, point: Sequence[Rational]) -> list[Rational]:
+        """One point is run on integers, far faster than `rows` could be made."""
+        if "rows" in vars(self):
+            return super()._affine(point)
+        import numpy as np
+
+        live = [i for i, x in enumerate(point) if x]
+        unit = math.lcm(*(point[i].denominator for i in live))
+        values = np.array([*(int(point[i] * unit) for i in live), unit], object)
+        weights = np.column_stack((self.floats[0][:, live], self.floats[1]))
+        rows, columns = weights.nonzero()
+        digits, powers = np.frexp(weights[rows, columns])
+        least = int(powers.min(initial=0))
+        terms = np.ldexp(digits, 53).astype(np.int64).astype(object) << (powers - least)
+        sums = np.zeros(self.size, object)
+        np.add.at(sums, rows, terms * values[columns])
+        return [Rational(total, unit << (53 - least)) for total in sums]
 
 
 @dataclass(frozen=True, repr=False)

@@ -95,7 +95,10 @@ def explore(space: Space) -> int:
         )
         axis = -1
         if not full and tighten(space, net):
-            left, helps, frame.margin, floor = examine(space, net)
+            unstable = 0
+            for k in range(len(net)):
+                unstable += net[k].kind == UNSTABLE
+            left, helps, frame.margin, floor = examine(space, net, unstable)
             if left == 0:
                 state.height -= 1
                 continue
@@ -103,9 +106,6 @@ def explore(space: Space) -> int:
             if state.margin < -state.demand:
                 state.logged = logged
                 return FOUND
-            unstable = 0
-            for k in range(len(net)):
-                unstable += net[k].kind == UNSTABLE
             if not anchor and unstable <= state.few:
                 anchor, anchor_path = state.height, frame.path
                 anchor_boxes, anchor_logged = state.boxes, logged

@@ -13,6 +13,10 @@ HUGE = 2.0**400
 TINY = 2.0**-500
 # A path is a leading 1 and then one bit for each split, in an int64.
 MAX_DEPTH = 62
+# Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in a few digits.
+SLOPES = 2**16
+# With no more unstable neurons than this, each becomes a variable of a linear program.
+MAX_TRIANGLES = 64
 
 # Kinds of neuron. A stable ReLU becomes LINEAR or ZERO. A ROW is the left side of a constraint, and
 # the terms of a TARGET list the rows that must all be at most 0. A refuted target becomes ZERO.
@@ -54,6 +58,7 @@ STATE = np.dtype(
         ("gamma", "f8"),  # the relative rounding error allowed for
         ("demand", "f8"),  # a witness needs a margin below -demand
         ("few", "i8"),  # this many unstable neurons are few enough for the exact engine
+        ("triangles", "i8"),
         ("quota", "i8"),
         ("seed", "u8"),
         ("work", "i8"),  # vector multiply-adds
@@ -69,7 +74,7 @@ CONSTANT, ERROR, LOW, MARGIN = range(4)
 # Rows of `Space.boxes`.
 CUT, HULL, ANCHOR = range(3)
 # Entries of `Space.log`: a tag and five numbers.
-LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SIDE, LOG_SPLIT = range(6)
+LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT = range(7)
 
 _STACKED_NEURONS = 500_000
 _SPARE_TERMS = 2_000_000
@@ -88,9 +93,11 @@ class Space(NamedTuple):
     values: Array  # a value per neuron and lane
     sums: Array
     planes: Array  # per neuron, a coefficient per input and then a constant
+    forms: Array  # per neuron, a coefficient per variable of a program and then a constant
+    program: Array  # rows like those, each to be at most 0
     tableau: Array
     labels: Array
-    weights: Array  # a multiplier per row of a target
+    weights: Array  # a multiplier per row of a program
     marks: Array  # an integer per neuron
     boxes: Array
     point: Array
@@ -108,7 +115,8 @@ class Space(NamedTuple):
         state["inputs"], state["gamma"] = inputs, (size + rows + 8) * 2.0**-50
         arena = np.empty(2 * len(terms) + min(6 * len(terms), _SPARE_TERMS), TERM)
         arena[: len(terms)] = terms
-        per_box = size + 3 * listed + inputs + 2
+        per_box = size + 4 * listed + (MAX_TRIANGLES + 2) * len(lengths) + inputs + 2
+        rows, width = rows + 2 * MAX_TRIANGLES, inputs + MAX_TRIANGLES
         return Space(
             state=state,
             stop=stop,
@@ -119,8 +127,10 @@ class Space(NamedTuple):
             values=_lanes(size + inputs),
             sums=_lanes(4),
             planes=np.empty((size, inputs + 1)),
-            tableau=np.empty((rows + 1, inputs + 2)),
-            labels=np.empty((3, max(rows, inputs) + 1), np.int64),
+            forms=np.empty((size, width + 1)),
+            program=np.empty((rows, width + 1)),
+            tableau=np.empty((rows, width + 2)),
+            labels=np.empty((3, max(rows, width) + 1), np.int64),
             weights=np.empty(rows + 1),
             marks=np.empty(size, np.int64),
             boxes=np.empty((3, inputs, 2)),

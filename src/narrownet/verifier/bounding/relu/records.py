@@ -10,10 +10,11 @@ from narrownet.verifier.bounding.relu.layout import (
     LOG_CLAIM,
     LOG_CUT,
     LOG_SIDE,
+    LOG_SLOPE,
     LOG_WEIGHT,
+    SLOPES,
     Array,
 )
-from narrownet.verifier.bounding.relu.relaxation import SLOPES
 
 
 def exact_box(sides: Array) -> Box:
@@ -40,9 +41,11 @@ def box_records(log: Array, prefix: str) -> Iterator[Record]:
             low, high = _text(b) if over > 0 else None, _text(c) if over < 1 else None
             record[2].append([int(a), low, high, int(under * SLOPES), int(over * SLOPES)])
         elif tag == LOG_CUT:
-            record[3].append([int(a), []])
+            record[3].append([int(a), [], []])
         elif tag == LOG_WEIGHT:
             record[3][-1][1].append([int(a), _text(b)])
+        elif tag == LOG_SLOPE:
+            record[3][-1][2].append([int(a), int(under * SLOPES)])
         elif tag == LOG_SIDE:
             sides.append([_text(a), _text(b)])
         else:

@@ -27,6 +27,7 @@ from narrownet.verifier.bounding.relu.layout import (
     LOG_CLAIM,
     LOW,
     ROW,
+    SLOPES,
     TARGET,
     TINY,
     UNSTABLE,
@@ -34,9 +35,6 @@ from narrownet.verifier.bounding.relu.layout import (
     Array,
     Space,
 )
-
-# Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in a few digits.
-SLOPES = 2**16
 
 
 @kernel

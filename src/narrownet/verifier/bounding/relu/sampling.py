@@ -19,6 +19,7 @@ from narrownet.verifier.bounding.relu.lanes import (
 )
 from narrownet.verifier.bounding.relu.layout import (
     LANES,
+    LOW,
     MARGIN,
     TARGET,
     UNSTABLE,
@@ -27,7 +28,7 @@ from narrownet.verifier.bounding.relu.layout import (
     Space,
 )
 
-_DESCENT_STEPS = 24
+_SAMPLE_ROUNDS = _DESCENT_STEPS = 24
 _DECAY = 0.8
 _MOMENTUM = 0.6
 
@@ -117,16 +118,26 @@ def _differentiate(space: Space, net: Array) -> None:
 def descend(space: Space) -> None:
     """Improve `best` by projected gradient descent over the box of the first frame.
 
-    Half of the lanes start at `best`, each with a shorter step; the others start at random.
+    Half of the lanes start at `best`, each with a shorter step; the others at their best samples.
     """
     net, values, n = space.neurons[: space.frames[0].size], space.values, space.state[0].inputs
     for i in range(n):
         space.point[i] = min(max(space.best[i], net[i].low), net[i].high)
-    sample(space, net)
+        store(space.table, i, space.point[i])
+    store(space.sums, LOW, math.inf)
+    for _ in range(_SAMPLE_ROUNDS):
+        if space.stop[0]:
+            return
+        sample(space, net)
+        new, old = load(space.sums, MARGIN), load(space.sums, LOW)
+        store(space.sums, LOW, if_less(new, old, new, old))
+        for i in range(n):
+            store(space.table, i, if_less(new, old, load(values, i), load(space.table, i)))
     for i in range(n):
+        store(values, i, load(space.table, i))
         store(values, len(net) + i, 0.0)
         for lane in range(LANES // 2):
-            values[i, lane] = space.point[i]
+            values[i, lane] = min(max(space.best[i], net[i].low), net[i].high)
     _evaluate(space, net)
     length = 0.25
     for _ in range(_DESCENT_STEPS):

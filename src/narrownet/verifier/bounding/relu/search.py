@@ -21,7 +21,7 @@ _LEAST_QUOTA, _MOST_QUOTA = 6, 200
 _LEAST_UNIT = 50_000
 # Gradient descent gets about one part in this many of the work.
 _DESCENT_SHARE = 12
-_DESCENT_SWEEPS = 50
+_DESCENT_SWEEPS = 75
 _FEW_UNSTABLE = 8
 # Past this much memory in open boxes, the deepest goes first, which adds no more.
 _MAX_OPEN_BYTES = 50_000_000
@@ -46,6 +46,8 @@ class Search:
         self._unit = max(len(circuit.terms) * len(circuit.neurons) // (LANES * 2), _LEAST_UNIT)
         self._local = threading.local()
         self._running: dict[Future[Outcome], OpenBox] = {}
+        corners = np.hstack([box.sides for box in boxes])
+        self._whole = np.c_[corners.min(axis=1), corners.max(axis=1)]
         for box in boxes:
             self.add(box)
 
@@ -76,7 +78,7 @@ class Search:
                     self.budget.check()
                     while self.heap and len(running) < 3 * jobs - 2 and not turn.spent:
                         box = heapq.heappop(self.heap)[2]
-                        running[pool.submit(self._explore, box, self._orders())] = box
+                        running[pool.submit(self._explore, box, self._orders(box))] = box
                     for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
                         outcome = future.result()
                         del running[future]
@@ -88,7 +90,7 @@ class Search:
                     self.add(running.popitem()[1])
         self.stop[0] = 0
 
-    def _orders(self) -> Orders:
+    def _orders(self, box: OpenBox) -> Orders:
         # Short calls at first, and while threads lack work; long ones waste less.
         units = min(_LEAST_QUOTA + self.work // (8 * self._unit), _MOST_QUOTA)
         if len(self.heap) < self.budget.jobs - 1:
@@ -96,8 +98,10 @@ class Search:
         descent = _DESCENT_SWEEPS * len(self.circuit.terms)
         descend = self.descents * descent * _DESCENT_SHARE <= self.work
         self.descents += descend
+        # The queue can dwell on a plateau, so every other hunt ranges over everything.
+        hunt = (self._whole if self.descents % 2 else box.sides) if descend else None
         few = _FEW_UNSTABLE + self.ties // 2
-        return Orders(units * self._unit, few, self.demand, next(self._order), descend)
+        return Orders(units * self._unit, few, self.demand, next(self._order), hunt)
 
     def _explore(self, box: OpenBox, orders: Orders) -> Outcome:
         if not hasattr(self._local, "worker"):

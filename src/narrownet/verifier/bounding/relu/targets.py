@@ -21,6 +21,7 @@ from narrownet.verifier.bounding.relu.layout import (
     Array,
     Space,
 )
+from narrownet.verifier.bounding.relu.programs import adopt_slopes, linearise, note_slopes, pose_planes, pose_triangles
 from narrownet.verifier.bounding.relu.relaxation import add, bound_below, clear, note
 from narrownet.verifier.bounding.relu.sampling import highest_row, sample
 from narrownet.verifier.bounding.relu.simplex import minimax
@@ -67,15 +68,22 @@ def _cut_by_rows(space: Space, net: Array, target: Any) -> bool:
 
 
 @kernel
-def _cut_by_sum(space: Space, net: Array, k: int) -> tuple[bool, float]:
+def _cut_by_sum(space: Space, net: Array, k: int, triangles: int) -> tuple[bool, float]:
     """Cut by the best weighted sum of target k's rows, and sample where it is least.
 
-    Return whether anything is left, and the best margin sampled. Lane 0 keeps the sum's
+    With `triangles`, the number of unstable neurons, the slopes of their lower lines are the best
+    too. Return whether anything is left, and the best margin sampled. Lane 0 keeps the sum's
     coefficients, and lane 1 those of the row that the sample misses most.
     """
     target, n, total = net[k], space.state[0].inputs, 0.0
     count = int(target.stop - target.start)
-    minimax(space, net, target)
+    if triangles:
+        pose_triangles(space, net, target, n + triangles)
+    else:
+        pose_planes(space, net, target)
+    minimax(space, net, count, count + 2 * triangles, n + triangles)
+    if triangles:
+        adopt_slopes(space, net, target, count + 2 * triangles)
     margin = sample(space, net)
     for r in range(count):
         if not 0 < space.weights[r] < math.inf:
@@ -89,7 +97,7 @@ def _cut_by_sum(space: Space, net: Array, k: int) -> tuple[bool, float]:
             add(space, net[space.terms[target.start + r].source], lanes[0], space.weights[r])
     add(space, net[highest_row(space, target, lanes[0])], lanes[1], 1.0)
     bound_below(space, net, k)
-    if count == 1 or not space.sums[LOW, 0] > -HUGE:
+    if (count == 1 and not triangles) or not space.sums[LOW, 0] > -HUGE:
         return True, margin
     for i in range(n):
         space.planes[k, i] = space.table[i, 0]
@@ -100,11 +108,13 @@ def _cut_by_sum(space: Space, net: Array, k: int) -> tuple[bool, float]:
         for r in range(count):
             if space.weights[r] > 0:
                 note(space, (float(LOG_WEIGHT), float(r), space.weights[r], 0.0, 0.0, 0.0))
+        if triangles:
+            note_slopes(space, net)
     return outcome != _EMPTIED, margin
 
 
 @kernel
-def _blame(space: Space, net: Array, top: int) -> bool:
+def _blame(space: Space, net: Array, top: int, triangles: int) -> bool:
     """Share what each ReLU's lines lose among the inputs that move it, adding to `scores`.
 
     Return whether the loss exceeds the rounding error; if not, no split can help.
@@ -113,7 +123,10 @@ def _blame(space: Space, net: Array, top: int) -> bool:
     for k in range(n, top):
         neuron = net[k]
         if neuron.kind == UNSTABLE:
-            loss = (abs(space.table[k, 0]) + 0.1 * abs(space.table[k, 1])) * neuron.lift
+            factor = space.table[k, 0]
+            # The best lower line loses next to nothing.
+            factor *= 0.1 if triangles and factor > 0 else 1.0
+            loss = (abs(factor) + 0.1 * abs(space.table[k, 1])) * neuron.lift
             if loss > 0:
                 lost += loss
                 span = TINY
@@ -126,7 +139,7 @@ def _blame(space: Space, net: Array, top: int) -> bool:
 
 
 @kernel
-def examine(space: Space, net: Array) -> tuple[int, bool, float, float]:
+def examine(space: Space, net: Array, unstable: int) -> tuple[int, bool, float, float]:
     """Refute what targets the rows' planes can, and leave in HULL a box around what remains.
 
     Return the number of targets left, whether splitting can help, the best margin sampled, and a
@@ -134,6 +147,7 @@ def examine(space: Space, net: Array) -> tuple[int, bool, float, float]:
     """
     n, cut, hull = space.state[0].inputs, space.boxes[CUT], space.boxes[HULL]
     left, helps, margin, floor = 0, False, math.inf, math.inf
+    triangles, linear = unstable if unstable <= space.state[0].triangles else 0, False
     for i in range(n):
         hull[i, 0], hull[i, 1], space.scores[i] = math.inf, -math.inf, 0.0
     for k in range(n, len(net)):
@@ -146,9 +160,12 @@ def examine(space: Space, net: Array) -> tuple[int, bool, float, float]:
         if space.stop[0] == 0:
             alive = _cut_by_rows(space, net, target)
             if alive:
-                alive, sampled = _cut_by_sum(space, net, k)
+                if triangles and not linear:
+                    linearise(space, net, n + triangles)
+                    linear = True
+                alive, sampled = _cut_by_sum(space, net, k, triangles)
                 margin = min(margin, sampled)
-                helps |= alive and _blame(space, net, k)
+                helps |= alive and _blame(space, net, k, triangles)
         if not alive:
             target.kind = ZERO
             continue

@@ -28,13 +28,13 @@ class OpenBox:
 
 @dataclass(frozen=True)
 class Orders:
-    """What `layout.STATE` lets a caller ask, and whether to search by gradient afterwards."""
+    """What `layout.STATE` lets a caller ask, and a box to hunt for witnesses in afterwards."""
 
     quota: int
     few: int
     demand: float
     seed: int
-    descend: bool
+    hunt: Array | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Worker:
         space.best[:] = box.sides[:, 0]
         state["quota"], state["few"] = orders.quota, orders.few
         state["demand"], state["seed"] = orders.demand, orders.seed
+        state["triangles"] = int(__import__("os").environ.get("TRI", 24))
         state["height"], state["margin"] = 1, math.inf
         state["work"] = state["boxes"] = state["logged"] = 0
         status = self._explore(space)
@@ -81,8 +82,8 @@ class Worker:
             OpenBox(_pairs(stack[base : base + len(box.sides)]), box.path + bin(path)[3:], *rest)
             for base, _, _, path, *rest in space.frames[: state["height"]].tolist()
         ]
-        if orders.descend and left and status == branching.PAUSED:
-            self._load(box.sides)
+        if orders.hunt is not None and left and status == branching.PAUSED:
+            self._load(orders.hunt)
             self._descend(space)
         log = space.log[: state["logged"]].copy()
         margin, boxes, work = state[["margin", "boxes", "work"]].item()
