@@ -16,7 +16,7 @@ MAX_DEPTH = 62
 # Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in a few digits.
 SLOPES = 2**16
 # With no more unstable neurons than this, each becomes a variable of a linear program.
-MAX_TRIANGLES = 64
+MAX_TRIANGLES = 16
 
 # Kinds of neuron. A stable ReLU becomes LINEAR or ZERO. A ROW is the left side of a constraint, and
 # the terms of a TARGET list the rows that must all be at most 0. A refuted target becomes ZERO.
@@ -58,7 +58,6 @@ STATE = np.dtype(
         ("gamma", "f8"),  # the relative rounding error allowed for
         ("demand", "f8"),  # a witness needs a margin below -demand
         ("few", "i8"),  # this many unstable neurons are few enough for the exact engine
-        ("triangles", "i8"),
         ("quota", "i8"),
         ("seed", "u8"),
         ("work", "i8"),  # vector multiply-adds

@@ -13,6 +13,7 @@ from narrownet.verifier.bounding.relu.layout import (
     LOG_CUT,
     LOG_WEIGHT,
     LOW,
+    MAX_TRIANGLES,
     ROW,
     TARGET,
     TINY,
@@ -21,7 +22,13 @@ from narrownet.verifier.bounding.relu.layout import (
     Array,
     Space,
 )
-from narrownet.verifier.bounding.relu.programs import adopt_slopes, linearise, note_slopes, pose_planes, pose_triangles
+from narrownet.verifier.bounding.relu.programs import (
+    adopt_slopes,
+    linearise,
+    note_slopes,
+    pose_planes,
+    pose_triangles,
+)
 from narrownet.verifier.bounding.relu.relaxation import add, bound_below, clear, note
 from narrownet.verifier.bounding.relu.sampling import highest_row, sample
 from narrownet.verifier.bounding.relu.simplex import minimax
@@ -147,7 +154,7 @@ def examine(space: Space, net: Array, unstable: int) -> tuple[int, bool, float, 
     """
     n, cut, hull = space.state[0].inputs, space.boxes[CUT], space.boxes[HULL]
     left, helps, margin, floor = 0, False, math.inf, math.inf
-    triangles, linear = unstable if unstable <= space.state[0].triangles else 0, False
+    triangles, linear = unstable if unstable <= MAX_TRIANGLES else 0, False
     for i in range(n):
         hull[i, 0], hull[i, 1], space.scores[i] = math.inf, -math.inf, 0.0
     for k in range(n, len(net)):

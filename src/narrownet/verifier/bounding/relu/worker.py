@@ -73,7 +73,6 @@ class Worker:
         space.best[:] = box.sides[:, 0]
         state["quota"], state["few"] = orders.quota, orders.few
         state["demand"], state["seed"] = orders.demand, orders.seed
-        state["triangles"] = int(__import__("os").environ.get("TRI", 24))
         state["height"], state["margin"] = 1, math.inf
         state["work"] = state["boxes"] = state["logged"] = 0
         status = self._explore(space)
