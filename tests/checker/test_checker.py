@@ -185,6 +185,7 @@ def test_a_damaged_file_is_rejected_and_never_a_fault(cli, files):
     forged = head.replace(b'"50"', b'"107"') + b"\n" + body
     damaged = [whole[: rng.randrange(len(whole) - 1)] for _ in range(20)]
     damaged += [forged, b"", b"\xff\xfe", b"[" * 10**6, head + b"\nnull\n", head + b"\n" + head]
+    damaged += [head.replace(b'"50"', empty) for empty in (b'""', b"[]", b"{}")]
     damaged += [json.dumps(mutated([json.loads(head)], rng)[0]).encode() for _ in range(20)]
     for content in damaged:
         Path("bad").write_bytes(content)

@@ -11,12 +11,12 @@ from problems import proved, random_problem, z3_verdict
 
 import narrownet
 from narrownet import Layer, Network, Query
-from narrownet.model.activation import IDENTITY
+from narrownet.model.activation import GATE, IDENTITY, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational, is_float32
-from narrownet.model.problem import Case, Horizon
-from narrownet.model.query import And, Constraint, Or
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.query import And, Constraint, Or, box_constraints
 from narrownet.verifier.exact import charts, engine
 from narrownet.verifier.exact.search import ON_A_FACE
 
@@ -178,3 +178,30 @@ def test_a_stopped_search_is_never_unsat():
     rng = random.Random(2)
     problems = [replace(random_problem(rng), horizon=Horizon(1, 1)) for _ in range(30)]
     assert {engine.decide(p, Budget.of(0)).status for p in problems} == {"timed-out"}
+
+
+@pytest.mark.parametrize("least", [5, 100, 20_000])
+def test_the_step_is_the_least_of_all_the_cases_that_share_the_point(least):
+    creep = Network((Layer.dense([[1]], [1]),))
+    late = box_constraints([(0, 0), (least + 1, None)])
+    early = box_constraints([(0, 0), (least, None)]) + box_constraints([(None, 7)])
+    result = narrownet.verify(Query(1, 1, Or((And(late), And(early)))), creep, within=2 * least)
+    assert (result.step, result.reached) == (least, (least,))
+
+
+def test_a_corner_that_a_hull_fills_in_is_no_part_of_a_range():
+    """The gate gives 5 at (1, 1) alone, which is no start."""
+    corner = Affine.variable(0) + Affine.variable(1) - 2
+    network = Network((Layer([corner, Affine() + 5, Affine.variable(2)], 3, GATE, 1),))
+    for strict, highest in ((True, 0), (False, 5)):
+        case = Case((*box_constraints([(0, 1)] * 2), Constraint(corner, strict)), ())
+        problem = Problem(network, (case,), Horizon(1, 1), ((Rational(0), Rational(1)),))
+        ranges = engine.bound(problem, Rational(0), Budget())
+        assert ranges.inner == ranges.outer == ((0, highest), (0, 1))
+
+
+def test_a_trap_is_proved_through_a_leak_of_slope_zero():
+    flat = Activation("leaky_relu", Rational(0))
+    network = Network((Layer.dense([[1]], [0], flat), Layer.dense([[1]], [0], "identity")))
+    problem = Problem.of(network, Query.boxes([(-1, 1)], [(None, -1)]), Horizon(1, 1))
+    assert proved(problem)[0].status == "unsat"

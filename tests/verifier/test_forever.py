@@ -3,11 +3,15 @@
 import csv
 
 import pytest
+from problems import proved
 
 import narrownet
 from narrownet import Layer, Network, Query
+from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
-from narrownet.model.query import Or
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.query import And, Constraint, Or, box_constraints
+from narrownet.verifier.exact import guessing, search
 
 CYCLERS = [
     "cycler_period_2",
@@ -103,3 +107,58 @@ def test_a_piece_at_rest_in_the_target_is_found_when_the_horizon_opens():
     rest = Network((Layer.dense([[1]], [0]),) * 10)
     query = Query.boxes([(0, 1)], [("1/2", None)])
     assert narrownet.verify(query, rest, steps=1000).step == 1000
+
+
+def linear(weights, bias):
+    return Network((Layer.dense(weights, bias, "identity"),))
+
+
+def test_a_piece_at_rest_waits_for_an_astronomic_step():
+    rest, query = Network((Layer.dense([[1]], [0]),)), Query.boxes([(-1, 1)], [("1/2", None)])
+    assert narrownet.verify(query, rest, steps="2^64", timeout=60).step == 2**64
+    assert narrownet.bound(query, rest, steps="2^64", gap=0, timeout=60).outer == ((0, 1),)
+
+
+def test_an_unbounded_piece_at_rest_has_a_proof():
+    """The two targets share no halfspace, so no trap holds the starts."""
+    targets = box_constraints([(None, -1)]), box_constraints([(None, None), (2, None)])
+    case = Case(box_constraints([(0, None), (0, 1)]), targets)
+    problem = Problem(linear([[1, 0], [0, 1]], [0, 0]), (case,), Horizon(0, None))
+    assert proved(problem, 20)[0].status == "unsat"
+
+
+def test_a_proof_settles_a_slanted_target_between_its_jumps():
+    """The third coordinate counts steps, but on the box around the starts it could run away."""
+    count = linear([[1, 0, 0], [0, 1, 0], [1, -1, 1]], [0, 0, 1])
+    x, y, z = map(Affine.variable, range(3))
+    starts = (*box_constraints([(0, 1), (0, 1), (0, 0)]), Constraint(x - y), Constraint(y - x))
+    problem = Problem(count, (Case(starts, ((Constraint(150 - x - z),),)),), Horizon(0, 140))
+    verdict, records = proved(problem)
+    assert verdict.status == "unsat" and any(record[0] == "jump" for record in records)
+
+
+def test_a_guess_with_too_many_vertices_does_not_end_the_search():
+    size = 16
+    weights = [[Rational(j == (i + 1) % size, 2) for j in range(size)] for i in range(size)]
+    target = [("2.0001", "2.00011")] + [(None, None)] * (size - 1)
+    query = Query.boxes([(i, i) for i in range(size)], target)
+    assert narrownet.verify(query, linear(weights, [1] * size), within=1000).verdict == "unsat"
+
+
+@pytest.mark.parametrize("factor", [2, Rational(1, 2)])
+def test_long_numbers_end_a_search_that_has_never_guessed(monkeypatch, factor):
+    monkeypatch.setattr(search, "MAX_BITS", 200)
+    monkeypatch.setattr(guessing, "_LAST_SECONDS", 0.03)
+    query = Query.boxes([(1, 1)], [(0, None)])
+    result = narrownet.verify(query, linear([[factor]], [0]), steps=256)
+    # Step 0 is in the target, though it does not count.
+    assert (result.verdict, result.safe_steps) == ("unknown", 0)
+
+
+def test_a_drift_without_an_invariant_ends_while_its_steps_can_be_written(monkeypatch):
+    monkeypatch.setattr(search, "MAX_COUNT_BITS", 40)
+    monkeypatch.setattr(guessing, "_LAST_SECONDS", 0)
+    apart = Constraint(1 - Affine.variable(2) + Affine.variable(3))
+    query = Query(2, 2, And((*box_constraints([(0, 0)] * 2), apart)))
+    result = narrownet.verify(query, linear([[0, 1], [1, 0]], [1, 1]), forever=True, timeout=60)
+    assert (result.verdict, result.safe_steps) == ("unknown", 2**41)

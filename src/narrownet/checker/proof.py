@@ -21,7 +21,8 @@ def claimed_horizon(head: Any) -> Horizon:
         name, version, about = head
         require(name == FORMAT, "this is not a narrownet proof")
         require(version == VERSION, f"only version {VERSION} is known here; upgrade narrownet")
-        return Horizon(count(about["first"]), about["last"] and count(about["last"]))
+        last = about["last"]
+        return Horizon(count(about["first"]), None if last is None else count(last))
     except _MALFORMED as error:
         raise ProofError("this is not a narrownet proof") from error
 

@@ -24,6 +24,7 @@ def replay(
 ) -> Verdict | None:
     """Return `sat` if this orbit provably meets a target at `step`, else None.
 
+    An orbit that is run exactly ends sooner if it meets one sooner, in whichever case.
     Raises `OutOfTime` only if given a budget.
     """
     budget = budget or Budget()
@@ -38,10 +39,8 @@ def replay(
     network = problem.network
     products = step * sum(not layer.activation.piecewise_linear for layer in network.layers)
     if not products or (network.exact and products <= _MAX_EXACT_PRODUCTS):
-        reached = _exactly(problem, start, step, disturbances, budget)
-        if not any(all(c.holds(reached) for c in target) for target in targets):
-            return None
-        return Verdict("sat", start, step, reached, tuple(disturbances))
+        hit = _first_hit(problem, start, step, disturbances, targets, budget)
+        return hit and Verdict("sat", start, *hit, tuple(disturbances[: hit[0]]))
     for bits in _PRECISIONS:
         box = _enclosed(problem, start, step, disturbances, bits, budget)
         if box and any(_within(box, target) for target in targets):
@@ -60,18 +59,31 @@ def _allowed(problem: Problem, step: int, disturbances: Sequence[Point]) -> bool
     )
 
 
-def _exactly(
-    problem: Problem, point: Point, steps: int, disturbances: Sequence[Point], budget: Budget
-) -> Point:
+def _first_hit(
+    problem: Problem,
+    point: Point,
+    steps: int,
+    disturbances: Sequence[Point],
+    targets: Sequence[Polytope],
+    budget: Budget,
+) -> tuple[int, Point] | None:
+    """Return the least step of the horizon, up to `steps`, that is in a target, and the point."""
+    first = problem.horizon.first
     if steps > _SHORT_ORBIT and not disturbances:
-        orbit = iterate(problem.network, point, steps, budget)
-        if orbit.steps < steps:
+        lead = iterate(problem.network, point, first, budget)
+        if lead.steps < first:
             raise OutOfTime
-        return orbit.point
-    for step in range(steps):
-        budget.check()
-        point = problem.network(point + (disturbances[step] if disturbances else ()))
-    return point
+        orbit = iterate(problem.network, lead.point, steps - first, budget, targets)
+        if not orbit.met and first + orbit.steps < steps:
+            raise OutOfTime
+        return (first + orbit.steps, orbit.point) if orbit.met else None
+    for step in range(steps + 1):
+        if step:
+            budget.check()
+            point = problem.network(point + (disturbances[step - 1] if disturbances else ()))
+        if step >= first and any(all(c.holds(point) for c in target) for target in targets):
+            return step, point
+    return None
 
 
 def _enclosed(

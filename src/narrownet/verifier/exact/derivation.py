@@ -97,6 +97,13 @@ class Derivation:
                 self.write("derive", written(constraint), reason)
                 branch.facts = branch.facts.assume([constraint])
 
+    def settle(self, branch: Branch, targets: Sequence[Polytope]) -> None:
+        """Show that the branch misses each target, where that is not evident."""
+        for which, target in enumerate(targets):
+            if not branch.facts.misses(target, branch.values):
+                inside = tuple(c.substitute(branch.values) for c in target)
+                self.write("miss", which, self.refute(branch, inside))
+
     def refute(self, branch: Branch, supposed: Polytope) -> Record:
         """Return multipliers which show that no run of the branch satisfies `supposed`."""
         known = branch.facts.constraints

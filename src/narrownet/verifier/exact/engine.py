@@ -15,7 +15,7 @@ from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVer
 from narrownet.verifier.exact.prover import prove
 from narrownet.verifier.exact.search import ON_A_FACE, Search
 from narrownet.verifier.exact.stage import integer_layers
-from narrownet.verifier.exact.starts import Start
+from narrownet.verifier.exact.starts import Start, start_of
 from narrownet.verifier.exact.walk import Walk
 from narrownet.verifier.witness import replay
 
@@ -55,7 +55,9 @@ def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdi
         stopped = Verdict("unknown", reason=ON_A_FACE)
     if len(searches) == len(problem.cases):
         open_ = (search.safe_steps for search in searches if search.doubt or not search.done)
-        stopped = replace(stopped, safe_steps=min(open_, default=0))
+        safe = min(open_, default=0)
+        # Steps before the horizon were passed without a look at the targets.
+        stopped = replace(stopped, safe_steps=safe if safe > problem.horizon.first else 0)
     found = next((search.found for search in searches if search.found), None)
     return _confirmed(problem, found, budget) if found else stopped
 
@@ -72,8 +74,10 @@ def _take_turns(searches: list[Search]) -> None:
 
 
 def _confirmed(problem: Problem, start: Start, budget: Budget) -> Verdict:
-    if start.step > _LONG_ORBIT and not start.free:
+    cases = sum(all(c.holds(start.point) for c in case.init) for case in problem.cases)
+    if start.step > _LONG_ORBIT and not start.free and cases == 1:
         # From a single point the search was itself the exact run; a replay would repeat it.
+        # Another case with that point, though, may have a target that it meets sooner.
         return Verdict("sat", start.point, start.step, start.reached)
     try:
         # A short replay is not worth losing a witness for.
@@ -100,15 +104,21 @@ def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
             for state in walk.start([Halfspace.of(c, problem.states) for c in case.init], budget)
         ]
         starts = list(pending)
+        # A gate can send a corner that a hull filled in far from where any real run goes.
+        wary = bool(walk.noise) and any(stage.layer.gate for stage in walk.stages)
         if horizon.last == 0:
             pending.clear()
         for state in chain(starts, walk.arrivals(pending, budget)):
             budget.monitor.update(f"step {state.step:,}, {walk.work:,} pieces")
             if horizon.last > MAX_TUBE:
                 state = walk.leap(state, horizon.first, budget)
+                state = state._replace(step=horizon.last) if state.still else state
+            box = state.piece.box(size if state.step else problem.states)
+            widens = box is None or (state.step in horizon and hull(inner, box) != inner)
+            if wary and widens and start_of(walk, state, budget) is None:
+                continue
             if 0 < state.step < horizon.last:
                 pending.append(state)
-            box = state.piece.box(size if state.step else problem.states)
             if box is None:
                 return Ranges(None, None, reason="the starts are unbounded; bound every input")
             if horizon.last <= MAX_TUBE:

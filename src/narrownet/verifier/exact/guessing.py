@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.verifier.exact.cells import Cells, closed_cells
 from narrownet.verifier.exact.invariants import returning_boxes
+from narrownet.verifier.exact.piece import TooManyVertices
 from narrownet.verifier.exact.traps import Alive
 from narrownet.verifier.exact.walk import State, Walk
 
@@ -36,16 +37,17 @@ class Plan:
 class Guesser:
     """Looks for invariants around the frontiers that it is shown, and adds them to a plan."""
 
-    def __init__(self, walk: Walk, plan: Plan, budget: Budget) -> None:
+    def __init__(self, walk: Walk, starts: list[State], plan: Plan, budget: Budget) -> None:
         self.walk, self.plan, self.budget = walk, plan, budget
-        self._frontiers: list[list[State]] = []
+        # Every attempt can afford the starts, however late the first one comes.
+        self._frontiers = [starts]
         self._seconds, self._credit, self._since = _FIRST_SECONDS, _CREDIT_SECONDS, time.monotonic()
         self._refinement = 0
 
     def unsheltered(self, frontier: list[State]) -> list[State]:
         """Guess if it is time to, and return the states that no invariant is known to hold."""
         self._credit += _SHARE * (time.monotonic() - self._since)
-        if not self._frontiers or frontier[0].step >= 2 * self._frontiers[-1][0].step:
+        if frontier[0].step >= 2 * self._frontiers[-1][0].step:
             self._frontiers.append(frontier)
         while frontier and self._due(frontier[0].step):
             started = time.monotonic()
@@ -87,7 +89,7 @@ class Guesser:
         return [s for s in frontier if not any(s.piece.inside(box, self.budget) for box in boxes)]
 
     def _in_cells(self, frontier: list[State], budget: Budget) -> bool:
-        with suppress(OutOfTime):
+        with suppress(OutOfTime, TooManyVertices):
             while not (cells := closed_cells(self.walk, frontier, self._refinement, budget)):
                 budget.check()
                 self._refinement += 1

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import ONE, Point, Rational, binary_unit
-from narrownet.verifier.exact.piece import Span, box_halfspaces
+from narrownet.verifier.exact.piece import Span, TooManyVertices, box_halfspaces
 from narrownet.verifier.exact.traps import Alive
 from narrownet.verifier.exact.walk import State, Walk
 
@@ -26,7 +26,8 @@ def returning_boxes(
         spans = [together.span(i) for i in range(walk.size)]
         orbit = _orbit(walk, group[0], budget.slice(budget.left / 3))
         for guess in dict.fromkeys(map(box_halfspaces, _guesses(spans, orbit, group[0].step))):
-            with suppress(OutOfTime):
+            # A guess may be too large to follow where the pieces themselves are not.
+            with suppress(OutOfTime, TooManyVertices):
                 if _returns(walk, guess, boxes, 2 * len(orbit), budget.slice(budget.left / 2)):
                     boxes.append(guess)
                     break

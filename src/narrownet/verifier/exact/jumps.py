@@ -16,7 +16,7 @@ class Jumps:
     """Declares each leap once, and moves branches along them."""
 
     def __init__(self, network: Network, targets: tuple[Polytope, ...], out: Derivation) -> None:
-        self.network, self.out = network, out
+        self.network, self.targets, self.out = network, targets, out
         self.stepper = cache(lambda watch: Stepper(network, targets if watch else (), record=True))
         self.declared: dict[Leap, tuple[int, list[Affine]]] = {}
 
@@ -27,6 +27,9 @@ class Jumps:
         orbit = self.stepper(watched).advance(points, steps, self.out.budget)
         taken = 0
         for leap in orbit.leaps:
+            if watched and taken:
+                # Each jump arrives at a step, and so owes the targets anew.
+                self.out.settle(branch, self.targets)
             number, image = self._declare(leap)
             self.out.show(branch, [c.substitute(branch.values) for c in box_constraints(leap.box)])
             self.out.write("jump", number)

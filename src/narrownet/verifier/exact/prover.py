@@ -112,10 +112,7 @@ class _Prover:
     def _close(self, branch: Branch, tree: _Lemma) -> bool:
         """Settle what the branch owes at this place, and close it if it can be."""
         if branch.owes and (branch.step is None or branch.step in self.problem.horizon):
-            for which, target in enumerate(self.targets):
-                if not branch.facts.misses(target, branch.values):
-                    inside = tuple(c.substitute(branch.values) for c in target)
-                    self.out.write("miss", which, self.out.refute(branch, inside))
+            self.out.settle(branch, self.targets)
         branch.owes = False
         if branch.step is not None and branch.step == self.problem.horizon.last:
             self.out.write("end")
@@ -219,6 +216,8 @@ class _Prover:
         layer, following = self.walk.stages[trap.layer].layer, trap.layer + 1
         if layer.gate:
             return []
+        # The checker knows no sign of a leaky neuron, even at slope 0.
+        leaky = self.problem.network.layers[trap.layer].activation.name != "relu"
         later = self.walk.alive[following] if following < len(self.alive) else ()
         ends = () if later else (h for target in self.walk.targets for h in target)
         used = {i for form, _ in (*later, *ends) for i, c in enumerate(form[1:]) if c}
@@ -230,5 +229,5 @@ class _Prover:
             i
             for i in sorted(used)
             if i < layer.bends
-            and (layer.slope or sharing[way := layer.directions[i][0]] > 1 or way in own)
+            and (leaky or sharing[way := layer.directions[i][0]] > 1 or way in own)
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from narrownet.model.budget import Budget
+from narrownet.model.numbers import MAX_COUNT_BITS
 from narrownet.model.problem import Case
 from narrownet.verifier.exact.guessing import Guesser, Plan
 from narrownet.verifier.exact.piece import Halfspace, Piece, primitive
@@ -22,6 +23,7 @@ _REPORT_EVERY = 64
 
 ON_A_FACE = "the target touches an open face of the reachable set; make that bound non-strict"
 _TOO_LONG = f"the orbit's numbers grew past {MAX_BITS:,} bits, and no invariant was found"
+_TOO_FAR = f"the search passed step 2^{MAX_COUNT_BITS}, and no invariant was found"
 
 
 class Search:
@@ -42,15 +44,16 @@ class Search:
         frontier = self.walk.start([Halfspace.of(c, size) for c in self.case.init], self.budget)
         for state in frontier:
             self._test(state)
-        guesser = Guesser(self.walk, self.plan, self.budget)
+        guesser = Guesser(self.walk, frontier, self.plan, self.budget)
         until, stride, slow = 0, 1, self.budget.slice(_SLOW_SECONDS)
         while frontier and not self.found and until != last:
             if not self.doubt:
                 self.safe_steps = until + 1
             far = last is None or last - until > _FAR
-            if any(state.piece.generators[0][0].bit_length() > MAX_BITS for state in frontier):
+            long = any(v.bit_length() > MAX_BITS for s in frontier for v in s.piece.generators[0])
+            if long or until > 2**MAX_COUNT_BITS:
                 if not guesser.persist(frontier):
-                    self.doubt = _TOO_LONG
+                    self.doubt = _TOO_LONG if long else _TOO_FAR
                 break
             worth_guessing = far or (slow.spent and (last or 0) - until > _FAR_IF_SLOW)
             if worth_guessing and not (frontier := guesser.unsheltered(frontier)):
@@ -80,6 +83,9 @@ class Search:
             if state.still and self._rests(state.piece):
                 self.plan.resting.add(state.step)
                 continue
+            if state.still and state.step < (opening := min(until, self.horizon.first)):
+                # It waits where it is, and arrives once more at the first step that matters.
+                living = living._replace(step=opening - 1)
             if state.step < until:
                 pending.append(living)
             elif reached is not None:

@@ -143,7 +143,7 @@ def _curve(neurons: list[tuple[int, int, int, Rational | int]]) -> _Curve:
         kinks.append((u, total))
     left = sum((c * m * slope if m > 0 else c * m for c, m, _, slope in neurons), ZERO)
     right = sum((c * m if m > 0 else c * m * slope for c, m, _, slope in neurons), ZERO)
-    return _Curve(kinks, left, right)
+    return _Curve(kinks, Rational(left), Rational(right))
 
 
 def _before(layer: IntegerLayer, after: Halfspace) -> list[Halfspace]:

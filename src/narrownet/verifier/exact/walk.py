@@ -142,9 +142,9 @@ class Walk:
         return state if piece is state.piece else piece and state._replace(piece=piece, calm=0)
 
     def rests(self, piece: Piece, budget: Budget) -> bool:
-        """Whether the closure of a polytope misses the targets, and a step moves none of it."""
-        closure = piece.moved(list(map(primitive, piece.generators)))._replace(strict=0)
-        if not all(g[0] for g in closure.generators) or any(self.hits(closure, budget)):
+        """Whether the closure of a piece misses the targets, and a step moves none of it."""
+        closure = piece.moved(list(map(primitive, piece.generators)))._replace(strict=1)
+        if any(self.hits(closure, budget)):
             return False
         return next(self.images(closure, budget), None) == closure
 
