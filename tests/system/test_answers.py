@@ -97,3 +97,28 @@ def test_a_range_for_ever_needs_no_gap():
     system = narrownet.System(state={"x": [0, 1]}, next={"x": "cos(3*x)/2"})
     ((low, high),) = narrownet.bound(system, forever=True, timeout=60).outer
     assert -0.6 < low <= np.cos(3) / 2 and 1 <= high < 1.1
+
+
+def test_the_trace_of_a_polynomial_flow_is_not_worked_out_exactly():
+    system = narrownet.System(
+        state={"x": 1.3},
+        flow={"x": "x^3"},
+        solver={"method": "rk4", "period": 0.05, "substeps": 10},
+        property={"unsafe": "x > 1.5", "within": 3},
+    )
+    result = narrownet.verify(system, timeout=20)
+    assert (result.verdict, result.step) == ("sat", 2)
+    for step, (x,) in enumerate(result.trace):
+        assert float(x) == pytest.approx((1.3**-2 - 0.1 * step) ** -0.5)
+    assert 0 < result.trace_error < 1e-15
+
+
+@pytest.mark.parametrize(("unsafe", "verdict"), [("x > limit", "sat"), ("x > 3*limit", "unsat")])
+def test_a_define_does_not_see_a_later_one_that_hides_a_constant(unsafe, verdict):
+    system = narrownet.System(
+        state={"x": [0, 0.1]},
+        define={"limit": "pi/4", "pi": "-x"},
+        next={"x": "2*limit"},
+        property={"unsafe": unsafe, "within": 1},
+    )
+    assert narrownet.verify(system, timeout=20).verdict == verdict

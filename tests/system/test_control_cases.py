@@ -1,4 +1,4 @@
-"""The public control cases: their steps, verdicts and enclosures against independent simulations."""
+"""The public control cases: steps, verdicts and enclosures against independent simulations."""
 
 import math
 

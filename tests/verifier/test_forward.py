@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from dataclasses import replace
 
+import mpmath
 import numpy as np
 import pytest
 from problems import random_problem, z3_verdict
@@ -52,7 +53,8 @@ def parts(problem):
 @pytest.fixture
 def blind(monkeypatch):
     """No witness is ever confirmed, so a flaw in a prover cannot hide behind an early `sat`."""
-    monkeypatch.setattr("narrownet.verifier.bounding.forward.hunt.replay", lambda *_: None)
+    for search in ("hunt", "single"):
+        monkeypatch.setattr(f"narrownet.verifier.bounding.forward.{search}.replay", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
@@ -180,6 +182,28 @@ def test_a_threshold_just_inside_is_never_refuted(name, blind):
 def test_overflow_and_underflow_never_give_unsat(following, unsafe, within, blind):
     problem = posed(unsafe, within, state={"x": [2, 3]}, next={"x": following})
     assert engine.decide(problem, budget(1500)).status in ("unknown", "timed-out")
+
+
+@pytest.mark.parametrize("start", ["0.11", "0.13", "0.19", "0.25"])
+@pytest.mark.parametrize("first", [150, 1100])
+def test_a_single_chaotic_orbit_gets_its_least_step(start, first):
+    with mpmath.workprec(4000):
+        x, step = mpmath.mpf(start), 0
+        while step < first or x <= 0.8:
+            x, step = mpmath.mpf("3.9") * x * (1 - x), step + 1
+    tables = {"state": {"x": start}, "next": LOGISTIC["next"]}
+    verdict = engine.decide(posed("x > 0.8", first + 20, first, **tables), budget(30_000))
+    assert verdict.step == step or (first > 1024 and verdict.status in ("unknown", "timed-out"))
+    if first < step < 1024:
+        assert (
+            engine.decide(posed("x > 0.8", step - 1, first, **tables), budget()).status == "unsat"
+        )
+
+
+@pytest.mark.parametrize(("beta", "status"), [("0", "unsat"), ("1e30", "sat")])
+def test_swish_takes_any_beta(beta, status):
+    problem = posed("x > 0.75", 3, 1, state={"x": [-1, 1]}, next={"x": f"swish(x, {beta})"})
+    assert engine.decide(problem, budget(3000)).status == status
 
 
 def test_a_slow_drift_is_no_invariant(blind):

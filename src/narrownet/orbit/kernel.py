@@ -26,7 +26,7 @@ MAX_SHIFT = 2 * _PART
 _ONE = np.uint64(1)
 
 
-@njit(inline="always")
+@njit(inline="always")  # type: ignore[untyped-decorator]
 def _fits(rows: Words, row: int, heads: Words, depths: Words) -> bool:
     inside = True
     for lane in range(len(heads)):
@@ -40,7 +40,7 @@ def _fits(rows: Words, row: int, heads: Words, depths: Words) -> bool:
 _SIGNATURE = "(i8[:, :, ::1], i8[:, ::1], i8[::1], i8[::1], u4[:, ::1], i8, i8, i8)"
 
 
-@njit(_SIGNATURE, cache=True, nogil=True)
+@njit(_SIGNATURE, cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def advance(
     rows: Words,
     links: Words,

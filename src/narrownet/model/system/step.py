@@ -74,6 +74,9 @@ class Step:
             self.evaluate.names[variable.name] = values if variable.vector else values[0]
 
     def _define(self) -> None:
+        # On a second pass too, a define sees only those above it: a later one may be called pi.
+        for name in self.system.defines:
+            self.evaluate.names.pop(name, None)
         for name, expression in self.system.defines.items():
             with self._at(f"define.{name}"):
                 self.evaluate.names[name] = self._compact(self.evaluate(expression))

@@ -30,9 +30,12 @@ class Trace:
 def follow(network: Network, start: Point, inputs: Sequence[Point]) -> tuple[list[Point], Rational]:
     """Return the states, a step for each input or until they overflow, and their error."""
     states = [start]
-    exact = network.exact
-    while exact and len(states) <= len(inputs) and _length(states[-1]) < _EXACT_BITS:
-        states.append(network((*states[-1], *inputs[len(states) - 1])))
+    for chosen in inputs if network.exact else ():
+        if _length(states[-1]) >= _EXACT_BITS:
+            break
+        if (state := _exact_step(network, (*states[-1], *chosen))) is None:
+            break
+        states.append(state)
     rest = inputs[len(states) - 1 :]
     for precision in _PRECISIONS:
         with ctx.workprec(precision):
@@ -42,8 +45,17 @@ def follow(network: Network, start: Point, inputs: Sequence[Point]) -> tuple[lis
     return states + later, error
 
 
+def _exact_step(network: Network, point: Point) -> Point | None:
+    """Return the image, or None if it grows long: each layer of products doubles its length."""
+    for layer in network.layers:
+        if not layer.activation.piecewise_linear and _length(point) >= _EXACT_BITS:
+            return None
+        point = layer(point)
+    return point
+
+
 def _length(point: Point) -> int:
-    return max(x.numerator.bit_length() + x.denominator.bit_length() for x in point)
+    return max((x.numerator.bit_length() + x.denominator.bit_length() for x in point), default=0)
 
 
 def _enclosed(

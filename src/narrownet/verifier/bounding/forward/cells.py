@@ -25,7 +25,7 @@ class Cells:
     known: Floats
 
     def __len__(self) -> int:
-        return self.low.shape[1]
+        return int(self.low.shape[1])
 
     def __getitem__(self, cells: Flags | Indices) -> Cells:
         return Cells(*(part[:, cells] for part in self._parts))

@@ -97,7 +97,11 @@ class Curve:
         if not self._known[cells].all():
             with _PRECISION, ctx.workprec(96):
                 for cell in np.unique(cells[~self._known[cells]]).tolist():
-                    self._work_out(cell)
+                    try:
+                        self._work_out(cell)
+                    except ValueError:
+                        # The function is so steep here that a denominator's ball holds 0.
+                        self._error[cell], self._known[cell] = math.inf, True
 
     def _work_out(self, cell: int) -> None:
         """Expand about the middle, where the remainder is least, and shift to the left knot."""
@@ -133,9 +137,9 @@ def _knots(activation: Activation) -> Floats:
     """Return knots that include 0, and spread out where the function straightens."""
     if activation.name in ("sin", "cos"):
         return np.arange(-MAX_ANGLE, MAX_ANGLE + SPACING, SPACING)
-    right = np.sinh(np.arange(SPACING, math.asinh(MAX_ARGUMENT), SPACING))
-    if activation.name == "swish":
-        right /= min(max(abs(nearest_float(activation.parameter)), 2.0**-60), 2.0**60)
+    beta = abs(nearest_float(activation.parameter)) if activation.name == "swish" else 0
+    scale = min(max(beta, 2.0**-60), 2.0**60) if beta else 1.0
+    right = np.sinh(np.arange(SPACING, math.asinh(MAX_ARGUMENT * max(scale, 1)), SPACING)) / scale
     growing = np.arange(SPACING, MAX_EXPONENT, SPACING) if activation.name == "exp" else right
     return np.concatenate([-right[::-1], [0.0], growing])
 

@@ -11,7 +11,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Status, Verdict
-from narrownet.verifier.bounding.forward import hunt, invariants, paving, signs
+from narrownet.verifier.bounding.forward import hunt, invariants, paving, signs, single
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.orbits import Orbits
 from narrownet.verifier.bounding.forward.safety import Safety, Suspects
@@ -67,8 +67,9 @@ class Decision:
         self.safety = Safety(loop, starts, self.targets, horizon)
         self._last = math.inf if horizon.last is None else horizon.last
         self._short = self._last <= SHORT_HORIZON
+        self._single = single.applies(loop.problem, starts)
         # No step below these meets a target, except that a paving says nothing of step 0.
-        self._branched = 0
+        self._branched = self._followed = 0
         self._paved: float = 0
         self._provers = 0
         self._splitting = False
@@ -79,7 +80,7 @@ class Decision:
         safe = self.safety.safe_steps
         if safe is None:
             return None
-        safe = max(safe, self._branched)
+        safe = max(safe, self._branched, self._followed)
         most = max(safe, self._paved) if safe else 0
         return None if most >= self._last + 1 else int(most)
 
@@ -107,6 +108,8 @@ class Decision:
         provers = [(self._split(budget), 1.0)]
         if self._short:
             provers.append((self._branch(budget), 1))
+        if self._single:
+            provers.append((self._follow(int(min(self._last, SHORT_HORIZON)), budget), 1))
         if self._last >= _SHELTERED_HORIZON:
             provers.append((self._shelter(budget), 1 / 2 if self._short else 1))
         if self._last >= paving.MIN_STEPS:
@@ -116,6 +119,9 @@ class Decision:
         searches.insert(1, (self._sample(budget), _SAMPLING_SHARE))
         self.safety.extend(SHORT_HORIZON if self._short else invariants.FIRST_REACH)
         for found in in_turns(searches):
+            if found and found.step and self._single and found.step > (self.safe_steps or 0):
+                # From a single start, the step must be the least one.
+                found = next(filter(None, self._follow(found.step - 1, budget)), found)
             yield found
             if self.safe_steps is None:
                 return
@@ -127,6 +133,12 @@ class Decision:
 
     def _orbits(self, last: int) -> Orbits:
         return Orbits(self.loop, self.starts, min(self.horizon.first, last), last)
+
+    def _follow(self, last: int, budget: Budget) -> Turns:
+        problem, targets = self.loop.problem, self.targets.polytopes
+        for safe, found in single.follow(problem, self.starts, targets, last, budget):
+            self._followed = max(self._followed, safe)
+            yield found
 
     def _split(self, budget: Budget) -> Turns:
         safety = self.safety

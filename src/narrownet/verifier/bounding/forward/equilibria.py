@@ -114,7 +114,7 @@ class _Newton:
             system = (np.eye(len(x)) - jacobian)[np.ix_(moving, moving)]
             if not self.continuous or not np.abs(np.hstack([x, image, jacobian])).max() < HUGE:
                 return None
-            mixing = np.linalg.pinv(system)
+            mixing = np.asarray(np.linalg.pinv(system), float)
             x[moving] += mixing @ (image - x)[moving]
         # With a singular mixing, the step would have fixed points that the network has not.
         if not np.isfinite(x).all() or exact_matrix(mixing).det() == 0:

@@ -51,7 +51,7 @@ class Extremes:
         """No orbit is below this, by step and side."""
         parts = (cells.known.min(axis=1, initial=np.inf) for cells in (self.fresh, self.open))
         least = np.min([self._closed, *parts], axis=0).reshape(-1, self.size)
-        return np.maximum(least[1:], self._proved)
+        return np.asarray(np.maximum(least[1:], self._proved))
 
     def run(self, goal: Goal, budget: Budget) -> Iterator[None]:
         """Work in turns until the goal is met, or nothing more can be done."""

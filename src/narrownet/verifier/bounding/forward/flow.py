@@ -104,7 +104,7 @@ class Flow:
         self.step = 0
         self.tape: list[tuple[Indices, list[Note]]] = []
         if self.cuts is not None:
-            self.keep(~(self.cuts.low > 0).any(axis=0))
+            self.keep(np.asarray(~(self.cuts.low > 0).any(axis=0)))
 
     def keep(self, cells: Flags) -> None:
         """Follow only these of the cells that are alive."""

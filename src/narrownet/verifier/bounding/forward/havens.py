@@ -22,7 +22,8 @@ _MARGINS = ((1 / 2, 1 / 16), (1 / 8, 1 / 128), (1 / 2, 1 / 4), (2, 2.0**-12), (1
 
 def exact_matrix(matrix: Floats) -> fmpq_mat:
     """Return the exact values of a matrix of finite floats."""
-    return fmpq_mat(*matrix.shape, [fmpq(*x.as_integer_ratio()) for x in matrix.ravel().tolist()])
+    rows, columns = matrix.shape
+    return fmpq_mat(rows, columns, [fmpq(*x.as_integer_ratio()) for x in matrix.ravel().tolist()])
 
 
 class Frame:
@@ -108,6 +109,7 @@ def guesses(history: Floats, start: Zonotopes, ends: Zonotopes, read: Flags) -> 
     if 1 < (read & ~held).sum() <= _MAX_TURNED:
         frames.append(Frame(_principal(late, read & ~held)[:, read]))
     # The attractors; one spot on a cycle, which orbits pass again and again; everything seen.
+    options: list[tuple[Floats, Zonotopes | None]]
     options = [(late, None), (late[:, -1:, -1:], None), (history, None)]
     if ends.low.size and (np.maximum(-ends.low, ends.high)[read] < HUGE).all():
         # Sampled disturbances mostly cancel, and their enclosure does not.

@@ -141,7 +141,7 @@ class Paving:
         parts = zip(seen, fresh, strict=True)
         self._seen = _Boxes(*(np.insert(a, at[~known], b, axis=-1) for a, b in parts))
         self._require(len(self._seen.keys) <= MAX_BOXES)
-        self._frontier = _merged([joined.only(grown), fresh])
+        self._frontier = _merged([joined.only(np.asarray(grown)), fresh])
 
 
 def _merged(parts: list[_Boxes]) -> _Boxes:

@@ -117,7 +117,7 @@ class Program:
         multipliers, limit = np.where(usable, multipliers, 0), np.where(usable, limit, 0)
         products, columns = multipliers[self.row] * self.value, len(self.low)
         left = -np.bincount(self.column, products, columns)
-        sizes = np.bincount(self.column, np.abs(products), columns)
+        sizes = np.bincount(self.column, np.abs(products), columns).astype(float)
         left[-1], sizes[-1] = left[-1] + cost, sizes[-1] + cost
         reach = np.maximum(np.abs(self.low), np.abs(self.high))
         terms = np.append(multipliers * limit, np.minimum(left * self.low, left * self.high))

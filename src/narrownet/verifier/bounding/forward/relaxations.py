@@ -77,7 +77,7 @@ class _Gate(Rule):
         return Band((zero, slope), zero, error, floor, ceiling)
 
     def at(self, z: Slopes) -> tuple[Floats, Slopes]:
-        return np.where(z[0] >= 0, z[1], 0), (np.zeros_like(z[0]), (z[0] >= 0) * 1.0)
+        return np.where(z[0] >= 0, z[1], 0), (np.zeros_like(z[0]), (z[0] >= 0).astype(float))
 
 
 class _Product(Rule):

@@ -28,7 +28,7 @@ class Suspects(NamedTuple):
     @property
     def steps(self) -> Indices:
         """The first step at which each may."""
-        return self.cells.known[_SAFE].astype(np.intp)
+        return np.array(self.cells.known[_SAFE], np.intp)
 
 
 class _Visits:

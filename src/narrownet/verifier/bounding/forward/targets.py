@@ -54,7 +54,8 @@ class Targets:
         return worst.min(axis=0), (self.stage.weights[row] / self._lengths[row]).T
 
     def _deciding(self, values: Floats, target: Indices) -> Indices:
-        return np.where(self._owner == target, np.fmax(values, -1e308), -np.inf).argmax(axis=0)
+        own = np.where(self._owner == target, np.fmax(values, -1e308), -np.inf)
+        return np.asarray(own.argmax(axis=0))
 
     def one(self, target: int) -> Stage:
         """Return the rows of one polytope."""
@@ -86,7 +87,8 @@ class Targets:
         row, cell = self._deciding(values, margins.argmin(axis=0)), np.arange(touching.shape[1])
         scale = np.where(np.isfinite(size[row, cell]), size[row, cell], 0)
         grazing = z.low[row, cell] >= -(2.0**-42) * scale - TINY * 2**60
-        return Contact(touching.any(axis=0), self.stage.weights[row].T, values[row, cell], grazing)
+        touched = np.asarray(touching.any(axis=0))
+        return Contact(touched, self.stage.weights[row].T, values[row, cell], grazing)
 
 
 def least_subject_to(forms: Zonotopes, cuts: Zonotopes | None) -> Floats:
@@ -108,7 +110,7 @@ def least_subject_to(forms: Zonotopes, cuts: Zonotopes | None) -> Floats:
     radius = np.abs(np.einsum("rb,rbm->bm", factors, terms)).sum(axis=1)
     size = (factors * (np.abs(centre) + slack + np.abs(terms).sum(axis=2))).sum(axis=0)
     spread = radius * (1 + share(terms.shape[2])) + padding(2 * size, len(centre))
-    return np.fmax((factors * (centre - slack)).sum(axis=0) - spread, forms.low[0])
+    return np.asarray(np.fmax((factors * (centre - slack)).sum(axis=0) - spread, forms.low[0]))
 
 
 def _best_factor(base: Floats, step: Floats, gain: Floats) -> Floats:

@@ -45,7 +45,7 @@ class Zonotopes(NamedTuple):
         """Return a bound on how far each form strays from its centre."""
         symbols = self.terms.shape[2]
         total: Floats = np.abs(self.terms) @ np.ones(symbols) + self.slack
-        return total * (1 + share(symbols))
+        return np.asarray(total * (1 + share(symbols)))
 
     def tightened(self) -> tuple[Zonotopes, Floats]:
         """Return these with the ranges that the forms imply, and a bound on each form's size."""
