@@ -276,9 +276,11 @@ def test_a_suite_replaces_another_whole_or_not_at_all(tmp_path):
         def update(self, text, fraction=None):
             self.stopped = True
 
-    assert narrownet.make_challenge(reused, families="elu", monitor=Impatient()).instances == ()
+    for jobs in (1, 2):
+        stopped = narrownet.make_challenge(reused, families="elu", jobs=jobs, monitor=Impatient())
+        assert stopped.instances == ()
     assert contents(reused) == before
-    narrownet.make_challenge(reused, seed=1, families="elu")
+    narrownet.make_challenge(reused, seed=1, families="elu", jobs=2)
     assert contents(reused) == contents(fresh)
 
 

@@ -92,3 +92,12 @@ def test_a_target_may_mention_the_start():
     for x, expected in [(1, False), (2, True)]:
         reached = problem.network(problem.network([x, x]))
         assert all(c.holds(reached) for c in case.targets[0]) == expected
+
+
+def test_a_float_layer_computes_what_its_rows_say():
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(6, 5)) * 2.0 ** rng.integers(-900, 900, (6, 5))
+    weights[rng.random((6, 5)) < 0.2] = 0
+    point = (Rational(0), *(Rational(int(a), 7 + abs(int(b))) for a, b in rng.integers(-99, 99, (4, 2))))
+    layer = FloatLayer(weights, rng.normal(size=6), IDENTITY)
+    assert layer(point) == tuple(row(point) for row in layer.rows)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from narrownet.api.workers import cluster
+from narrownet.api.workers import cluster, cores, processes
 from narrownet.challenge.audit import outcome
 from narrownet.challenge.audit.journal import Journal
 from narrownet.challenge.audit.outcome import WRONG, BugReport
@@ -17,6 +17,9 @@ from narrownet.challenge.suite import TRACKS, Instance, Suite, read_suite
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, quoted, warn
+
+# Fewer do not repay a process's start.
+_TWINS_PER_PROCESS = 6
 
 
 class Audit(outcome.Audit):
@@ -34,12 +37,13 @@ def make_challenge(
     seed: int = 0,
     hard: bool = False,
     families: Sequence[str] = (),
+    jobs: int | None = None,
     monitor: Monitor | None = None,
 ) -> Suite:
     """Write a VNN-COMP folder with known answers. Equal arguments give equal bytes.
 
-    `hard` takes the larger sizes, and `families` only those named. After a stop by `monitor`,
-    nothing is written and the suite has no instances.
+    `hard` takes the larger sizes, and `families` only those named. `jobs` processes share the
+    work. After a stop by `monitor`, nothing is written and the suite has no instances.
     """
     from narrownet.challenge.make.build import make_suite
     from narrownet.challenge.make.families import FAMILIES
@@ -47,7 +51,10 @@ def make_challenge(
     plan = [(f, size) for f in FAMILIES for size in (f.hard_sizes if hard else f.sizes)]
     names = _among(families, {family.name for family, _ in plan}, "family")
     plan = [(family, size) for family, size in plan if family.name in names]
-    return make_suite(Path(folder), seed, plan, Budget.of(None, monitor=monitor))
+    default = min(cores(), math.ceil(len(plan) / _TWINS_PER_PROCESS))
+    budget = Budget.of(None, default if jobs is None else jobs, monitor)
+    with processes(budget.jobs) if budget.jobs > 1 else contextlib.nullcontext() as workers:
+        return make_suite(Path(folder), seed, plan, budget, workers.executor if workers else None)
 
 
 def audit(

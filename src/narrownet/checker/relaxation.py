@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
-from flint import fmpq, fmpz, fmpz_mat
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 from numpy.typing import NDArray
 
 from narrownet.checker.terms import index, number, require
@@ -17,6 +17,7 @@ from narrownet.model.proof import Records
 from narrownet.model.query import box_constraints, stated_box
 
 Exact: TypeAlias = NDArray[np.object_]  # of flint's integers and rationals
+Signs: TypeAlias = dict[int, str]
 
 SLOPES = 2**16
 MAX_LAYERS = 100_000
@@ -56,6 +57,8 @@ class _Unrolled:
         self.layers = layers * (steps or 0)
         self.weights = [_integers(layer.rows, layer.inputs) for layer in layers] * (steps or 0)
         self.used = [matrix != 0 for matrix, _ in self.weights[: len(layers)]] * (steps or 0)
+        once = self.weights[: len(layers)]
+        self.matrices = [fmpq_mat(m.tolist()) / unit for m, unit in once] * (steps or 0)
         self.starts = np.cumsum([0, *(layer.size for layer in self.layers)])
         # A carried row lies on the line of slope 1. A ReLU has no lines until they are claimed.
         self.unclaimed = np.array([[None, None, SLOPES, SLOPES, 0]] * self.starts[-1], object)
@@ -94,6 +97,34 @@ class _Unrolled:
         )
         planes[:, columns], planes[:, -1] = slopes, constant
         return planes, scale
+
+    def pushed(self, form: Affine, depth: int, lines: Exact, pushes: Any, signs: Signs) -> Exact:
+        """Return a plane over the start that is below a form wherever the signs are as given."""
+        given = {index(k, len(lines)): _exact(number(push)) for k, push in pushes}
+        plane = [fmpq(0)] * (self.layers[-1].outputs + 1)
+        for d in reversed(range(len(self.layers) + 1)):
+            if d == depth:
+                plane[-1] += _exact(form.constant)
+                for i, weight in form.terms:
+                    plane[i] += _exact(weight)
+            if d:
+                *slopes, constant = plane
+                leak = _exact(self.layers[d - 1].activation.parameter)
+                for i, slope in enumerate(slopes):
+                    k, bent = int(self.starts[d - 1]) + i, slope * (1 - leak)
+                    low, high, under, over, lift = lines[k]
+                    if (push := given.get(k)) is None:
+                        require(lift == 0 and under == over, "an unstable neuron has no push")
+                        push = bent * over / SLOPES
+                    else:
+                        # bent·relu(z) − push·z is least at an end of the range of z, or at 0.
+                        left = 0 if signs.get(k) == "on" else -push * min(low, 0)
+                        right = 0 if signs.get(k) == "off" else (bent - push) * max(high, 0)
+                        constant += min(0, left, right)
+                    slopes[i] = push + slope * leak
+                plane = (fmpq_mat([slopes]) * self.matrices[d - 1]).entries()
+                plane[-1] += constant
+        return np.array(plane, object)
 
     def tilted(self, lines: Exact, slopes: Any) -> Exact:
         """Return `lines` with other lower slopes for some ReLUs. Any from 0 to 1 is sound."""
@@ -165,6 +196,19 @@ def check_boxes(
     require(stated is not None and _inside(_sides(stated), _sides(root)), "Init is not covered")
     slanted = [c.form for c in case.init if len(c.form.terms) != 1]
     targets = [(t, p) for t in range(horizon.first, (horizon.last or 0) + 1) for p in case.targets]
+
+    def weighed(k: Any, multipliers: Any) -> tuple[int, Affine, Exact]:
+        """Return a sum of a target's rows: the depth and the form of one part, and a plane."""
+        (step, target), reached, start = targets[index(k, len(targets))], Affine(), Affine()
+        for row, weight in multipliers:
+            require(number(weight) > 0, "a multiplier is not positive")
+            if index(row, len(target) + len(slanted)) < len(target):
+                reached += target[row].form * number(weight)
+            else:
+                start += slanted[row - len(target)] * number(weight)
+        plane = np.array([_exact(a) for a in (*start.dense(n), start.constant)], object)
+        return step * len(problem.network.layers), reached, plane
+
     unchecked = {"": (root, network.unclaimed, set(range(len(targets))))}
     while unchecked:
         kind, path, *rest = next(records)
@@ -173,23 +217,28 @@ def check_boxes(
             check_section(Case(case.init + box_constraints(box), case.targets))
             continue
         require(kind == "box", "a box's record should be here")
-        (claims, cuts, split), sides, lines = rest, _sides(box), lines.copy()
+        (claims, cuts, trees, split), sides, lines = rest, _sides(box), lines.copy()
         network.claim(claims, lines, sides)
         parts = {k: sides.copy() for k in live}
         for k, multipliers, slopes in cuts:
-            (step, target), reached, start = targets[index(k, len(targets))], Affine(), Affine()
-            for row, weight in multipliers:
-                require(number(weight) > 0, "a multiplier is not positive")
-                if index(row, len(target) + len(slanted)) < len(target):
-                    reached += target[row].form * number(weight)
-                else:
-                    start += slanted[row - len(target)] * number(weight)
-            form, unit = _integers([reached], problem.network.outputs if step else n)
-            depth = step * len(problem.network.layers)
+            depth, reached, start = weighed(k, multipliers)
+            form, unit = _integers([reached], problem.network.outputs if depth else n)
             (plane,), scale = network.planes(form, depth, network.tilted(lines, slopes))
-            plane += [_exact(a * (unit * scale)) for a in (*start.dense(n), start.constant)]
-            if k in parts and not _narrow(parts[k], plane, sides):
+            if k in parts and not _narrow(parts[k], plane + start * (unit * scale), sides):
                 del parts[k]
+        for k, nodes in trees:
+            waiting: list[Signs] = [{}]
+            for kind, *node in nodes:
+                signs = waiting.pop()
+                if kind == "leaf":
+                    depth, reached, start = weighed(k, node[0])
+                    plane = network.pushed(reached, depth, lines, node[1], signs) + start
+                    require(_least(plane[None], sides)[0] > 0, "a leaf does not refute its target")
+                else:
+                    neuron, other = index(node[0], len(lines)), {"on": "off", "off": "on"}[kind]
+                    waiting += [signs | {neuron: other}, signs | {neuron: kind}]
+            require(not waiting, "a tree of signs is cut short")
+            parts.pop(k, None)
         if split is None:
             require(not parts, "a target is not refuted on a box")
             continue

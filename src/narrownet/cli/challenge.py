@@ -55,6 +55,7 @@ def _make_options(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="DIR", help="the folder to write")
     add("--seed", type=int, default=0, metavar="N", help="equal seeds give equal bytes (default 0)")
     add("--hard", action="store_true", help="larger sizes, which reach past narrownet too")
+    add("--jobs", type=int, metavar="N", help="how many cores to use")
 
 
 def _audit_options(parser: ArgumentParser) -> None:
@@ -89,7 +90,12 @@ def _make(args: Namespace) -> None:
         # Half a suite is of no use, so Ctrl-C need not wait for a good place to stop.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         suite = narrownet.make_challenge(
-            args.output, seed=args.seed, hard=args.hard, families=args.family, monitor=monitor
+            args.output,
+            seed=args.seed,
+            hard=args.hard,
+            families=args.family,
+            jobs=args.jobs,
+            monitor=monitor,
         )
     verdicts = Counter(instance.verdict for instance in suite.instances)
     tracks = Counter(instance.track for instance in suite.instances)

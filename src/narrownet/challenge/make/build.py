@@ -4,10 +4,12 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import TypeAlias
 
 from narrownet.challenge.evidence import holds_exactly, holds_in_floats, prove, witness_text
 from narrownet.challenge.make.fairness import sweep
@@ -35,8 +37,11 @@ COLUMNS = (
 )
 SECONDS = 60
 _MAX_DRAWS = 200
+_POLL_SECONDS = 0.1
 _PARTS = ("onnx", "vnnlib", "vnnlib2", "answers")
 _OURS = re.compile(r"\d{3}\.(onnx|vnnlib|witness\.txt|proof\.jsonl|drat|cnf|tm)")
+
+Plan: TypeAlias = Sequence[tuple[Family, int]]
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,18 @@ class _Made:
 
 
 def make_suite(
-    folder: Path, seed: int, plan: Sequence[tuple[Family, int]], budget: Budget
+    folder: Path, seed: int, plan: Plan, budget: Budget, executor: Executor | None
 ) -> Suite:
     """Write a pair of twins for each family and size, under names that are drawn by lot.
 
     If the budget ends first, the folder is left as it was and the suite has no instances.
     """
     _claim(folder)
-    made: list[_Made] = []
     try:
-        for done, (family, size) in enumerate(plan):
-            budget.check()
-            budget.monitor.update(f"{family.name} {size}", done / len(plan))
-            made += _twins(family, size, Random(f"{seed} {family.name} {size}"), budget)
+        with tempfile.TemporaryDirectory(
+            prefix="narrownet-", ignore_cleanup_errors=True
+        ) as scratch:
+            made = list(_drawn(plan, seed, Path(scratch), budget, executor))
     except OutOfTime:
         return Suite(folder, seed, ())
     _clear(folder)
@@ -69,25 +73,42 @@ def make_suite(
     return Suite(folder, seed, read_suite(folder))
 
 
-def _twins(family: Family, size: int, random: Random, budget: Budget) -> list[_Made]:
+def _drawn(
+    plan: Plan, seed: int, scratch: Path, budget: Budget, executor: Executor | None
+) -> Iterator[_Made]:
+    """Yield the instances in the order of the plan, wherever they are made."""
+    tasks = [(family, size, seed, scratch / f"{family.name} {size}") for family, size in plan]
+    futures = [executor.submit(_twins, *task, Budget()) for task in tasks] if executor else []
+    for done, (family, size) in enumerate(plan):
+        budget.monitor.update(f"{family.name} {size}", done / len(plan))
+        budget.check()
+        while futures and wait([futures[done]], _POLL_SECONDS).not_done:
+            budget.check()
+        yield from futures[done].result() if futures else _twins(*tasks[done], budget)
+
+
+def _twins(family: Family, size: int, seed: int, proof: Path, budget: Budget) -> list[_Made]:
+    random = Random(f"{seed} {family.name} {size}")
+    provable = proof if size <= family.proved_up_to else None
     track = "float32" if size <= family.float32_up_to else "real"
     cells: dict[str, object] = {"family": family.name, "size": size, "track": track}
     for _ in range(_MAX_DRAWS):
         twins = family.draw(random, size)
         shapes = [[layer.size for layer in twin.network.layers] for twin in twins]
         if shapes[0] == shapes[1]:
-            made = [
-                _confirmed(t, cells, size <= family.proved_up_to, random, budget) for t in twins
-            ]
+            made = [_confirmed(t, cells, provable, random, budget) for t in twins]
             if made[0] and made[1]:
                 return [made[0], made[1]]
     raise AssertionError(f"no draw of {family.name} {size} is fair, with twins of one shape")
 
 
 def _confirmed(
-    puzzle: Puzzle, cells: dict[str, object], provable: bool, random: Random, budget: Budget
+    puzzle: Puzzle, cells: dict[str, object], proof: Path | None, random: Random, budget: Budget
 ) -> _Made | None:
-    """Return the puzzle's files with its evidence, or None if it is unfair on its track."""
+    """Return the puzzle's files with its evidence, or None if it is unfair on its track.
+
+    With `proof`, a scratch file, an `unsat` is proved there.
+    """
     saved = rounded(Network(puzzle.network.layers))
     assert not saved.changed, "the answer would not describe the file"
     model, text = onnx_bytes(saved.network), vnnlib_text(puzzle.query, "1.0")
@@ -113,13 +134,12 @@ def _confirmed(
             if swept.hit:
                 return None
             check = str(swept)
-        if provable:
-            with tempfile.TemporaryDirectory(prefix="narrownet-") as scratch:
-                # The exact engine takes the same course however fast the machine is.
-                proved = prove(network, query, Path(scratch, "proof"), budget, engine.decide)
-                budget.check()
-                assert proved, "the verifier does not confirm the planted answer"
-                files["evidence"] = "answers/{}.proof.jsonl", read_bytes(Path(scratch, "proof"))
+        if proof:
+            # The exact engine takes the same course however fast the machine is.
+            proved = prove(network, query, proof, budget, engine.decide)
+            budget.check()
+            assert proved, "the verifier does not confirm the planted answer"
+            files["evidence"] = "answers/{}.proof.jsonl", read_bytes(proof)
         else:
             assert puzzle.refutation, "nothing proves the planted answer"
             files["evidence"] = "answers/{}.drat", puzzle.refutation

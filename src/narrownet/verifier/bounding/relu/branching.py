@@ -63,6 +63,7 @@ def _split(space: Space, net: Array, axis: int) -> None:
             below.size, below.free = size, free
             for k in range(size):
                 net[k] = out[k]
+    below.wait -= 1
     space.frames[state.height] = below
     above.base += below.size
     for k in range(below.size):
@@ -93,12 +94,12 @@ def explore(space: Space) -> int:
             space,
             (float(LOG_BOX), float(frame.path >> 32), float(frame.path % 2**32), 0.0, 0.0, 0.0),
         )
-        axis = -1
+        axis, work = -1, state.work
         if not full and tighten(space, net):
             unstable = 0
             for k in range(len(net)):
                 unstable += net[k].kind == UNSTABLE
-            left, helps, frame.margin, floor = examine(space, net, unstable)
+            left, helps, frame.margin, floor = examine(space, net, unstable, state.work - work)
             if left == 0:
                 state.height -= 1
                 continue

@@ -16,7 +16,7 @@ from narrownet.model.errors import warn
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Numba's cache looks at a kernel's own file, but not at the files of the kernels that it calls.
-_SOURCES = "layout lanes jit relaxation programs simplex sampling targets branching"
+_SOURCES = "layout lanes jit relaxation programs simplex sampling signs targets branching"
 _VERSION = hashlib.sha256(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES.split())
 ).hexdigest()[:12]

@@ -17,6 +17,8 @@ MAX_DEPTH = 62
 SLOPES = 2**16
 # With no more unstable neurons than this, each becomes a variable of a linear program.
 MAX_TRIANGLES = 16
+# With no more than this, their signs may be branched on.
+MAX_SIGNS = 128
 
 # Kinds of neuron. A stable ReLU becomes LINEAR or ZERO. A ROW is the left side of a constraint, and
 # the terms of a TARGET list the rows that must all be at most 0. A refuted target becomes ZERO.
@@ -49,6 +51,7 @@ FRAME = np.dtype(
         ("path", "i8"),
         ("margin", "f8"),  # the best sample of its parent
         ("floor", "f8"),  # no point of it has a lower margin
+        ("wait", "i8"),  # splits to go before signs are tried again
     ]
 )
 # The scalars of one call: what it is asked, and then what it reports.
@@ -74,10 +77,12 @@ CONSTANT, ERROR, LOW, MARGIN = range(4)
 CUT, HULL, ANCHOR = range(3)
 # Entries of `Space.log`: a tag and five numbers.
 LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT = range(7)
+LOG_TREE, LOG_SIGN, LOG_LEAF, LOG_PUSH = range(7, 11)
 
 _STACKED_NEURONS = 500_000
 _SPARE_TERMS = 2_000_000
-_LOG_ENTRIES = 100_000
+_STACKED_ENTRIES = 4_000_000
+_LOG_ENTRIES = 1_000_000
 
 
 class Space(NamedTuple):
@@ -94,8 +99,10 @@ class Space(NamedTuple):
     planes: Array  # per neuron, a coefficient per input and then a constant
     forms: Array  # per neuron, a coefficient per variable of a program and then a constant
     program: Array  # rows like those, each to be at most 0
-    tableau: Array
+    tableaux: Array  # one per level of a tree of signs
     labels: Array
+    tree: Array
+    scales: Array  # a factor per row of a program
     weights: Array  # a multiplier per row of a program
     marks: Array  # an integer per neuron
     boxes: Array
@@ -114,8 +121,11 @@ class Space(NamedTuple):
         state["inputs"], state["gamma"] = inputs, (size + rows + 8) * 2.0**-50
         arena = np.empty(2 * len(terms) + min(6 * len(terms), _SPARE_TERMS), TERM)
         arena[: len(terms)] = terms
-        per_box = size + 4 * listed + (MAX_TRIANGLES + 2) * len(lengths) + inputs + 2
-        rows, width = rows + 2 * MAX_TRIANGLES, inputs + MAX_TRIANGLES
+        per_box = (
+            size + 5 * listed + (MAX_TRIANGLES + 3) * len(lengths) + inputs + 2 * MAX_SIGNS + 3
+        )
+        rows, width = rows + 2 * MAX_SIGNS, inputs + MAX_SIGNS
+        levels = min(MAX_SIGNS, _STACKED_ENTRIES // (rows * width)) + 1
         return Space(
             state=state,
             stop=stop,
@@ -128,15 +138,17 @@ class Space(NamedTuple):
             planes=np.empty((size, inputs + 1)),
             forms=np.empty((size, width + 1)),
             program=np.empty((rows, width + 1)),
-            tableau=np.empty((rows, width + 2)),
-            labels=np.empty((3, max(rows, width) + 1), np.int64),
+            tableaux=np.empty((levels, rows, width + 2)),
+            labels=np.empty((levels, 4, rows + width), np.int64),
+            tree=np.empty((2, rows + width), np.int64),
+            scales=np.empty(rows),
             weights=np.empty(rows + 1),
             marks=np.empty(size, np.int64),
             boxes=np.empty((3, inputs, 2)),
             point=np.empty(inputs),
             best=np.empty(inputs),
             scores=np.empty(inputs),
-            log=np.empty((2 * per_box + _LOG_ENTRIES if logging else 0, 6)),
+            log=np.empty((4 * per_box + _LOG_ENTRIES if logging else 0, 6)),
         )
 
 

@@ -20,7 +20,7 @@ from narrownet.verifier.bounding.relu.layout import (
 from narrownet.verifier.bounding.relu.relaxation import note
 
 # A neuron's variable goes this far past its greatest value, so that only its lines hold it back.
-_HEADROOM = 2.0
+HEADROOM = 2.0
 
 
 @kernel
@@ -52,7 +52,7 @@ def linearise(space: Space, net: Array, width: int) -> None:
                 form[term.source] += term.weight * (source.high - source.low)
                 form[width] += term.weight * source.low
             elif source.kind == UNSTABLE:
-                form[space.marks[term.source]] += term.weight * _HEADROOM * source.high
+                form[space.marks[term.source]] += term.weight * HEADROOM * source.high
             elif source.kind == LINEAR:
                 earlier = space.forms[term.source]
                 for j in range(width + 1):
@@ -74,8 +74,8 @@ def pose_triangles(space: Space, net: Array, target: Any, width: int) -> None:
         if neuron.kind == UNSTABLE:
             for j in range(width + 1):
                 program[rows, j], program[rows + 1, j] = form[j], -neuron.over * form[j]
-            program[rows, space.marks[k]] = -_HEADROOM * neuron.high
-            program[rows + 1, space.marks[k]] = _HEADROOM * neuron.high
+            program[rows, space.marks[k]] = -HEADROOM * neuron.high
+            program[rows + 1, space.marks[k]] = HEADROOM * neuron.high
             program[rows + 1, width] -= neuron.lift
             rows += 2
 
@@ -91,7 +91,7 @@ def adopt_slopes(space: Space, net: Array, target: Any, rows: int) -> None:
             for r in range(rows):
                 if r < own or r > own + 1:
                     push += space.weights[r] * space.program[r, column]
-            taken = space.weights[own] * _HEADROOM * neuron.high
+            taken = space.weights[own] * HEADROOM * neuron.high
             neuron.under = 0.0
             if taken > 0:
                 neuron.under = int(taken / push * SLOPES + 0.5) / SLOPES if taken < push else 1.0

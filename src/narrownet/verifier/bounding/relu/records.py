@@ -9,8 +9,12 @@ from narrownet.verifier.bounding.relu.layout import (
     LOG_BOX,
     LOG_CLAIM,
     LOG_CUT,
+    LOG_LEAF,
+    LOG_PUSH,
     LOG_SIDE,
+    LOG_SIGN,
     LOG_SLOPE,
+    LOG_TREE,
     LOG_WEIGHT,
     SLOPES,
     Array,
@@ -31,25 +35,36 @@ def box_records(log: Array, prefix: str) -> Iterator[Record]:
     """Yield a record for each box in the log of a call on the box with path `prefix`."""
     record: list[Any] = []
     sides: list[list[str]] = []
+    # The multipliers, and the slopes or pushes, of the cut or leaf that is being read.
+    weights: list[Any] = []
+    extras: list[Any] = []
     for tag, a, b, c, under, over in log.tolist():
         if tag == LOG_BOX:
             if record:
                 yield record
-            record, sides = ["box", prefix + bin((int(a) << 32) + int(b))[3:], [], [], None], []
+            record, sides = ["box", prefix + bin((int(a) << 32) + int(b))[3:], [], [], [], None], []
         elif tag == LOG_CLAIM:
-            # A line of slope 0 needs no lower bound, and one of slope 1 no upper bound.
-            low, high = _text(b) if over > 0 else None, _text(c) if over < 1 else None
+            # Of a stable neuron, only the bound on the side of 0 matters.
+            low, high = _text(b) if c > 0 or over else None, _text(c) if b < 0 else None
             record[2].append([int(a), low, high, int(under * SLOPES), int(over * SLOPES)])
         elif tag == LOG_CUT:
-            record[3].append([int(a), [], []])
+            record[3].append([int(a), weights := [], extras := []])
+        elif tag == LOG_TREE:
+            record[4].append([int(a), []])
+        elif tag == LOG_SIGN:
+            record[4][-1][1].append(["on" if b else "off", int(a)])
+        elif tag == LOG_LEAF:
+            record[4][-1][1].append(["leaf", weights := [], extras := []])
         elif tag == LOG_WEIGHT:
-            record[3][-1][1].append([int(a), _text(b)])
+            weights.append([int(a), _text(b)])
         elif tag == LOG_SLOPE:
-            record[3][-1][2].append([int(a), int(under * SLOPES)])
+            extras.append([int(a), int(under * SLOPES)])
+        elif tag == LOG_PUSH:
+            extras.append([int(a), _text(b)])
         elif tag == LOG_SIDE:
             sides.append([_text(a), _text(b)])
         else:
-            record[4] = [sides, int(a), _text(b)]
+            record[5] = [sides, int(a), _text(b)]
     if record:
         yield record
 

@@ -74,7 +74,7 @@ def add(space: Space, neuron: Any, lane: int, factor: float) -> None:
 
 
 @kernel
-def _substitute(space: Space, net: Array, top: int, relax: bool) -> None:
+def substitute(space: Space, net: Array, top: int, relax: bool) -> None:
     """Replace each stable neuron by its terms; if `relax`, each unstable one by a line too.
 
     The table keeps the coefficient that each neuron had when its turn came.
@@ -103,13 +103,19 @@ def _substitute(space: Space, net: Array, top: int, relax: bool) -> None:
 
 @kernel
 def bound_below(space: Space, net: Array, top: int) -> None:
-    """Turn each lane's form into a plane below it, over the inputs, and find its least value.
+    """Turn each lane's form into a plane below it, over the inputs, and find its least value."""
+    substitute(space, net, top, top >= 0)
+    conclude(space, net)
+
+
+@kernel
+def conclude(space: Space, net: Array) -> None:
+    """Find the least value of each lane's plane over the inputs.
 
     The plane's constant leaves room for the rounding in any one evaluation over the box. After an
     overflow the least value is -inf.
     """
     state, sums = space.state[0], space.sums
-    _substitute(space, net, top, state.inputs >= 0)
     constant = load(sums, CONSTANT)
     least, size = spread(0.0), absolute(constant)
     for i in range(state.inputs):
@@ -228,7 +234,7 @@ def condense(space: Space, net: Array, out: Array, free: int) -> tuple[int, int]
         clear(space, top)
         for lane in range(count):
             add(space, out[first + lane], lane, 1.0)
-        _substitute(space, net, top, state.inputs < 0)
+        substitute(space, net, top, state.inputs < 0)
         for lane in range(count):
             neuron = out[first + lane]
             neuron.start, neuron.bias = free, space.sums[CONSTANT, lane]

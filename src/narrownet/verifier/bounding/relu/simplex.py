@@ -1,15 +1,21 @@
-"""A small linear program. It only proposes multipliers and a point, so its rounding is harmless."""
+"""The dual simplex method. It only proposes multipliers and a point, so its rounding is harmless.
+
+The program is to minimise the highest of its first `count` rows, keeping the others at most 0.
+Row r of a tableau holds a basic variable over the free ones, with its value last. The lead row
+holds the maximum instead.
+"""
+
+import math
 
 from narrownet.verifier.bounding.relu.jit import kernel
 from narrownet.verifier.bounding.relu.layout import TINY, Array, Space
 
 _PIVOTS_PER_VARIABLE = 6
 _TOLERANCE = 1e-13
-# A maximum this far above 0 refutes the target, and will still do so with rounded slopes.
-_REFUTED = 1e-3
-# Rows of `Space.labels`. Variables below n are the program's, and variable n + r is the room that
-# row r leaves below its limit. A flipped variable is measured from its upper end.
-_BASIC, _FREE, _FLIPPED = range(3)
+_LEAST_PIVOT = 1e-11
+# Rows of a tableau's labels. Variables below n are the program's, and variable n + r is the room
+# that row r leaves below its limit. A flipped one is measured from its upper end; a held one is 0.
+BASIC, FREE, FLIPPED, HELD = range(4)
 
 
 @kernel
@@ -28,13 +34,21 @@ def _pivot(tableau: Array, rows: int, columns: int, row: int, column: int) -> No
 
 
 @kernel
-def _start(space: Space, count: int, rows: int, n: int) -> int:
-    """Fill the tableau at the corner where the highest row is least, and return that row.
+def flip(tableau: Array, labels: Array, row: int, n: int, upper: float) -> None:
+    """Measure a basic variable from the other end of [0, upper]."""
+    labels[FLIPPED, labels[BASIC, row]] ^= 1
+    for j in range(n + 2):
+        tableau[row, j] = -tableau[row, j]
+    tableau[row, n + 1] += upper
 
-    Row r holds a basic variable over the free ones, with its value last. The returned row holds
-    the maximum instead. Each row is scaled by its range, kept in `weights`.
+
+@kernel
+def start(space: Space, count: int, rows: int, n: int) -> int:
+    """Fill the first tableau at the corner where the highest row is least, and return that row.
+
+    Each row is scaled by its range, kept in `scales`.
     """
-    tableau, labels, lead, highest = space.tableau, space.labels, 0, -2.0
+    tableau, labels, lead, highest = space.tableaux[0], space.labels[0], 0, -2.0
     for r in range(rows):
         value, fall, span = space.program[r, n], 0.0, TINY
         for i in range(n):
@@ -42,19 +56,19 @@ def _start(space: Space, count: int, rows: int, n: int) -> int:
             fall += min(tableau[r, i], 0.0)
             span += abs(tableau[r, i])
         tableau[r, n], tableau[r, n + 1] = 0.0, value
-        space.weights[r] = 1 / max(span, -(value + fall))
+        space.scales[r] = 1 / max(span, -(value + fall))
         for j in range(n + 2):
-            tableau[r, j] *= space.weights[r]
-        if r < count and (value + fall) * space.weights[r] > highest:
-            lead, highest = r, (value + fall) * space.weights[r]
-        labels[_BASIC, r] = n + r
+            tableau[r, j] *= space.scales[r]
+        if r < count and (value + fall) * space.scales[r] > highest:
+            lead, highest = r, (value + fall) * space.scales[r]
+        labels[BASIC, r], labels[FLIPPED, n + r], labels[HELD, n + r] = n + r, 0, 0
     for i in range(n):
-        labels[_FREE, i], labels[_FLIPPED, i] = i, tableau[lead, i] < 0
-        if labels[_FLIPPED, i]:
+        labels[FREE, i], labels[FLIPPED, i], labels[HELD, i] = i, tableau[lead, i] < 0, 0
+        if labels[FLIPPED, i]:
             for r in range(rows):
                 tableau[r, n + 1] += tableau[r, i]
                 tableau[r, i] = -tableau[r, i]
-    labels[_FREE, n], tableau[lead, n] = n + lead, 1.0
+    labels[FREE, n], tableau[lead, n] = n + lead, 1.0
     for r in range(rows):
         if r != lead:
             for j in range(n + 2):
@@ -63,47 +77,68 @@ def _start(space: Space, count: int, rows: int, n: int) -> int:
 
 
 @kernel
-def minimax(space: Space, net: Array, count: int, rows: int, n: int) -> None:
-    """Minimise the highest of the program's first `count` rows, keeping the others at most 0.
+def _entering(tableau: Array, labels: Array, row: int, lead: int, n: int) -> int:
+    """Return the column that raises a row at least cost, or -1 if none raises it."""
+    column, ratio = -1, 1 / TINY
+    for j in range(n + 1):
+        size = tableau[row, j]
+        if size > _LEAST_PIVOT and not labels[HELD, labels[FREE, j]]:
+            # Among costs of about 0, the largest pivot wins.
+            cost = max(tableau[lead, j], 0.0) + _LEAST_PIVOT
+            if cost < ratio * size:
+                column, ratio = j, cost / size
+    return column
 
-    This is the dual simplex method. It leaves the inputs in `point` and multipliers in `weights`.
-    """
-    tableau, labels, state = space.tableau, space.labels, space.state[0]
-    lead = _start(space, count, rows, n)
+
+@kernel
+def solve(space: Space, level: int, lead: int, rows: int, n: int, enough: float) -> int:
+    """Pivot until the maximum is least or past `enough`. Return `lead`, or an infeasible row."""
+    tableau, labels = space.tableaux[level], space.labels[level]
     for _ in range(_PIVOTS_PER_VARIABLE * (n + 1)):
         row, worst = -1, -_TOLERANCE
         for r in range(rows):
             if r != lead:
-                if labels[_BASIC, r] < n and tableau[r, n + 1] > 1:
-                    labels[_FLIPPED, labels[_BASIC, r]] ^= 1
-                    for j in range(n + 2):
-                        tableau[r, j] = -tableau[r, j]
-                    tableau[r, n + 1] += 1
+                variable = labels[BASIC, r]
+                upper = 0.0 if labels[HELD, variable] else 1.0 if variable < n else math.inf
+                if tableau[r, n + 1] > upper:
+                    flip(tableau, labels, r, n, upper)
                 if tableau[r, n + 1] < worst:
                     row, worst = r, tableau[r, n + 1]
-        if row < 0 or tableau[lead, n + 1] > _REFUTED or space.stop[0]:
+        if row < 0 or tableau[lead, n + 1] > enough or space.stop[0]:
             break
-        column, ratio = -1, 1 / TINY
-        for j in range(n + 1):
-            if tableau[row, j] > _TOLERANCE and tableau[lead, j] < ratio * tableau[row, j]:
-                column, ratio = j, tableau[lead, j] / tableau[row, j]
+        column = _entering(tableau, labels, row, lead, n)
         if column < 0:
-            break
+            return row
         _pivot(tableau, rows, n + 2, row, column)
-        labels[_BASIC, row], labels[_FREE, column] = labels[_FREE, column], labels[_BASIC, row]
-        state.work += rows * n // 4
+        labels[BASIC, row], labels[FREE, column] = labels[FREE, column], labels[BASIC, row]
+        space.state[0].work += rows * n // 4
+    return lead
 
-    for i in range(state.inputs):
+
+@kernel
+def read_multipliers(space: Space, level: int, lead: int, row: int, rows: int, n: int) -> None:
+    """Leave in `weights` the multipliers that give a tableau's row."""
+    tableau, labels, weights = space.tableaux[level], space.labels[level], space.weights
+    for r in range(rows):
+        weights[r] = 0.0
+    if row != lead and labels[BASIC, row] >= n:
+        weights[labels[BASIC, row] - n] = 1.0
+    for j in range(n + 1):
+        if labels[FREE, j] >= n:
+            weights[labels[FREE, j] - n] = tableau[row, j] if row == lead else -tableau[row, j]
+    for r in range(rows):
+        weights[r] *= -space.scales[r] if labels[FLIPPED, n + r] else space.scales[r]
+
+
+@kernel
+def read_point(space: Space, net: Array, level: int, lead: int, rows: int, n: int) -> None:
+    """Leave the inputs in `point`."""
+    tableau, labels, inputs = space.tableaux[level], space.labels[level], space.state[0].inputs
+    for i in range(inputs):
         space.point[i] = 0.0
     for r in range(rows):
-        variable = labels[_BASIC, r]
-        if r != lead and variable >= n:
-            space.weights[variable - n] = 0.0
-        elif r != lead and variable < state.inputs and tableau[r, n + 1] > 0:
-            space.point[variable] = min(tableau[r, n + 1], 1.0)
-    for j in range(n + 1):
-        if labels[_FREE, j] >= n:
-            space.weights[labels[_FREE, j] - n] *= tableau[lead, j]
-    for i in range(state.inputs):
+        if r != lead and labels[BASIC, r] < inputs and tableau[r, n + 1] > 0:
+            space.point[labels[BASIC, r]] = min(tableau[r, n + 1], 1.0)
+    for i in range(inputs):
         step = space.point[i] * (net[i].high - net[i].low)
-        space.point[i] = net[i].high - step if labels[_FLIPPED, i] else net[i].low + step
+        space.point[i] = net[i].high - step if labels[FLIPPED, i] else net[i].low + step

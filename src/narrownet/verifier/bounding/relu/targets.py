@@ -31,9 +31,12 @@ from narrownet.verifier.bounding.relu.programs import (
 )
 from narrownet.verifier.bounding.relu.relaxation import add, bound_below, clear, note
 from narrownet.verifier.bounding.relu.sampling import highest_row, sample
-from narrownet.verifier.bounding.relu.simplex import minimax
+from narrownet.verifier.bounding.relu.signs import refute
+from narrownet.verifier.bounding.relu.simplex import read_multipliers, read_point, solve, start
 
 _USELESS, _NARROWED, _EMPTIED = range(3)
+# A maximum this far above 0 refutes the target, and will still do so with rounded slopes.
+_REFUTED = 1e-3
 
 
 @kernel
@@ -88,9 +91,13 @@ def _cut_by_sum(space: Space, net: Array, k: int, triangles: int) -> tuple[bool,
         pose_triangles(space, net, target, n + triangles)
     else:
         pose_planes(space, net, target)
-    minimax(space, net, count, count + 2 * triangles, n + triangles)
+    rows, width, level = count + 2 * triangles, n + triangles, 0 * count
+    lead = start(space, count, rows, width)
+    solve(space, level, lead, rows, width, _REFUTED)
+    read_multipliers(space, level, lead, lead, rows, width)
+    read_point(space, net, level, lead, rows, width)
     if triangles:
-        adopt_slopes(space, net, target, count + 2 * triangles)
+        adopt_slopes(space, net, target, rows)
     margin = sample(space, net)
     for r in range(count):
         if not 0 < space.weights[r] < math.inf:
@@ -146,11 +153,11 @@ def _blame(space: Space, net: Array, top: int, triangles: int) -> bool:
 
 
 @kernel
-def examine(space: Space, net: Array, unstable: int) -> tuple[int, bool, float, float]:
+def examine(space: Space, net: Array, unstable: int, work: int) -> tuple[int, bool, float, float]:
     """Refute what targets the rows' planes can, and leave in HULL a box around what remains.
 
     Return the number of targets left, whether splitting can help, the best margin sampled, and a
-    lower bound on the margin.
+    lower bound on the margin. Bounding the box took `work`.
     """
     n, cut, hull = space.state[0].inputs, space.boxes[CUT], space.boxes[HULL]
     left, helps, margin, floor = 0, False, math.inf, math.inf
@@ -173,6 +180,8 @@ def examine(space: Space, net: Array, unstable: int) -> tuple[int, bool, float, 
                 alive, sampled = _cut_by_sum(space, net, k, triangles)
                 margin = min(margin, sampled)
                 helps |= alive and _blame(space, net, k, triangles)
+                if alive and refute(space, net, k, unstable, sampled, work):
+                    alive = False
         if not alive:
             target.kind = ZERO
             continue

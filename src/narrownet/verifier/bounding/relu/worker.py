@@ -17,13 +17,14 @@ class OpenBox:
     """A part of Init that is still to be decided; with the case, it is a problem of its own.
 
     `path` has a 0 or 1 for the half taken at each split. `margin` is the best sample nearby, and no
-    point has a margin below `floor`.
+    point has a margin below `floor`. Signs are not tried for `wait` more splits.
     """
 
     sides: Array
     path: str = ""
     margin: float = math.inf
     floor: float = -math.inf
+    wait: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,16 @@ class Worker:
         entries = (sampling.descend, branching.enclose, branching.explore)
         self._descend, self._enclose, self._explore = ready(entries, self.space, budget)
 
-    def _load(self, sides: Array, floor: float = -math.inf) -> None:
+    def _load(self, sides: Array, floor: float = -math.inf, wait: int = 0) -> None:
         space, size = self.space, len(self.circuit.neurons)
         space.neurons[:size].view("u1")[:] = self.circuit.neurons.view("u1")
         space.neurons["low"][: len(sides)], space.neurons["high"][: len(sides)] = sides.T
-        space.frames[0] = (0, size, len(self.circuit.terms), 1, math.inf, floor)
+        space.frames[0] = (0, size, len(self.circuit.terms), 1, math.inf, floor, wait)
 
     def explore(self, box: OpenBox, orders: Orders) -> Outcome:
         """Split `box` for a quota of work."""
         space, state = self.space, self.space.state[0]
-        self._load(box.sides, box.floor)
+        self._load(box.sides, box.floor, box.wait)
         space.best[:] = box.sides[:, 0]
         state["quota"], state["few"] = orders.quota, orders.few
         state["demand"], state["seed"] = orders.demand, orders.seed
