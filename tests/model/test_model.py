@@ -1,6 +1,7 @@
 import random
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from narrownet.model import numbers
 from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU
 from narrownet.model.affine import Affine
 from narrownet.model.graph import Graph
+from narrownet.model.network import FloatLayer
 from narrownet.model.numbers import Rational, count, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, branches
@@ -98,6 +100,9 @@ def test_a_float_layer_computes_what_its_rows_say():
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(6, 5)) * 2.0 ** rng.integers(-900, 900, (6, 5))
     weights[rng.random((6, 5)) < 0.2] = 0
-    point = (Rational(0), *(Rational(int(a), 7 + abs(int(b))) for a, b in rng.integers(-99, 99, (4, 2))))
+    point = (
+        Rational(0),
+        *(Rational(int(a), 7 + abs(int(b))) for a, b in rng.integers(-99, 99, (4, 2))),
+    )
     layer = FloatLayer(weights, rng.normal(size=6), IDENTITY)
     assert layer(point) == tuple(row(point) for row in layer.rows)

@@ -16,6 +16,7 @@ from narrownet.verifier.bounding.relu.layout import (
     Array,
     Space,
 )
+from narrownet.verifier.bounding.relu.reference import refer
 from narrownet.verifier.bounding.relu.relaxation import condense, note, tighten
 from narrownet.verifier.bounding.relu.targets import drop_unused_rows, examine
 
@@ -76,8 +77,9 @@ def _split(space: Space, net: Array, axis: int) -> None:
 
 
 @entry
-def explore(space: Space) -> int:
+def explore(memory: Space) -> int:
     """Work off the stack of frames, until it is empty or there is something to report."""
+    space = refer(memory)
     state, saved = space.state[0], space.boxes[ANCHOR]
     # The anchor is the first box on the current path that has few unstable neurons.
     anchor = anchor_path = anchor_boxes = anchor_logged = 0
@@ -133,6 +135,7 @@ def explore(space: Space) -> int:
 
 
 @entry
-def enclose(space: Space) -> bool:
+def enclose(memory: Space) -> bool:
     """Bound every neuron of the first frame; return whether that succeeded."""
+    space = refer(memory)
     return tighten(space, space.neurons[: space.frames[0].size])

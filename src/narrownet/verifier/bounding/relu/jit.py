@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.types import unliteral
 
 from narrownet.model.budget import Budget
 from narrownet.model.errors import warn
@@ -16,7 +17,7 @@ from narrownet.model.errors import warn
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Numba's cache looks at a kernel's own file, but not at the files of the kernels that it calls.
-_SOURCES = "layout lanes jit relaxation programs simplex sampling signs targets branching"
+_SOURCES = "layout lanes reference jit relaxation programs simplex sampling signs targets branching"
 _VERSION = hashlib.sha256(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES.split())
 ).hexdigest()[:12]
@@ -28,6 +29,9 @@ def _compiled(function: _Function, **options: bool) -> _Function:
     # references to arrays would cost more than the arithmetic.
     jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)
     dispatcher = jit(function)
+    # Numba would compile a kernel, and all that it calls, once more for each constant argument.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     with contextlib.suppress(RuntimeError):  # No folder is writable, not even the user's cache.
         dispatcher.enable_caching()
     return cast(_Function, dispatcher)

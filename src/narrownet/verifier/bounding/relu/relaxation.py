@@ -104,7 +104,7 @@ def substitute(space: Space, net: Array, top: int, relax: bool) -> None:
 @kernel
 def bound_below(space: Space, net: Array, top: int) -> None:
     """Turn each lane's form into a plane below it, over the inputs, and find its least value."""
-    substitute(space, net, top, top >= 0)
+    substitute(space, net, top, True)
     conclude(space, net)
 
 
@@ -234,7 +234,7 @@ def condense(space: Space, net: Array, out: Array, free: int) -> tuple[int, int]
         clear(space, top)
         for lane in range(count):
             add(space, out[first + lane], lane, 1.0)
-        substitute(space, net, top, state.inputs < 0)
+        substitute(space, net, top, False)
         for lane in range(count):
             neuron = out[first + lane]
             neuron.start, neuron.bias = free, space.sums[CONSTANT, lane]

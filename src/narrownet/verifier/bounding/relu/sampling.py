@@ -27,6 +27,7 @@ from narrownet.verifier.bounding.relu.layout import (
     Array,
     Space,
 )
+from narrownet.verifier.bounding.relu.reference import refer
 
 _SAMPLE_ROUNDS = _DESCENT_STEPS = 24
 _DECAY = 0.8
@@ -115,11 +116,12 @@ def _differentiate(space: Space, net: Array) -> None:
 
 
 @entry
-def descend(space: Space) -> None:
+def descend(memory: Space) -> None:
     """Improve `best` by projected gradient descent over the box of the first frame.
 
     Half of the lanes start at `best`, each with a shorter step; the others at their best samples.
     """
+    space = refer(memory)
     net, values, n = space.neurons[: space.frames[0].size], space.values, space.state[0].inputs
     for i in range(n):
         space.point[i] = min(max(space.best[i], net[i].low), net[i].high)

@@ -57,7 +57,7 @@ def _refuted(space: Space, net: Array, k: int, level: int, unstable: int) -> boo
     inputs and the neurons' outputs; what is left, c·relu(z) − a·z, is least at an end or at 0.
     """
     target, state, weights = net[k], space.state[0], space.weights
-    count, held, lane = int(target.stop - target.start), space.labels[level, HELD], level * 0
+    count, held, lane = int(target.stop - target.start), space.labels[level, HELD], 0
     clear(space, k)
     for r in range(count):
         if weights[r] > 0:
@@ -67,7 +67,7 @@ def _refuted(space: Space, net: Array, k: int, level: int, unstable: int) -> boo
         weights[r] -= weights[r + 1] * neuron.over
         if weights[r] != 0:
             add(space, neuron, lane, weights[r])
-    substitute(space, net, k, level < 0)
+    substitute(space, net, k, False)
     for j in range(unstable):
         neuron, r = net[space.tree[_NEURON, j]], count + 2 * j
         push, factor, least = weights[r], space.table[space.tree[_NEURON, j], lane], 0.0
@@ -160,7 +160,7 @@ def _branch(space: Space, net: Array, k: int, unstable: int, nodes: float) -> in
     """
     target, state = net[k], space.state[0]
     count, logged = int(target.stop - target.start), state.logged
-    n, rows, level = state.inputs + unstable, count + 2 * unstable, 0 * count
+    n, rows, level = state.inputs + unstable, count + 2 * unstable, 0
     linearise(space, net, n)
     for j in range(len(net)):
         if net[j].kind == UNSTABLE:

@@ -91,7 +91,7 @@ def _cut_by_sum(space: Space, net: Array, k: int, triangles: int) -> tuple[bool,
         pose_triangles(space, net, target, n + triangles)
     else:
         pose_planes(space, net, target)
-    rows, width, level = count + 2 * triangles, n + triangles, 0 * count
+    rows, width, level = count + 2 * triangles, n + triangles, 0
     lead = start(space, count, rows, width)
     solve(space, level, lead, rows, width, _REFUTED)
     read_multipliers(space, level, lead, lead, rows, width)
@@ -104,12 +104,11 @@ def _cut_by_sum(space: Space, net: Array, k: int, triangles: int) -> tuple[bool,
             space.weights[r] = 0.0
         total += space.weights[r]
     clear(space, k)
-    lanes = (0, 1)
     for r in range(count):
         if space.weights[r] > 0:
             space.weights[r] /= total
-            add(space, net[space.terms[target.start + r].source], lanes[0], space.weights[r])
-    add(space, net[highest_row(space, target, lanes[0])], lanes[1], 1.0)
+            add(space, net[space.terms[target.start + r].source], 0, space.weights[r])
+    add(space, net[highest_row(space, target, 0)], 1, 1.0)
     bound_below(space, net, k)
     if (count == 1 and not triangles) or not space.sums[LOW, 0] > -HUGE:
         return True, margin
