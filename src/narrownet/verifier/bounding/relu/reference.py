@@ -1,6 +1,6 @@
 """Lets kernels pass a named tuple by reference.
 
-By value, each array of a `Space` is seven or more arguments of every call, which is slow to compile.
+By value, each array of a `Space` is seven or more arguments of every call: slow to compile.
 """
 
 from typing import Any

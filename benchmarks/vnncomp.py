@@ -1,0 +1,209 @@
+"""The competition's suites: whole batches, a sample beside peers, threads, the kernel, and proofs.
+
+    python benchmarks/vnncomp.py [PART ...] [--peer 'NAME=COMMAND {onnx} {vnnlib} {timeout}']
+
+A peer's command ends its output with a line `VERDICT SECONDS`: its answer and its own solving time.
+The rest of its wall time counts as start-up. Marabou is always a peer.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import shlex
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import DATA, NARROWNET, marabou, run_command, table
+from threadpoolctl import threadpool_limits
+
+import narrownet
+from narrownet.model.budget import Budget
+from narrownet.model.problem import Horizon, Problem
+from narrownet.model.query import stated_box
+from narrownet.verifier.bounding.relu.circuit import float_box, unrolled, with_targets
+from narrownet.verifier.bounding.relu.layout import LANES
+from narrownet.verifier.bounding.relu.search import Search
+from narrownet.verifier.bounding.relu.worker import OpenBox
+
+SUITES = DATA / "vnncomp"
+ACAS = SUITES / "acasxu"
+HARD = [("3_3", 2), ("4_2", 2), ("1_1", 6), ("4_9", 1), ("3_3", 9)]
+CHECK_SECONDS = 60
+
+
+def read(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def acas(network, number):
+    return (
+        ACAS / f"vnnlib/prop_{number}.vnnlib",
+        ACAS / f"onnx/ACASXU_run2a_{network}_batch_2000.onnx",
+    )
+
+
+def ours(query, network, *words):
+    """Return the verdict, the solving time and the rest of the wall time."""
+    done = run_command([*NARROWNET, "verify", query, "--network", network, "--json", *words])
+    result = json.loads(done.output)
+    return result["verdict"], result["seconds"], done.seconds - result["seconds"]
+
+
+def batches(scratch, args):
+    def row(name):
+        output = scratch / f"{name}.csv"
+        done = run_command([*NARROWNET, "batch", SUITES / name / "instances.csv", "-o", output])
+        results, expected = read(output), read(SUITES / name / "expected.csv")
+        right = sum(a["verdict"] == b["verdict"] for a, b in zip(results, expected, strict=True))
+        times = [float(result["seconds"]) for result in results]
+        middle = statistics.median(times) * 1000
+        return name, f"{right} of {len(expected)}", done.seconds, done.megabytes, middle, max(times)
+
+    names = ("acasxu", "acasxu_vnnlib2", "rl_benchmarks", "tllverifybench")
+    table(["Suite", "Right", "Wall, s", "MB", "Median row, ms", "Slowest, s"], map(row, names))
+
+
+def peers(scratch, args):
+    rows = random.Random(0).sample(read(ACAS / "expected.csv"), 20)
+
+    def command(template, network, query):
+        fields = {"onnx": network, "vnnlib": query, "timeout": args.timeout}
+        done = run_command([w.format(**fields) for w in shlex.split(template)], args.timeout + 30)
+        verdict, seconds = done.output.split()[-2:] or ("timeout", args.timeout)
+        return verdict, min(float(seconds), args.timeout), done.seconds - float(seconds)
+
+    def in_process(network, query):
+        started = time.perf_counter()
+        verdict = narrownet.verify(query, network).verdict
+        seconds = time.perf_counter() - started
+        return verdict, seconds, sum(ours(query, network)[1:]) - seconds
+
+    tools = {"narrownet": in_process, "Marabou": lambda *files: marabou(*files, args.timeout)}
+    for name, _, template in (text.partition("=") for text in args.peer):
+        tools[name] = lambda *files, template=template: command(template, *files)
+    totals = []
+
+    def row(name):
+        runs = [tools[name](ACAS / row["onnx"], ACAS / row["vnnlib"]) for row in rows]
+        right = sum(run[0] == row["verdict"] for run, row in zip(runs, rows, strict=True))
+        totals.append(sum(run[1] for run in runs))
+        start_up = statistics.median(run[2] for run in runs)
+        return name, right, totals[-1], totals[-1] / totals[0], start_up
+
+    table(
+        ["Tool", "Right, of 20", "Solving, s", "Times narrownet's", "Start-up, s"], map(row, tools)
+    )
+
+
+def threads(scratch, args):
+    def row(instance):
+        query, network = acas(*instance)
+        loaded = narrownet.load_query(query), narrownet.load_network(network)
+        runs = [[narrownet.verify(*loaded, jobs=jobs).seconds for jobs in (1, 2)] for _ in range(5)]
+        one, two = map(min, zip(*runs, strict=True))
+        return "{}, property {}".format(*instance), one, two, one / two
+
+    table(["Instance", "One thread, s", "Two, s", "Ratio"], map(row, HARD))
+
+
+def kernel(scratch, args):
+    """Count the engine's vector multiply-adds on one thread, beside a large matrix product."""
+    work = seconds = 0
+    for instance in HARD:
+        query, network = acas(*instance)
+        loaded = narrownet.load_network(network), narrownet.load_query(query)
+        problem = Problem.of(*loaded, Horizon.of())
+        for case in problem.cases:
+            box = OpenBox(float_box(stated_box(case.init, problem.states)))
+            search = Search(with_targets(unrolled(problem), problem, case), [box], Budget())
+            started = time.perf_counter()
+            list(search.outcomes(Budget()))
+            work, seconds = work + search.work, seconds + time.perf_counter() - started
+    matrix, times = np.ones((2000, 2000)), []
+    with threadpool_limits(1):
+        for _ in range(5):
+            started = time.perf_counter()
+            matrix @ matrix
+            times.append(time.perf_counter() - started)
+    rate, peak = 2 * LANES * work / seconds / 1e9, 2 * 2000**3 / min(times) / 1e9
+    table(["Engine, GFLOP/s", "BLAS, GFLOP/s", "Share"], [(rate, peak, rate / peak)])
+
+
+def start_up(scratch, args):
+    def wall():
+        return sum(ours(*acas("2_1", 4))[1:])
+
+    cached = statistics.median(wall() for _ in range(5))
+    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "cache")
+    first = wall()
+    del os.environ["NUMBA_CACHE_DIR"]
+    table(["An easy query, wall s", "The first ever, compiling"], [(cached, first)])
+
+
+def proofs(scratch, args):
+    proof, times, sizes = scratch / "proof", [], []
+    rows = [row for row in read(ACAS / "expected.csv") if row["verdict"] == "unsat"]
+    for row in rows:
+        query, network = ACAS / row["vnnlib"], ACAS / row["onnx"]
+        assert narrownet.verify(query, network, proof=proof).proof
+        done = run_command([*NARROWNET, "check", proof, query, "--network", network], CHECK_SECONDS)
+        assert done.output.startswith("valid") or done.seconds >= CHECK_SECONDS, row
+        times.append(done.seconds)
+        sizes.append(proof.stat().st_size / 1e6)
+    checked = f"{sum(seconds < CHECK_SECONDS for seconds in times)} of {len(rows)}"
+    row = checked, statistics.median(times), statistics.median(sizes), max(sizes)
+    table([f"Checked in {CHECK_SECONDS} s", "Median, wall s", "Median, MB", "Largest, MB"], [row])
+
+
+def inputs(scratch, args):
+    """Random networks, each asked to pass its greatest output by a hundredth of its range."""
+
+    def row(shape):
+        *sizes, radius = shape
+        rng, layers = np.random.default_rng(0), []
+        for at, size in enumerate(sizes[1:]):
+            weights = rng.normal(size=(size, sizes[at])) * (2 / sizes[at]) ** 0.5
+            bias, last = rng.normal(size=size) / 10, at == len(sizes) - 2
+            parts = weights.astype("f4"), bias.astype("f4"), "identity" if last else "relu"
+            layers.append(narrownet.Layer.dense(*parts))
+        network, box = narrownet.Network(layers), [(-radius, radius)] * sizes[0]
+        anywhere = narrownet.Query.boxes(box, [(None, None)])
+        ((low, high),) = narrownet.bound(anywhere, network, gap="1e-3", timeout=2).inner
+        query = narrownet.Query.boxes(box, [(round(float(high + (high - low) / 100), 4), None)])
+        files = scratch / "random.onnx", scratch / "random.vnnlib"
+        narrownet.save_network(network, files[0])
+        narrownet.save_query(query, files[1])
+        result = narrownet.verify(query, network, timeout=args.timeout)
+        name = "-".join(map(str, sizes))
+        return name, radius, result.verdict, result.seconds, *marabou(*files, args.timeout)[:2]
+
+    shapes = [(8, 24, 24, 1, 1), (12, 16, 16, 1, 0.5), (16, 20, 20, 1, 0.5), (12, 32, 32, 1, 0.125)]
+    shapes += [(16, 64, 64, 1, 0.0625)]
+    table(["Layers", "Radius", "Verdict", "s", "Marabou", "s"], map(row, shapes))
+
+
+PARTS = {f.__name__: f for f in (batches, peers, threads, kernel, start_up, proofs, inputs)}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--peer", action="append", default=[], help="NAME=COMMAND; repeatable")
+    parser.add_argument("--timeout", type=int, default=20, help="for a peer (default 20)")
+    args = parser.parse_args()
+    narrownet.verify(*acas("2_1", 4))  # Compiles or loads the kernels.
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in args.parts or PARTS:
+            PARTS[part](Path(scratch), args)
+
+
+if __name__ == "__main__":
+    main()
