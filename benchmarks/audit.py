@@ -25,10 +25,11 @@ from narrownet.challenge.audit.tool import Tool
 from narrownet.challenge.suite import TRACKS, Instance, read_suite
 
 MEGABYTES = 4096
-# Marabou's own command prints six decimals, too few for a witness.
+# Marabou's own command prints six decimals, too few for a witness. Its reader recurses per node.
 MARABOU = """
 import sys
 from maraboupy import Marabou
+sys.setrecursionlimit(100_000)
 network = Marabou.read_onnx(sys.argv[1])
 options = Marabou.createOptions(verbosity=0)
 verdict, values, _ = network.solve(propertyFilename=sys.argv[2], verbose=False, options=options)

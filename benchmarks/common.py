@@ -52,6 +52,7 @@ def run_command(words: Sequence[object], timeout: float = 3600) -> Finished:
 _MARABOU = """
 import sys, time
 from maraboupy import Marabou
+sys.setrecursionlimit(100_000)
 network = Marabou.read_onnx(sys.argv[1])
 options = Marabou.createOptions(verbosity=0, timeoutInSeconds=int(sys.argv[3]))
 started = time.perf_counter()

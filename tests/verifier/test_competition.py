@@ -13,8 +13,7 @@ from narrownet.model.numbers import Rational
 
 
 def outputs(path, start):
-    packed = path.with_name(f"{path.name}.gz")
-    model = path.read_bytes() if path.exists() else gzip.decompress(packed.read_bytes())
+    model = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     session = onnxruntime.InferenceSession(model)
     (port,) = session.get_inputs()
     shape = [size if isinstance(size, int) else 1 for size in port.shape]

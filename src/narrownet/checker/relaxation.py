@@ -22,7 +22,7 @@ Signs: TypeAlias = dict[int, str]
 SLOPES = 2**16
 MAX_LAYERS = 100_000
 _ROWS_AT_ONCE = 64
-# Per neuron: low ≤ z ≤ high (None if unknown), under·z ≤ SLOPES·relu(z) ≤ over·z + lift.
+# Per neuron: low ≤ z ≤ high (around 0; None if unknown), under·z ≤ SLOPES·relu(z) ≤ over·z + lift.
 _LOW, _HIGH, _UNDER, _OVER, _LIFT = range(5)
 
 
@@ -79,8 +79,9 @@ class _Unrolled:
             p, q = int(leak.numerator), int(leak.denominator)
             under, over = p * SLOPES + (q - p) * under, p * SLOPES + (q - p) * over
             loose = np.flatnonzero((lift != 0) | (under != over))
-            upper = slopes[:, loose] * (q - p) < 0
-            lost = np.where(upper, slopes[:, loose], 0) @ lift[loose] * (q - p)
+            upper = slopes[:, loose] < 0 if q > p else slopes[:, loose] > 0
+            lifts, below = fmpq_mat(len(loose), 1, lift[loose].tolist()).numer_denom()
+            lost = np.where(upper, slopes[:, loose], 0) @ np.fromiter(lifts.entries(), object)
             factors = np.tile(under, (len(slopes), 1))
             factors[:, loose] = np.where(upper, over[loose], under[loose])
             live = (under != 0) | (over != 0)
@@ -90,7 +91,7 @@ class _Unrolled:
             right = weights[np.ix_(rows, [*columns, -1])]
             a, b = (fmpz_mat(len(m), m.shape[1], m.ravel().tolist()) for m in (left, right))
             product = np.fromiter((a * b).entries(), object).reshape(len(left), -1)
-            constant = (constant * (q * SLOPES) + lost) * unit + product[:, -1]
+            constant = (constant * (q * SLOPES) + lost * fmpq(q - p, below)) * unit + product[:, -1]
             slopes, scale = product[:, :-1], scale * q * SLOPES * unit
         planes = np.zeros(
             (len(forms), self.layers[0].inputs + 1 if depth else forms.shape[1]), object
@@ -118,8 +119,8 @@ class _Unrolled:
                         push = bent * over / SLOPES
                     else:
                         # bent·relu(z) − push·z is least at an end of the range of z, or at 0.
-                        left = 0 if signs.get(k) == "on" else -push * min(low, 0)
-                        right = 0 if signs.get(k) == "off" else (bent - push) * max(high, 0)
+                        left = 0 if signs.get(k) == "on" else -push * low
+                        right = 0 if signs.get(k) == "off" else (bent - push) * high
                         constant += min(0, left, right)
                     slopes[i] = push + slope * leak
                 plane = (fmpq_mat([slopes]) * self.matrices[d - 1]).entries()
@@ -148,7 +149,7 @@ class _Unrolled:
                 require(k - self.starts[d] < self.layers[d].bends, "a claim is not about a ReLU")
                 for side, sign, written in ((_LOW, 1, low), (_HIGH, -1, high)):
                     if written is not None:
-                        value = _exact(number(written))
+                        value = sign * min(sign * _exact(number(written)), fmpq(0))
                         if line[side] is None or sign * value > sign * line[side]:
                             line[side] = value
                             sides.append((weights[k - self.starts[d]] * sign, value * sign))

@@ -44,8 +44,9 @@ def box_records(log: Array, prefix: str) -> Iterator[Record]:
                 yield record
             record, sides = ["box", prefix + bin((int(a) << 32) + int(b))[3:], [], [], [], None], []
         elif tag == LOG_CLAIM:
-            # Of a stable neuron, only the bound on the side of 0 matters.
-            low, high = _text(b) if c > 0 or over else None, _text(c) if b < 0 else None
+            # Of a stable neuron, all that matters is its side of 0.
+            low = _text(min(b, 0)) if c > 0 or over else None
+            high = _text(max(c, 0)) if b < 0 else None
             record[2].append([int(a), low, high, int(under * SLOPES), int(over * SLOPES)])
         elif tag == LOG_CUT:
             record[3].append([int(a), weights := [], extras := []])
