@@ -147,17 +147,22 @@ def start_up(scratch, args):
 
 
 def proofs(scratch, args):
-    proof, times, sizes = scratch / "proof", [], []
-    rows = [row for row in read(ACAS / "expected.csv") if row["verdict"] == "unsat"]
-    for row in rows:
-        query, network = ACAS / row["vnnlib"], ACAS / row["onnx"]
+    """Check the smallest first, until three in a row outlast the limit."""
+    written, times = [], []
+    for at, row in enumerate(r for r in read(ACAS / "expected.csv") if r["verdict"] == "unsat"):
+        proof, query, network = scratch / f"{at}.proof", ACAS / row["vnnlib"], ACAS / row["onnx"]
         assert narrownet.verify(query, network, proof=proof).proof
-        done = run_command([*NARROWNET, "check", proof, query, "--network", network], CHECK_SECONDS)
-        assert done.output.startswith("valid") or done.seconds >= CHECK_SECONDS, row
+        written.append((proof.stat().st_size / 1e6, proof, query, "--network", network))
+    written.sort()
+    for _, *words in written:
+        done = run_command([*NARROWNET, "check", *words], CHECK_SECONDS)
+        assert done.output.startswith("valid") or done.seconds >= CHECK_SECONDS, words
         times.append(done.seconds)
-        sizes.append(proof.stat().st_size / 1e6)
-    checked = f"{sum(seconds < CHECK_SECONDS for seconds in times)} of {len(rows)}"
-    row = checked, statistics.median(times), statistics.median(sizes), max(sizes)
+        if min(times[-3:]) >= CHECK_SECONDS:
+            break
+    checked = f"{sum(seconds < CHECK_SECONDS for seconds in times)} of {len(written)}"
+    middle = len(written) // 2
+    row = checked, sorted(times)[middle], written[middle][0], written[-1][0]
     table([f"Checked in {CHECK_SECONDS} s", "Median, wall s", "Median, MB", "Largest, MB"], [row])
 
 
