@@ -2,7 +2,7 @@
 
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
-from narrownet.model.problem import Problem
+from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import stated_box
 from narrownet.model.verdict import Ranges, Verdict
@@ -20,7 +20,7 @@ def accepts(problem: Problem) -> bool:
         return False
     if steps * len(layers) > MAX_LAYERS:
         return False
-    rows = max((sum(len(t) + 1 for t in case.targets) for case in problem.cases), default=0)
+    rows = max(map(_listed_rows, problem.cases), default=0)
     neurons = steps * sum(layer.size for layer in layers) + (steps - horizon.first + 1) * rows
     weights = steps * sum(layer.size * layer.inputs for layer in layers)
     return (
@@ -29,6 +29,11 @@ def accepts(problem: Problem) -> bool:
         and max(weights, (neurons + problem.states) * problem.states) <= MAX_WEIGHTS
         and all(stated_box(case.init, problem.states) for case in problem.cases)
     )
+
+
+def _listed_rows(case: Case) -> int:
+    slanted = sum(len(constraint.form.terms) != 1 for constraint in case.init)
+    return sum(len(target) + slanted + 1 for target in case.targets)
 
 
 def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdict:
