@@ -1,13 +1,12 @@
 """What the benchmark scripts share: the data, timed child processes, Marabou, and tables."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,28 +24,33 @@ class Finished:
     megabytes: float
 
 
+# A child inherits its parent's peak memory, so a small process stands in between.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)[2]
+print(time.perf_counter() - started, usage.ru_maxrss / 1024, file=sys.stderr)
+"""
+
+
 def run_command(words: Sequence[object], timeout: float = 3600) -> Finished:
     """Run a command, ending its whole process group after `timeout` seconds."""
     with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
+        command = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, words)]
         child = subprocess.Popen(
-            list(map(str, words)), stdout=output, stderr=subprocess.DEVNULL, start_new_session=True
+            command, stdout=output, stderr=subprocess.PIPE, start_new_session=True
         )
-
-        def end() -> None:
+        try:
+            seconds, megabytes = map(float, child.communicate(timeout=timeout)[1].split())
+        except subprocess.TimeoutExpired:
+            seconds, megabytes = timeout, math.nan
+        finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-
-        timer = threading.Timer(timeout, end)
-        timer.start()
-        try:
-            _, child.returncode, usage = os.wait4(child.pid, 0)
-        finally:
-            timer.cancel()
-            end()
-        seconds = time.perf_counter() - started
+            child.wait()
         output.seek(0)
-        return Finished(output.read(), seconds, usage.ru_maxrss / 1024)
+        return Finished(output.read(), seconds, megabytes)
 
 
 _MARABOU = """

@@ -45,6 +45,8 @@ _PIVOTS, _DEPTH_PER_DOUBLING = 12, 1.65
 # Splitting is the faster way for this many inputs, even near a tie.
 _CHEAP_INPUTS, _MAX_SHORTFALL = 4, 16.0
 _MIN_NODES, _MAX_NODES = 30, 40_000
+# A box's trees are one line of a proof, which readers limit to 64 MiB.
+_MAX_LOGGED = 750_000
 # Rows of `Space.tree`: each variable's row if it is basic, and each unstable neuron's index.
 _ROW, _NEURON = range(2)
 
@@ -137,13 +139,17 @@ def _fork(space: Space, level: int, rows: int, n: int, later: int, first: int) -
 
 
 @kernel
-def _affordable(space: Space, net: Array, unstable: int, shortfall: float, work: int) -> float:
-    """Return how many nodes cost as much as splitting the box is likely to, or 0 if too few.
+def affordable(space: Space, net: Array, unstable: int, sampled: float, work: int) -> float:
+    """Return how many nodes cost as much as splitting the top frame is likely to, or 0 if too few.
 
-    The relaxation must tighten by the factor `shortfall`, which takes as many parts along each
-    input that matters. A box takes `work`.
+    Lane 0 holds the relaxation's bound on the margin, and `sampled` is the best margin seen. Each
+    input that matters needs as many parts as the relaxation falls short, and a box takes `work`.
     """
     inputs, total, squares = space.state[0].inputs, 0.0, TINY
+    waiting = space.frames[space.state[0].height - 1].wait > 0
+    if waiting or not 0 < unstable <= MAX_SIGNS or not sampled > 0:
+        return 0.0
+    shortfall = 1 - space.sums[LOW, 0] / sampled
     for i in range(inputs):
         blame = space.scores[i] * (net[i].high - net[i].low)
         total, squares = total + blame, squares + blame * blame
@@ -153,7 +159,7 @@ def _affordable(space: Space, net: Array, unstable: int, shortfall: float, work:
 
 
 @kernel
-def _branch(space: Space, net: Array, k: int, unstable: int, nodes: float) -> int:
+def branch(space: Space, net: Array, k: int, unstable: int, nodes: float) -> int:
     """Try to refute target k in about so many nodes.
 
     Return 0 if it is refuted, and else how often to split the box before trying again.
@@ -169,7 +175,7 @@ def _branch(space: Space, net: Array, k: int, unstable: int, nodes: float) -> in
     lead, excess, first = start(space, count, rows, n), 0.0, True
     note(space, (float(LOG_TREE), float(target.name), 0.0, 0.0, 0.0, 0.0))
     for _ in range(int(nodes)):
-        if 4 * state.logged > 3 * len(space.log):
+        if state.logged > min(3 * len(space.log) // 4, _MAX_LOGGED):
             break
         row = solve(space, level, lead, rows, n, _REFUTED)
         if row != lead or space.tableaux[level, lead, n + 1] > 0:
@@ -197,19 +203,3 @@ def _branch(space: Space, net: Array, k: int, unstable: int, nodes: float) -> in
         level += 1
     state.logged = logged
     return 2 + int(excess / 2) if excess > 0 else 4
-
-
-@kernel
-def refute(space: Space, net: Array, k: int, unstable: int, sampled: float, work: int) -> bool:
-    """Whether signs refute target k, if they look cheaper than splitting the top frame.
-
-    Lane 0 holds the relaxation's bound on the margin, and `sampled` is the best margin seen.
-    """
-    frame = space.frames[space.state[0].height - 1]
-    if frame.wait > 0 or not 0 < unstable <= MAX_SIGNS or not sampled > 0:
-        return False
-    nodes = _affordable(space, net, unstable, 1 - space.sums[LOW, 0] / sampled, work)
-    if nodes == 0:
-        return False
-    frame.wait = _branch(space, net, k, unstable, nodes)
-    return bool(frame.wait == 0)

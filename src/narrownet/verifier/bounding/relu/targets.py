@@ -31,7 +31,7 @@ from narrownet.verifier.bounding.relu.programs import (
 )
 from narrownet.verifier.bounding.relu.relaxation import add, bound_below, clear, note
 from narrownet.verifier.bounding.relu.sampling import highest_row, sample
-from narrownet.verifier.bounding.relu.signs import refute
+from narrownet.verifier.bounding.relu.signs import affordable, branch
 from narrownet.verifier.bounding.relu.simplex import read_multipliers, read_point, solve, start
 
 _USELESS, _NARROWED, _EMPTIED = range(3)
@@ -159,6 +159,7 @@ def examine(space: Space, net: Array, unstable: int, work: int) -> tuple[int, bo
     lower bound on the margin. Bounding the box took `work`.
     """
     n, cut, hull = space.state[0].inputs, space.boxes[CUT], space.boxes[HULL]
+    frame = space.frames[space.state[0].height - 1]
     left, helps, margin, floor = 0, False, math.inf, math.inf
     triangles, linear = unstable if unstable <= MAX_TRIANGLES else 0, False
     for i in range(n):
@@ -179,8 +180,10 @@ def examine(space: Space, net: Array, unstable: int, work: int) -> tuple[int, bo
                 alive, sampled = _cut_by_sum(space, net, k, triangles)
                 margin = min(margin, sampled)
                 helps |= alive and _blame(space, net, k, triangles)
-                if alive and refute(space, net, k, unstable, sampled, work):
-                    alive = False
+                nodes = affordable(space, net, unstable, sampled, work) if alive else 0.0
+                if nodes > 0:
+                    frame.wait = branch(space, net, k, unstable, nodes)
+                    alive = frame.wait > 0
         if not alive:
             target.kind = ZERO
             continue
