@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types import unliteral
 
 from narrownet.model.budget import Budget
@@ -67,11 +68,25 @@ class _Watcher(event.Listener):  # type: ignore[misc]
         pass
 
 
+_CODE: dict[Any, Callable[..., Any]] = {}
+
+
+def _machine_code(function: Any, space: object, budget: Budget) -> Any:
+    signature = (numba.typeof(space),)
+    with global_compiler_lock:
+        # The public way first sets up the whole compiler, which takes longer than most queries.
+        with contextlib.suppress(AttributeError, OSError):  # There is no cache, or it is unread.
+            if cached := function._cache._load_overload(signature, function.targetctx):
+                function.add_overload(cached)
+                return cached.entry_point
+        with event.install_listener("numba:run_pass", _Watcher(budget)):
+            return function.compile(signature)
+
+
 def ready(entries: tuple[Any, ...], space: object, budget: Budget) -> list[Callable[..., Any]]:
     """Return the machine code of `entries`, or raise `OutOfTime`. Finished kernels stay cached."""
-    if not all(function.overloads for function in entries):
-        with event.install_listener("numba:run_pass", _Watcher(budget)):
-            for function in entries:
-                function.compile((numba.typeof(space),))
     # Skipping the dispatcher saves working out the type of a `Space` at each call.
-    return [next(iter(function.overloads.values())).entry_point for function in entries]
+    for function in entries:
+        if function not in _CODE:
+            _CODE[function] = _machine_code(function, space, budget)
+    return [_CODE[function] for function in entries]
