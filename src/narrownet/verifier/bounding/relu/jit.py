@@ -71,7 +71,7 @@ class _Watcher(event.Listener):  # type: ignore[misc]
 _CODE: dict[Any, Callable[..., Any]] = {}
 
 
-def _machine_code(function: Any, space: object, budget: Budget) -> Any:
+def _machine_code(function: Any, space: object, watcher: _Watcher) -> Any:
     signature = (numba.typeof(space),)
     with global_compiler_lock:
         # The public way first sets up the whole compiler, which takes longer than most queries.
@@ -79,14 +79,15 @@ def _machine_code(function: Any, space: object, budget: Budget) -> Any:
             if cached := function._cache._load_overload(signature, function.targetctx):
                 function.add_overload(cached)
                 return cached.entry_point
-        with event.install_listener("numba:run_pass", _Watcher(budget)):
+        with event.install_listener("numba:run_pass", watcher):
             return function.compile(signature)
 
 
 def ready(entries: tuple[Any, ...], space: object, budget: Budget) -> list[Callable[..., Any]]:
     """Return the machine code of `entries`, or raise `OutOfTime`. Finished kernels stay cached."""
+    watcher = _Watcher(budget)
     # Skipping the dispatcher saves working out the type of a `Space` at each call.
     for function in entries:
         if function not in _CODE:
-            _CODE[function] = _machine_code(function, space, budget)
+            _CODE[function] = _machine_code(function, space, watcher)
     return [_CODE[function] for function in entries]
