@@ -33,15 +33,20 @@ def overheads(name: str, workers: spread.Workers) -> list[object]:
     return row
 
 
-def main() -> None:
-    rng = random.Random(1)
-    clauses = [[v * rng.choice([1, -1]) for v in rng.sample(range(1, 33), 3)] for _ in range(185)]
-    formula = narrownet.reduce_formula(clauses)
-
-    def solved(**where: object) -> list[object]:
+def solved(**where: object) -> list[float]:
+    """Return the seconds for two unsatisfiable formulas, whose starts lie on one line."""
+    times = []
+    for variables, count in ((32, 185), (42, 201)):
+        rng, names = random.Random(1), range(1, variables + 1)
+        clauses = [[v * rng.choice([1, -1]) for v in rng.sample(names, 3)] for _ in range(count)]
+        formula = narrownet.reduce_formula(clauses)
         result = narrownet.verify(formula.query, formula.network, **where)
-        return [result.verdict, result.seconds]
+        assert result.verdict == "unsat"
+        times.append(result.seconds)
+    return times
 
+
+def main() -> None:
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     header = ["Workers", "Small item, ms", "of the caller", "1,000 layers, ms", "of the caller"]
     with processes(2) as workers:
@@ -52,7 +57,7 @@ def main() -> None:
             rows.append(overheads("Dask, 2 workers", workers))
         runs.append(["Dask, 2 workers", *solved(scheduler=dask.scheduler_address)])
     table(header, rows)
-    table(["A formula of 32 variables on", "Verdict", "s"], runs)
+    table(["Workers", "32 variables, s", "42 variables, s"], runs)
 
     def median(*words: object) -> float:
         return statistics.median(run_command(words).seconds for _ in range(9))
