@@ -366,8 +366,21 @@ def test_other_float_types(kind):
     assert parse_onnx(source.SerializeToString())([0, 0]) == (-1.5, 0.375)
 
 
+PUBLIC_FOLDERS = [
+    "control",
+    "ladder",
+    "pairs",
+    "vnncomp/acasxu",
+    "vnncomp/dist_shift",
+    "vnncomp/rl_benchmarks",
+    "vnncomp/safenlp",
+    "vnncomp/sat_relu",
+    "vnncomp/tllverifybench",
+]
+
+
 def test_every_public_network(data):
-    paths = sorted([*data.rglob("*.onnx"), *data.rglob("*.onnx.gz")])
+    paths = sorted(path for name in PUBLIC_FOLDERS for path in (data / name).rglob("*.onnx*"))
     assert len(paths) > 100
     for path in paths:
         content, network = path.read_bytes(), narrownet.load_network(path)
