@@ -1,6 +1,6 @@
 """Rigorous values and derivatives of activations over balls, at python-flint's precision in force.
 
-Choose the precision with `with flint.ctx.workprec(bits)`. Nothing here raises on overflow but
+Choose the precision with `with working_precision(bits)`. Nothing here raises on overflow but
 `endpoints`: a value that is not bounded comes back as a ball that is not finite.
 """
 

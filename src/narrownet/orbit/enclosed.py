@@ -9,7 +9,7 @@ value theorem. The cancellation then happens in the Jacobian, before any magnitu
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from flint import arb, ctx
+from flint import arb
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
@@ -17,6 +17,7 @@ from narrownet.model.enclosure import UNIT, activated, ball, derivative, endpoin
 from narrownet.model.errors import InputError
 from narrownet.model.network import FloatLayer, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
+from narrownet.model.precision import working_precision
 
 SHARP = Rational(1, 2**100)
 MAX_PRECISION = 2**23
@@ -71,12 +72,12 @@ def _orbit(
     budget: Budget,
 ) -> Iterator[Box]:
     """Yield boxes at one precision, which is never left in force across a yield."""
-    with ctx.workprec(precision):
+    with working_precision(precision):
         plans = {layer: _Plan(layer, ties[layer]) for layer in ties}
         chain = [plans[layer] for layer in network.layers]
         state = [ball(x) for x in start]
     while True:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             state = _step(chain, state, budget)
             box = tuple(map(endpoints, state))
         yield box

@@ -95,11 +95,10 @@ def _enclosed(
     budget: Budget,
 ) -> Box | None:
     """Return a box around the point reached, or None if the enclosure is not finite."""
-    from flint import ctx
-
     from narrownet.model.enclosure import ball, endpoints, image
+    from narrownet.model.precision import working_precision
 
-    with ctx.workprec(bits):
+    with working_precision(bits):
         balls = list(map(ball, start))
         for step in range(steps):
             budget.check()

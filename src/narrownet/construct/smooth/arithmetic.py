@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from flint import arb, ctx
+from flint import arb
 
 from narrownet.construct.smooth.dyadic import power_above, power_below, rounded
 from narrownet.model.activation import Activation, CustomActivation
@@ -14,6 +14,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.enclosure import ball, derivative, enclose
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import ONE, ZERO, Rational
+from narrownet.model.precision import working_precision
 
 # These are odd about 0 with a dyadic slope there, so a carry at 0 has the weight 1 or 4.
 _CARRIED_AT_ZERO = ("tanh", "sigmoid", "arctan", "sin")
@@ -106,7 +107,7 @@ class Arithmetic:
 
 def _check(activation: CustomActivation) -> None:
     """Refuse bounds that sampled differences contradict, and a center that cannot serve."""
-    with ctx.workprec(_CHECK_BITS):
+    with working_precision(_CHECK_BITS):
         center = ball(activation.center)
         try:
             step = ball(activation.radius / _SAMPLES)

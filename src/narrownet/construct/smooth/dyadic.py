@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 
-from flint import arb, ctx
+from flint import arb
 
 from narrownet.model.enclosure import ball, endpoints
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational
+from narrownet.model.precision import working_precision
 
 _HALF = Rational(1, 2)
 # So far below the rounding that any build of the ball arithmetic gives the same weights.
@@ -35,7 +36,7 @@ def rounded(real: Callable[[], arb], tolerance: Rational) -> Rational:
     unit = power_below(tolerance)
     bits = max(0, -log_above(unit)) + 2 * _SPARE_BITS
     for factor in (1, 4, 16, 64):
-        with ctx.workprec(bits * factor):
+        with working_precision(bits * factor):
             value = real()
             if value.rad() < ball(unit / 2**_SPARE_BITS):
                 return math.floor(endpoints(value)[0] / unit + _HALF) * unit

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from flint import arb, ctx
+from flint import arb
 
 from narrownet.construct.smooth.arithmetic import Arithmetic
 from narrownet.construct.smooth.dyadic import log_above, power_below, rounded
@@ -15,6 +15,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints
 from narrownet.model.numbers import ONE, Rational
+from narrownet.model.precision import working_precision
 
 _T = _FIRST = Affine.variable(0)
 _SECOND = Affine.variable(1)
@@ -42,7 +43,7 @@ def gate(arithmetic: Arithmetic, gain: Rational, budget: Budget) -> list[Link]:
             below = rounded(lambda: 1 / arb.pi(), gamma / 8) - gamma / 8
             return [Link((_T * gain,), _FIRST * below + _HALF)]
         case "sin" | "gaussian" as name:
-            with ctx.workprec(2 * log_above(1 / gamma) + 128):
+            with working_precision(2 * log_above(1 / gamma) + 128):
                 hump = _SINE if name == "sin" else _gaussian_hump(gamma, budget)
                 links = list(_stretches(hump, gamma, budget))
         case _:

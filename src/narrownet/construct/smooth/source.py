@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat
 
 from narrownet.construct.smooth.dyadic import power_above
 from narrownet.model.activation import RELU
@@ -16,6 +16,7 @@ from narrownet.model.errors import InputError
 from narrownet.model.intervals import cube, form_range, output_ranges, row_ranges
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ONE, Box, Rational
+from narrownet.model.precision import working_precision
 
 REGISTERS = 4
 
@@ -103,7 +104,7 @@ class Source:
         ReLU is 1-Lipschitz, so errors follow e ← |W|·e + 1, and only grow from step to step.
         Raises `OverflowError` if A is out of all range.
         """
-        with ctx.workprec(64 + steps.bit_length()):
+        with working_precision(64 + steps.bit_length()):
             growths = [_growth(variables(self.size), self.size)]
             growths += [_growth(s.layer.rows, s.layer.inputs) for s in self.stages]
             growths.append(_growth(self.output, growths[-1].nrows() - 1))

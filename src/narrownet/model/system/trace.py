@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flint import ctx
-
 from narrownet.model.enclosure import ball, endpoints, image
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Point, Rational, nearest_float
+from narrownet.model.precision import working_precision
 
 _EXACT_BITS = 20_000
 _PRECISIONS = (128, 512, 2048, 8192)
@@ -38,7 +37,7 @@ def follow(network: Network, start: Point, inputs: Sequence[Point]) -> tuple[lis
         states.append(state)
     rest = inputs[len(states) - 1 :]
     for precision in _PRECISIONS:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             later, error, sharp = _enclosed(network, states[-1], rest, precision == _PRECISIONS[-1])
         if sharp:
             break

@@ -4,14 +4,14 @@ No bound rests on the platform's mathematical library: it only places the knots.
 """
 
 import math
-import threading
 
 import numpy as np
-from flint import arb, arb_series, ctx
+from flint import arb, arb_series
 
 from narrownet.model import enclosure
 from narrownet.model.activation import Activation
 from narrownet.model.numbers import nearest_float
+from narrownet.model.precision import working_precision
 from narrownet.verifier.bounding.forward.rounding import HUGE, TINY, Floats, Indices, padding
 
 DEGREE = 8
@@ -26,8 +26,6 @@ _RANGES = {
     **dict.fromkeys(("softplus", "exp"), (0.0, math.inf)),
     "arctan": (-math.nextafter(math.pi / 2, 2), math.nextafter(math.pi / 2, 2)),
 }
-# python-flint's precision belongs to the whole process.
-_PRECISION = threading.Lock()
 
 
 class Curve:
@@ -95,7 +93,7 @@ class Curve:
 
     def _fill(self, cells: Indices) -> None:
         if not self._known[cells].all():
-            with _PRECISION, ctx.workprec(96):
+            with working_precision(96):
                 for cell in np.unique(cells[~self._known[cells]]).tolist():
                     try:
                         self._work_out(cell)

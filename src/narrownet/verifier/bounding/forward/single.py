@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from flint import ctx
-
 from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints, image
 from narrownet.model.numbers import Box, Point
+from narrownet.model.precision import working_precision
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Verdict
@@ -56,12 +55,12 @@ def _boxes(
 ) -> Iterator[Box]:
     """Yield boxes around the states until they overflow. No precision outlasts a yield."""
     yield tuple((x, x) for x in start)
-    with ctx.workprec(bits):
+    with working_precision(bits):
         balls, held = list(map(ball, start)), list(map(ball, noise))
     while True:
         budget.check()
         try:
-            with ctx.workprec(bits):
+            with working_precision(bits):
                 balls = image(problem.network, balls + held)
                 box = tuple(map(endpoints, balls))
         except OverflowError:
