@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml $(shell find src -name '*.[ch]') | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
