@@ -99,7 +99,7 @@ def test_bad_input_gets_one_line_and_status_2(cli, words, cause):
 def test_an_internal_fault_gets_status_3_and_no_verdict(cli, monkeypatch):
     narrownet.reduce_machine("bb2", output=".")
     monkeypatch.delenv("NARROWNET_TRACEBACK")
-    monkeypatch.setattr("narrownet.verifier.choice.decide", lambda *_: 1 / 0)
+    monkeypatch.setattr("narrownet.verifier.portfolio.decide", lambda *_: 1 / 0)
     outcome = cli("verify", *QUESTION)
     assert (outcome.status, outcome.out) == (3, "") and "Traceback" not in outcome.err
 

@@ -17,7 +17,7 @@ from narrownet import Layer, Monitor, Network, save_network
 from narrownet.api import batch_rows
 from narrownet.formats.instances import read_instances, read_results
 from narrownet.model.problem import Horizon, Problem
-from narrownet.verifier import choice
+from narrownet.verifier.methods import suited
 from narrownet.verifier.spread import Workers
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -162,7 +162,7 @@ def test_public_rows_get_their_published_verdicts(name, data, folder):
 def test_the_warm_up_needs_the_bounding_engine():
     network = narrownet.load_network(SCRIPTS / "warm_up.json")
     problem = Problem.of(network, narrownet.load_query(SCRIPTS / "warm_up.vnnlib"), Horizon.of())
-    assert choice.candidates(problem) == [choice.RELU]
+    assert [method.name for method, _ in suited(problem, bool)] == ["relu"]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the scripts need bash")

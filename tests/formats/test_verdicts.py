@@ -7,8 +7,8 @@ import pytest
 import narrownet
 from narrownet import Layer, Network, save_network
 from narrownet.model.numbers import rational
-from narrownet.model.verdict import Verdict
-from narrownet.verifier import choice
+from narrownet.model.verdict import Sat
+from narrownet.verifier import portfolio
 
 HEAD = "(declare-const X_0 Real)(declare-const Y_0 Real)\n"
 UNIT = "(>= X_0 -1) (<= X_0 1)"
@@ -91,11 +91,11 @@ def test_a_malformed_file_gets_its_location(verified):
 
 @pytest.mark.parametrize(
     "decide",
-    [lambda *_: Verdict("sat", (rational(0),), 1, (rational(0),)), lambda *_: 1 / 0],
+    [lambda *_: Sat((rational(0),), 1, (rational(0),)), lambda *_: 1 / 0],
     ids=["spurious witness", "crash"],
 )
 def test_a_faulty_engine_gives_no_verdict(decide, verified, monkeypatch):
-    monkeypatch.setattr(choice, "decide", decide)
+    monkeypatch.setattr(portfolio, "decide", decide)
     monkeypatch.delenv("NARROWNET_TRACEBACK")
     outcome = verified(UNIT, "(>= Y_0 1)")
     assert (outcome.status, outcome.out) == (3, "")

@@ -138,7 +138,7 @@ def test_an_axis_spreads_any_range_across_the_picture(low, high, label):
 
 
 def test_the_witness_trace_is_the_one_that_verify_gave():
-    from narrownet.model.verdict import Verdict
+    from narrownet.model.verdict import Sat
 
     system = System(
         state={"x": [0, 0.1], "y": 0},
@@ -147,7 +147,7 @@ def test_the_witness_trace_is_the_one_that_verify_gave():
         property={"unsafe": "x*y > 2", "within": 10},
     )
     result, lowered = narrownet.verify(system, jobs=1), lower(system)
-    verdict = Verdict("sat", result.witness, result.step, result.reached, result.inputs)
+    verdict = Sat(result.witness, result.step, result.reached, result.inputs)
     found = survey(Scene(lowered.problem, lowered.names, (), lowered.delay, verdict), Budget(), [])
     drawn = [list(map(float, found.traced(view))) for view in found.views.plane]
     assert lowered.delay == 1 and list(found.trace_steps) == list(range(result.step + 1))

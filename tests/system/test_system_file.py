@@ -13,7 +13,7 @@ from narrownet.model.network import FloatLayer, Network
 from narrownet.model.numbers import rational
 from narrownet.model.problem import Horizon
 from narrownet.model.query import stated_box
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat, Unknown
 
 NETWORK = """{"format": "narrownet-network", "version": 1, "layers": [
  {"weights": [["1", "0"], ["-1/4", "2"]], "bias": ["0", "3"], "activation": "relu"},
@@ -251,16 +251,16 @@ def test_observed_values_and_their_delay_are_hidden():
     lowered = lower(system)
     assert (lowered.horizon, lowered.problem.horizon) == (Horizon(1, 5), Horizon(2, 6))
     inputs = (exact(1), exact(1))
-    verdict, trace = lowered.explain(Verdict("sat", exact(1, 0), 2, exact(3, 2), inputs))
+    verdict, trace = lowered.explain(Sat(exact(1, 0), 2, exact(3, 2), inputs))
     assert (verdict.witness, verdict.step, verdict.reached) == ((1,), 1, (2,))
     assert (trace.states, trace.inputs, trace.error) == (((1,), (2,)), inputs, 0)
-    assert lowered.explain(Verdict("unknown", safe_steps=4))[0].safe_steps == 3
+    assert lowered.explain(Unknown(safe_steps=4))[0].safe_steps == 3
 
 
 def test_a_chaotic_trace_is_enclosed_once_its_numbers_grow():
     mpmath = pytest.importorskip("mpmath")
     system = System(state={"x": 0.3}, next={"x": "3.9*x*(1 - x)"}, property={"unsafe": "x > 2"})
-    _, trace = lower(system).explain(Verdict("sat", exact("0.3"), 300))
+    _, trace = lower(system).explain(Sat(exact("0.3"), 300, ()))
     with mpmath.workprec(2000):
         x = mpmath.mpf("0.3")
         for _ in range(300):

@@ -193,7 +193,8 @@ def test_a_single_chaotic_orbit_gets_its_least_step(start, first):
             x, step = mpmath.mpf("3.9") * x * (1 - x), step + 1
     tables = {"state": {"x": start}, "next": LOGISTIC["next"]}
     verdict = engine.decide(posed("x > 0.8", first + 20, first, **tables), budget(30_000))
-    assert verdict.step == step or (first > 1024 and verdict.status in ("unknown", "timed-out"))
+    assert verdict.step == step if verdict.status == "sat" else first > 1024
+    assert verdict.status != "unsat"
     if first < step < 1024:
         assert (
             engine.decide(posed("x > 0.8", step - 1, first, **tables), budget()).status == "unsat"

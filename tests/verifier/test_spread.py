@@ -52,7 +52,7 @@ def test_a_failed_item_is_never_unsat(monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(spread.choice, "decide", fail)
+    monkeypatch.setattr(spread.portfolio, "decide", fail)
     with ThreadPoolExecutor(1) as executor:
         workers = spread.Workers(executor, 1, Monitor())
         verdict = spread.decide(random_problem(random.Random(0)), Budget(), workers, None)

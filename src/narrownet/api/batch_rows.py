@@ -12,12 +12,10 @@ from typing import Generic, TypeAlias, TypeVar
 from narrownet.api.files import load_network, load_query
 from narrownet.api.verify import verify
 from narrownet.formats.instances import Answered, Listed
-from narrownet.model.budget import Budget, Monitor
+from narrownet.model.budget import Monitor
 from narrownet.model.errors import InputError
-from narrownet.model.network import Layer, Network
-from narrownet.model.problem import Horizon, Problem
+from narrownet.model.network import Network
 from narrownet.model.query import Query
-from narrownet.verifier import choice
 from narrownet.verifier.spread import Workers
 
 _CACHED_WEIGHTS = 2_000_000
@@ -85,28 +83,10 @@ def _failed(row: Listed, error: BaseException) -> Answered:
     return Answered(row.onnx, row.vnnlib, "error", 0.0, reason)
 
 
-class _Kernels:
-    """Loads the bounding kernels ahead of a row's clock: compiling can outlast its limit."""
-
-    ready = False
-
-    @classmethod
-    def prepare(cls, task: Task, monitor: Monitor) -> None:
-        if cls.ready:
-            return
-        if choice.candidates(Problem.of(task.network, task.query, Horizon.of()))[0] == choice.RELU:
-            network = Network((Layer.dense([[1], [-1]], [0, 0]),))
-            query = Query.boxes([(-1, 1)], [(0.25, None), (0.25, None)])
-            problem = Problem.of(network, query, Horizon.of())
-            choice.engine(choice.RELU).decide(problem, Budget(monitor=monitor))
-            cls.ready = not monitor.stopped
-
-
 def _solved(task: Task, jobs: int | None, monitor: Monitor) -> Answered:
     """Return a row's answer; whatever goes wrong makes it `error`."""
     row = task.row
     try:
-        _Kernels.prepare(task, monitor)
         started = time.monotonic() - task.seconds
         left = None if row.timeout is None else max(row.timeout - task.seconds, 0)
         result = verify(task.query, task.network, timeout=left, jobs=jobs, monitor=monitor)

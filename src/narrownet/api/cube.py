@@ -10,7 +10,7 @@ from narrownet.verifier.cube import leaves_cube
 def require_cube(network: Network, budget: Budget) -> None:
     """Raise `InputError` if a point leaves the cube, and `OutOfTime` if that is not settled."""
     verdict = leaves_cube(network, budget)
-    if verdict.witness and verdict.reached:
+    if verdict.status == "sat":
         before, after = (", ".join(map(as_text, x)) for x in (verdict.witness, verdict.reached))
         raise InputError(
             f"the block does not keep the unit cube: it takes ({before}) to ({after}); "

@@ -17,9 +17,9 @@ from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational, nearest_float
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, Polytope, Query, branches, stated_box
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.orbit.enclosed import SHARP, enclosed_orbit, iterate_enclosed
-from narrownet.verifier import choice
+from narrownet.verifier import portfolio
 from narrownet.verifier.cube import escape
 from narrownet.verifier.distance import root_above, separate, widened
 
@@ -58,7 +58,7 @@ def decide_delta(
             warn("plain enclosures rarely decide a network that `smooth` made; give its source")
         return search.decide()
     except OutOfTime:
-        return Verdict("timed-out")
+        return TimedOut()
 
 
 def _tracking_error(
@@ -122,15 +122,15 @@ class _Search:
                 boxes = [next(orbit, ()) for orbit in orbits]
             self.budget.monitor.update(f"step {step:,}", step / max(last, 1))
             if not all(boxes) or self.budget.spent:
-                return Verdict("timed-out", safe_steps=step)
+                return TimedOut(safe_steps=step)
             for start, box in zip(starts, boxes, strict=True) if step in self.horizon else ():
                 state, blur = _middle(box)
                 squares = [separate(target, start, state)[0] for target in targets]
                 if any(self._near(square, blur) for square in squares):
-                    return Verdict("sat", start, step, state)
+                    return Sat(start, step, state)
                 if not all(s is None or s > (self.delta + blur) ** 2 for s in squares):
-                    return Verdict("unknown", safe_steps=step, reason="the state is too large")
-        return Verdict("unsat")
+                    return Unknown(safe_steps=step, reason="the state is too large")
+        return Unsat()
 
     def _refine(self, radius: Rational) -> Verdict:
         n, m = self.query.inputs, self.query.outputs
@@ -139,8 +139,8 @@ class _Search:
         while around:
             formula = Or(tuple(And(tuple(constraints)) for constraints in around.values()))
             problem = Problem.of(self.model, Query(n, m, formula), self.horizon)
-            verdict = choice.decide(problem, self.budget)
-            if verdict.witness is None or verdict.step is None or verdict.reached is None:
+            verdict = portfolio.decide(problem, self.budget)
+            if not isinstance(verdict, Sat):
                 return verdict
             start, reached = verdict.witness[:n], verdict.reached[:m]
             met = [t for t, cs in around.items() if And(tuple(cs)).holds((*start, *reached))]
@@ -151,10 +151,10 @@ class _Search:
             if hopeful and (state := self._replay(met, start, verdict.step, reached)):
                 return replace(verdict, witness=start, reached=state)
             if not useful:
-                return Verdict("unknown", reason=self._too_coarse())
+                return Unknown(reason=self._too_coarse())
             for target, cut in useful.items():
                 _tighten(around, target, widened(cut, n, radius))
-        return Verdict("unsat")
+        return Unsat()
 
     def _replay(
         self, targets: list[Polytope], start: Point, step: int, reached: Point

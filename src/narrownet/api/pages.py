@@ -15,7 +15,7 @@ from narrownet.model.errors import InputError, NarrownetWarning
 from narrownet.model.network import Network
 from narrownet.model.numbers import Box, Point, approximately
 from narrownet.model.problem import Horizon
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat
 from narrownet.report import audit
 from narrownet.report.axis import precisely
 from narrownet.report.page import MAX_COLUMNS, Page, Picture, Table, Tone
@@ -114,9 +114,7 @@ def _start_names(question: Question) -> list[str]:
     return [f"X_{i}" for i in range(question.query.inputs)] if question.query else []
 
 
-def _scene(
-    question: Question, verdict: Verdict | None = None, found: Bounds | None = None
-) -> Scene:
+def _scene(question: Question, verdict: Sat | None = None, found: Bounds | None = None) -> Scene:
     once = question.horizon == Horizon(1, 1)
     delay = question.system.delay if question.system else 0
     ranges = (found.inner, found.outer, found.tube) if found else (None, None, ())
@@ -134,7 +132,9 @@ def _facts(result: Verification | Bounds, question: Question) -> list[tuple[str,
 
 
 def _verdict(result: Verification, question: Question, title: str, budget: Budget) -> Page:
-    verdict = Verdict(result.verdict, result.witness, result.step, result.reached, result.inputs)
+    verdict = None
+    if result.witness is not None and result.step is not None:
+        verdict = Sat(result.witness, result.step, result.reached or (), result.inputs)
     tapes: list[Picture] = []
     if question.network and result.witness and result.step and result.step > 1:
         tapes, _ = diagrams(

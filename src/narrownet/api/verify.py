@@ -19,13 +19,14 @@ from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
-from narrownet.model.errors import InputError, warn
+from narrownet.model.errors import InputError, SoundnessError, warn
 from narrownet.model.numbers import ZERO, Number, Point, Rational, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import contradictory
-from narrownet.model.verdict import Status, Verdict
-from narrownet.verifier import choice, spread
+from narrownet.model.verdict import Sat, Status, Unsat, Verdict
+from narrownet.verifier import portfolio, spread
+from narrownet.verifier.shape import Shape
 
 MANY_INPUTS = 32
 # About what it costs to start them.
@@ -112,13 +113,18 @@ def verify(
     else:
         decide = partial(_decide, question.problem, budget, jobs, scheduler)
         verdict = decide(None) if proof is None else write_proof(question.problem, proof, decide)
-    if proof is not None and verdict.status == "unsat" and verdict.reason:
-        warn(f"no proof was written: {verdict.reason}")
+    if proof is not None and verdict.status == "unsat" and verdict.unproved:
+        warn(f"no proof was written: {verdict.unproved}")
     result = _explained(question, verdict, time.perf_counter() - started)
-    if question.query and result.witness and result.reached and delta is None:
-        holds = question.query.holds(result.witness, result.reached)
-        assert holds, "the witness does not satisfy the formula as it was written"
-    if proof is not None and verdict.status == "unsat" and not verdict.reason:
+    query_met = question.query.holds if question.query and delta is None else None
+    if (
+        query_met
+        and result.witness
+        and result.reached
+        and not query_met(result.witness, result.reached)
+    ):
+        raise SoundnessError("the witness does not satisfy the formula as it was written")
+    if proof is not None and verdict.status == "unsat" and not verdict.unproved:
         return replace(result, proof=os.fspath(proof))
     return result
 
@@ -129,15 +135,15 @@ def _decide(
     """Compiled kernels have threads of their own; the rest gets processes, when asked for."""
     if scheduler is not None:
         pool = cluster(scheduler)
-    elif jobs and jobs > 1 and choice.spreads_well(problem):
-        quick = choice.decide(problem, budget.slice(SECONDS_BEFORE_PROCESSES))
+    elif jobs and jobs > 1 and Shape(problem).program:
+        quick = portfolio.decide(problem, budget.slice(SECONDS_BEFORE_PROCESSES))
         if quick.status == "unsat" and proof:
-            return choice.decide(problem, budget, proof)
+            return portfolio.decide(problem, budget, proof)
         if quick.status in ("sat", "unsat") or budget.spent:
             return quick
         pool = processes(jobs)
     else:
-        return choice.decide(problem, budget, proof)
+        return portfolio.decide(problem, budget, proof)
     with pool as workers:
         return spread.decide(problem, budget, workers, proof)
 
@@ -148,7 +154,7 @@ def _warn_of_oddities(question: Question) -> None:
         contradictory(case.init) or all(map(contradictory, case.targets)) for case in cases
     ):
         warn("the query's bounds contradict each other, so it is unsat whatever the network")
-    elif (free := choice.free_inputs(question.problem)) > MANY_INPUTS:
+    elif (free := Shape(question.problem).free) > MANY_INPUTS:
         warn(f"{free} inputs are free, and narrownet is built for about 16; set a time limit")
 
 
@@ -175,22 +181,20 @@ def _explained(question: Question, verdict: Verdict, seconds: float) -> Verifica
     trace = None
     if question.system:
         verdict, trace = question.system.explain(verdict)
-    elif question.query and verdict.witness and verdict.reached:
+    elif question.query and isinstance(verdict, Sat):
         start, reached = verdict.witness, verdict.reached
         sizes = question.query.inputs, question.query.outputs
         verdict = replace(verdict, witness=start[: sizes[0]], reached=reached[: sizes[1]])
-    return Verification(
-        verdict.status,
-        seconds,
-        str(question.horizon),
-        verdict.witness,
-        verdict.step,
-        verdict.reached,
-        trace.states if trace else (),
-        trace.error if trace else ZERO,
-        trace.inputs if trace else (),
-        verdict.safe_steps,
-        verdict.reason,
-        question.system.description if question.system else None,
-        _question=question,
+    system = question.system.description if question.system else None
+    result = Verification(
+        verdict.status, seconds, str(question.horizon), system=system, _question=question
+    )
+    if isinstance(verdict, Unsat):
+        return replace(result, reason=verdict.unproved)
+    if not isinstance(verdict, Sat):
+        return replace(result, safe_steps=verdict.safe_steps, reason=verdict.reason)
+    if trace:
+        result = replace(result, trace=trace.states, trace_error=trace.error, inputs=trace.inputs)
+    return replace(
+        result, witness=verdict.witness, step=verdict.step, reached=verdict.reached or None
     )

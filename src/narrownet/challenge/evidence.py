@@ -14,7 +14,7 @@ from narrownet.model.numbers import Point, Rational, nearest_float
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Query
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Unsat, Verdict
 from narrownet.orbit.enclosed import iterate_enclosed
 from narrownet.verifier.witness import replay
 
@@ -54,7 +54,7 @@ def prove(network: Network, query: Query, path: Path, budget: Budget, decide: De
     """Whether `decide` writes a proof of unsat to `path` in time, and the checker accepts it."""
     problem = Problem.of(network, query, Horizon(1, 1))
     verdict = write_proof(problem, path, lambda sink: decide(problem, budget, sink))
-    if verdict.status != "unsat" or verdict.reason:
+    if verdict != Unsat():
         return False
     with reading_proof(path) as records:
         check_proof(problem, next(records), records)

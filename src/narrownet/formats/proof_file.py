@@ -8,7 +8,7 @@ from typing import BinaryIO
 from narrownet.formats.files import PathLike, reading, writing
 from narrownet.model.problem import Problem
 from narrownet.model.proof import ProofError, Record, Sink, header
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Unsat, Verdict
 
 MAX_LINE_BYTES = 64 * 2**20
 
@@ -30,11 +30,11 @@ class _NoProof(Exception):  # noqa: N818
 
 
 def write_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
-    """Return what `decide` does; its records become the file if it is `unsat` with no reason."""
+    """Return what `decide` does; its records become the file if it is `unsat` and proved."""
     with contextlib.suppress(_NoProof), writing_proof(path) as sink:
         sink(header(problem))
         verdict = decide(sink)
-        if verdict.status != "unsat" or verdict.reason:
+        if verdict != Unsat():
             raise _NoProof
     return verdict
 

@@ -24,3 +24,7 @@ def quoted(text: object, limit: int = 40) -> str:
     """Return a user's text for a message: quoted, on one line, and short."""
     whole = str(text)
     return repr(whole if len(whole) <= limit else whole[:limit] + "...")
+
+
+class SoundnessError(RuntimeError):
+    """A check on narrownet's own work failed. It is a fault of ours, and no verdict is given."""

@@ -1,7 +1,7 @@
-"""What the engines answer."""
+"""What searches answer: a witness, a proof of none, or how far they got."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from narrownet.model.numbers import Box, Point
 
@@ -9,21 +9,48 @@ Status: TypeAlias = Literal["sat", "unsat", "unknown", "timed-out"]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """An engine's answer to a problem, with its evidence or with how far the search got.
+class Sat:
+    """The orbit of `witness` is at `reached`, in a target, after `step` steps.
 
-    After `sat`, the orbit of `witness` under `disturbances` (one point per step, if the problem has
-    any) is at `reached` after `step` steps. For a network without exact values `reached` is the
-    middle of an enclosure that lies in the target. Otherwise no step below `safe_steps` meets it.
+    `disturbances` has one point per step, if the problem has any. For a network without exact
+    values `reached` is the middle of an enclosure that lies in the target.
     """
 
-    status: Status
-    witness: Point | None = None
-    step: int | None = None
-    reached: Point | None = None
+    witness: Point
+    step: int
+    reached: Point
     disturbances: tuple[Point, ...] = ()
-    safe_steps: int = 0
+    status: ClassVar[Literal["sat"]] = "sat"
+
+
+@dataclass(frozen=True)
+class Unsat:
+    """No orbit meets a target. `unproved` says why a proof that was asked for is missing."""
+
+    unproved: str = ""
+    status: ClassVar[Literal["unsat"]] = "unsat"
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The search can do no more, for a `reason`. No step below `safe_steps` meets a target."""
+
     reason: str = ""
+    safe_steps: int = 0
+    status: ClassVar[Literal["unknown"]] = "unknown"
+
+
+@dataclass(frozen=True)
+class TimedOut:
+    """The search was stopped with work left. No step below `safe_steps` meets a target."""
+
+    reason: str = ""
+    safe_steps: int = 0
+    status: ClassVar[Literal["timed-out"]] = "timed-out"
+
+
+Undecided: TypeAlias = Unknown | TimedOut
+Verdict: TypeAlias = Sat | Unsat | Unknown | TimedOut
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from narrownet.model.intervals import cube, output_ranges, row_ranges
 from narrownet.model.network import Network
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Polytope, box_constraints
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Unsat, Verdict
 from narrownet.verifier.exact.engine import decide
 
 # A block usually ends in clamps, which settle the question whatever comes before them.
@@ -28,10 +28,10 @@ def leaves_cube(network: Network, budget: Budget) -> Verdict:
     for layer in network.layers:
         boxes.append(output_ranges(layer, row_ranges(layer, boxes[-1])))
     if all(low >= 0 and high <= 1 for low, high in boxes[-1]):
-        return Verdict("unsat")
+        return Unsat()
     budget.monitor.update("checking that the block keeps the cube")
     for depth in (depth for depth in _ENDINGS if depth < len(network.layers)):
         ending, entering = Network(network.layers[-depth:]), box_constraints(boxes[-depth - 1])
         if escape(ending, [entering], budget.slice(_ENDING_SECONDS)).status == "unsat":
-            return Verdict("unsat")
+            return Unsat()
     return escape(network, [box_constraints(boxes[0])], budget)

@@ -18,8 +18,8 @@ from narrownet.model.numbers import Box
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record, Sink, written
 from narrownet.model.query import Constraint, stated_box
-from narrownet.model.verdict import Verdict
-from narrownet.verifier import choice
+from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
+from narrownet.verifier import portfolio
 
 _ITEMS_PER_WORKER, _PARTS_AFTER_TIMEOUT = 8, 8
 _FIRST_SECONDS, _GROWTH = 16.0, 2
@@ -73,12 +73,14 @@ def _parts(items: list[_Item], count: int) -> list[_Item]:
 def _attempt(problem: Problem, seconds: float, prove: bool, stop: Monitor) -> tuple[Verdict, bytes]:
     """Decide one item, on a worker. Its proof comes back packed."""
     records: list[Record] = []
-    verdict = choice.decide(problem, Budget.of(seconds, 1, stop), records.append if prove else None)
+    verdict = portfolio.decide(
+        problem, Budget.of(seconds, 1, stop), records.append if prove else None
+    )
     return verdict, zlib.compress(json.dumps(records).encode(), 1)
 
 
 def decide(problem: Problem, budget: Budget, workers: Workers, proof: Sink | None) -> Verdict:
-    """Decide as `choice.decide` does. A lost or failed item never counts as `unsat`."""
+    """Decide as `portfolio.decide` does. A lost or failed item never counts as `unsat`."""
     roots = [_Item(case, stated_box(case.init, problem.states)) for case in problem.cases]
     # Each part would look for the same invariant.
     each = 1 if problem.horizon.last is None else _ITEMS_PER_WORKER
@@ -98,27 +100,28 @@ def decide(problem: Problem, budget: Budget, workers: Workers, proof: Sink | Non
             item = running.pop(future)
             if future.cancelled() or future.exception():
                 failure = "cancelled" if future.cancelled() else repr(future.exception())
-                return Verdict("unknown", reason=f"a worker failed: {failure}")
+                return Unknown(reason=f"a worker failed: {failure}")
             verdict, section = future.result()
-            item.safe_steps = max(item.safe_steps, verdict.safe_steps)
+            if isinstance(verdict, Unknown | TimedOut):
+                item.safe_steps = max(item.safe_steps, verdict.safe_steps)
             if verdict.status == "sat":
                 return verdict
             if verdict.status == "unknown":
                 undecided[item] = verdict.reason
-            elif verdict.status == "unsat" and verdict.reason != choice.NO_TIME_TO_PROVE:
-                item.section, unproved = section, unproved or verdict.reason
+            elif verdict.status == "unsat" and verdict.unproved != portfolio.NO_TIME_TO_PROVE:
+                item.section, unproved = section, unproved or verdict.unproved
             else:
                 item.seconds *= _GROWTH
                 queue += _parts([item], _PARTS_AFTER_TIMEOUT)
     if left := [*queue, *running.values(), *undecided]:
         safe = min(item.safe_steps for item in left)
         if queue or running:
-            return Verdict("timed-out", safe_steps=safe)
-        return Verdict("unknown", safe_steps=safe, reason=next(iter(undecided.values())))
+            return TimedOut(safe_steps=safe)
+        return Unknown(safe_steps=safe, reason=next(iter(undecided.values())))
     if proof and not unproved:
         for record in _records(roots):
             proof(record)
-    return Verdict("unsat", reason=unproved)
+    return Unsat(unproved)
 
 
 def _records(items: list[_Item]) -> Iterator[Record]:

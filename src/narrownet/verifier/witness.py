@@ -6,7 +6,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.problem import Problem
 from narrownet.model.query import Constraint, Polytope
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat
 from narrownet.orbit.iterate import iterate
 
 # Products double the length of exact numbers, so only this many layers of them are run exactly.
@@ -21,7 +21,7 @@ def replay(
     step: int,
     disturbances: Sequence[Point] = (),
     budget: Budget | None = None,
-) -> Verdict | None:
+) -> Sat | None:
     """Return `sat` if this orbit provably meets a target at `step`, else None.
 
     An orbit that is run exactly ends sooner if it meets one sooner, in whichever case.
@@ -40,12 +40,12 @@ def replay(
     products = step * sum(not layer.activation.piecewise_linear for layer in network.layers)
     if not products or (network.exact and products <= _MAX_EXACT_PRODUCTS):
         hit = _first_hit(problem, start, step, disturbances, targets, budget)
-        return hit and Verdict("sat", start, *hit, tuple(disturbances[: hit[0]]))
+        return hit and Sat(start, *hit, tuple(disturbances[: hit[0]]))
     for bits in _PRECISIONS:
         box = _enclosed(problem, start, step, disturbances, bits, budget)
         if box and any(_within(box, target) for target in targets):
             middle = tuple((low + high) / 2 for low, high in box)
-            return Verdict("sat", start, step, middle, tuple(disturbances))
+            return Sat(start, step, middle, tuple(disturbances))
         if box and all(any(_within(box, (c.negated(),)) for c in t) for t in targets):
             break
     return None

@@ -31,7 +31,7 @@ from narrownet.model.errors import InputError
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Query
-from narrownet.verifier.choice import decide
+from narrownet.verifier.portfolio import decide
 
 NETWORK, QUERY, PROOF = "network.onnx", "query.vnnlib", "proof.jsonl"
 WITNESS, TOOL_WITNESS = "witness.txt", "tool-witness.txt"
@@ -95,7 +95,8 @@ def _shipped_witness(instance: Instance, query: Query) -> Point | None:
 
 
 def _search_witness(trial: Trial, budget: Budget) -> Point | None:
-    return decide(Problem.of(trial.network, trial.query, Horizon(1, 1)), budget).witness
+    verdict = decide(Problem.of(trial.network, trial.query, Horizon(1, 1)), budget)
+    return verdict.witness if verdict.status == "sat" else None
 
 
 class _Search:

@@ -19,7 +19,7 @@ from narrownet.model.system.step import Step, with_modes
 from narrownet.model.system.targets import targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Verdict
 
 MAX_TRACE_STEPS = 10_000
 
@@ -45,14 +45,15 @@ class Lowered:
         There is an input for each step taken, and one more if the unsafe set was observed, since it
         may read the last step's. A trace without inputs stops at `MAX_TRACE_STEPS`.
         """
-        verdict = replace(verdict, safe_steps=max(verdict.safe_steps - self.delay, 0))
-        if verdict.witness is None or verdict.step is None:
+        if isinstance(verdict, Unknown | TimedOut):
+            verdict = replace(verdict, safe_steps=max(verdict.safe_steps - self.delay, 0))
+        if not isinstance(verdict, Sat):
             return verdict, None
         size, step = len(self.names), verdict.step - self.delay
         inputs = verdict.disturbances or ((),) * min(step, MAX_TRACE_STEPS)
         states, error = follow(self.problem.network, verdict.witness, inputs[:step])
         trace = Trace(tuple(state[:size] for state in states), verdict.disturbances, error)
-        late = trace.states[step] if step < len(states) else None
+        late = trace.states[step] if step < len(states) else ()
         reached = late if self.delay else verdict.reached
         return replace(verdict, witness=trace.states[0], step=step, reached=reached), trace
 

@@ -12,7 +12,7 @@ from narrownet.model.network import Floats
 from narrownet.model.numbers import Box, nearest_float
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Polytope
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat
 
 MAX_TARGETS = 200
 MAX_SERIES = 12
@@ -46,7 +46,7 @@ class Scene:
     names: Sequence[str]
     start_names: Sequence[str] = ()
     delay: int = 0
-    verdict: Verdict | None = None
+    verdict: Sat | None = None
     inner: Box | None = None
     outer: Box | None = None
     tube: Sequence[Box] = ()

@@ -9,7 +9,7 @@ from narrownet.model.numbers import Box, Rational, hull
 from narrownet.model.problem import Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Polytope
-from narrownet.model.verdict import Ranges, Verdict
+from narrownet.model.verdict import Ranges, Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
 from narrownet.verifier.exact.derivation import Unproved
 from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVertices
 from narrownet.verifier.exact.prover import prove
@@ -17,6 +17,8 @@ from narrownet.verifier.exact.search import ON_A_FACE, Search
 from narrownet.verifier.exact.stage import integer_layers
 from narrownet.verifier.exact.starts import Start, start_of
 from narrownet.verifier.exact.walk import Walk
+from narrownet.verifier.search import RangeSteps, Steps, stepwise
+from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
 _TOO_MANY = f"a piece has over {MAX_GENERATORS:,} vertices; fix some inputs or narrow their ranges"
@@ -45,14 +47,14 @@ def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdi
             if proof:
                 for search in searches:
                     prove(search, proof, budget)
-            return Verdict("unsat")
-        stopped = Verdict("unknown", reason=doubt)
+            return Unsat()
+        stopped: Undecided = Unknown(doubt)
     except OutOfTime:
-        stopped = Verdict("timed-out")
+        stopped = TimedOut()
     except TooManyVertices:
-        stopped = Verdict("unknown", reason=_TOO_MANY)
+        stopped = Unknown(reason=_TOO_MANY)
     except Unproved:
-        stopped = Verdict("unknown", reason=ON_A_FACE)
+        stopped = Unknown(reason=ON_A_FACE)
     if len(searches) == len(problem.cases):
         open_ = (search.safe_steps for search in searches if search.doubt or not search.done)
         safe = min(open_, default=0)
@@ -78,13 +80,13 @@ def _confirmed(problem: Problem, start: Start, budget: Budget) -> Verdict:
     if start.step > _LONG_ORBIT and not start.free and cases == 1:
         # From a single point the search was itself the exact run; a replay would repeat it.
         # Another case with that point, though, may have a target that it meets sooner.
-        return Verdict("sat", start.point, start.step, start.reached)
+        return Sat(start.point, start.step, start.reached)
     try:
         # A short replay is not worth losing a witness for.
         limit = budget if start.step > _LONG_ORBIT else None
         verdict = replay(problem, start.point, start.step, start.disturbances, limit)
     except OutOfTime:
-        return Verdict("timed-out", reason="a witness was found, but not replayed in time")
+        return TimedOut(reason="a witness was found, but not replayed in time")
     assert verdict is not None, "the exact engine's witness does not replay"
     return verdict
 
@@ -131,3 +133,24 @@ def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
         return Ranges(inner, None, reason=_TOO_MANY)
     reason = "" if inner else "there are no starts"
     return Ranges(inner, inner, tuple(tube[step] for step in sorted(tube)), reason)
+
+
+@stepwise
+def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
+    """Decide a problem in ever longer attempts."""
+    seconds = 0.6
+    while (verdict := decide(problem, budget.slice(seconds))).status == "timed-out":
+        seconds *= 8
+        yield TimedOut(verdict.reason, verdict.safe_steps)
+    return decide(problem, budget, proof) if proof and verdict.status == "unsat" else verdict
+
+
+def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
+    """Find exact ranges in ever longer attempts."""
+    seconds = 0.6
+    while True:
+        found = bound(problem, gap, turn := budget.slice(seconds))
+        if budget.spent or not turn.spent:
+            return found
+        seconds *= 8
+        yield found

@@ -10,7 +10,7 @@ import numpy as np
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
-from narrownet.model.verdict import Status, Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat
 from narrownet.verifier.bounding.forward import hunt, invariants, paving, signs, single
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.orbits import Orbits
@@ -18,6 +18,7 @@ from narrownet.verifier.bounding.forward.safety import Safety, Suspects
 from narrownet.verifier.bounding.forward.starts import Starts
 from narrownet.verifier.bounding.forward.targets import Targets
 from narrownet.verifier.bounding.forward.turns import in_turns
+from narrownet.verifier.search import Steps
 
 # Longer horizons are approached by doubling, with a search for an invariant beside.
 SHORT_HORIZON = 1024
@@ -28,33 +29,35 @@ _DESCENTS = 8
 _LAST_CHANCES = 6
 _SAMPLING_SHARE = 1 / 4
 
-Turns: TypeAlias = Iterator[Verdict | None]
+Turns: TypeAlias = Iterator[Sat | None]
 
 
-def settle(problem: Problem, budget: Budget) -> Verdict:
+def settle(problem: Problem, budget: Budget) -> Steps:
     """Decide a problem, or say how far the search got."""
-    decisions: list[Decision] = []
-    status: Status = "unknown"
+    loop = Loop(problem)
+    decisions = [
+        Decision(loop, starts, case.targets)
+        for case in problem.cases
+        if case.targets and (starts := Starts.of(case.init, problem.states, budget))
+    ]
+
+    def standing() -> TimedOut | Unsat:
+        unsettled = [(d.safe_steps, d.obstacle) for d in decisions if d.safe_steps is not None]
+        if not unsettled:
+            return Unsat()
+        steps, reason = min(unsettled)
+        return TimedOut(reason, steps)
+
     try:
-        loop = Loop(problem)
-        decisions = [
-            Decision(loop, starts, case.targets)
-            for case in problem.cases
-            if case.targets and (starts := Starts.of(case.init, problem.states, budget))
-        ]
         for found in in_turns((decision.run(budget), 1) for decision in decisions):
             if found:
                 return found
             budget.check()
+            yield standing()
     except OutOfTime:
-        if not decisions:
-            return Verdict("timed-out")
-        status = "timed-out"
-    unsettled = [(d.safe_steps, d.obstacle) for d in decisions if d.safe_steps is not None]
-    if unsettled:
-        steps, reason = min(unsettled)
-        return Verdict(status, safe_steps=steps, reason=reason)
-    return Verdict("unsat")
+        return standing()
+    end = standing()
+    return end if isinstance(end, Unsat) else Unknown(end.reason, end.safe_steps)
 
 
 class Decision:
@@ -153,7 +156,7 @@ class Decision:
                 safety.extend(2 * safety.reach)
         self._splitting = False
 
-    def _examine(self, suspects: Suspects, budget: Budget) -> Verdict | None:
+    def _examine(self, suspects: Suspects, budget: Budget) -> Sat | None:
         orbits = self._orbits(int(suspects.steps.max()))
         return hunt.descended(orbits, self.targets, orbits.candidates(*suspects), 1, budget)
 

@@ -9,14 +9,15 @@ from narrownet.model.query import box_constraints
 from narrownet.model.verdict import Ranges
 from narrownet.verifier.bounding.forward.decision import settle
 from narrownet.verifier.bounding.forward.hull import Hull, within
+from narrownet.verifier.search import RangeSteps, finish, stepwise
 
 # A tube is worked out for at most this many steps.
 MAX_TUBE = 2**14
 _FIRST_REACH, _FIRST_SECONDS, _GROWTH = 64, 4.0, 4
 
 
-def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
-    """Return the range over the horizon, with a tube for its first steps."""
+def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
+    """Yield the range over the horizon, with a tube for its first steps."""
     first, best = problem.horizon.first, Ranges(None, None)
     reach, seconds = _FIRST_REACH, _FIRST_SECONDS
     while reach <= MAX_TUBE and not budget.spent:
@@ -25,7 +26,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
         if problem.horizon.last is not None:
             early = replace(early, last=min(early.last or 0, problem.horizon.last))
         hull = Hull(replace(problem, horizon=early), gap / 2, budget)
-        seen = hull.refined(budget.slice(seconds))
+        seen = yield from hull.refined(budget.slice(seconds))
         if not hull.searches:
             return seen
         if seen.inner:
@@ -42,6 +43,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
                     break
             if within(seen.inner, best.outer, gap):
                 return best if best.inner else replace(best, reason="no orbit was followed so far")
+        yield best
         reach, seconds = _GROWTH * reach, _GROWTH * seconds
     cause = "time ran out" if budget.spent else "the search ended"
     return replace(best, reason=f"{cause} before a tight invariant was found; try a finite horizon")
@@ -51,4 +53,4 @@ def _keeps(problem: Problem, box: Box, first: int, budget: Budget) -> bool:
     outside = tuple((side.negated(),) for side in box_constraints(box))
     cases = tuple(Case(case.init, outside) for case in problem.cases)
     question = replace(problem, cases=cases, horizon=Horizon(first, None))
-    return settle(question, budget).status == "unsat"
+    return finish(stepwise(lambda *_: settle(question, budget)), question, budget).status == "unsat"

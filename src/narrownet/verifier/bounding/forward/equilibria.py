@@ -26,6 +26,7 @@ from narrownet.verifier.bounding.forward.rounding import HUGE, Floats, outward
 from narrownet.verifier.bounding.forward.stages import Chain
 from narrownet.verifier.bounding.forward.starts import Starts, misses
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
+from narrownet.verifier.search import finish_ranges
 
 MAX_ITERATIONS = 512
 _DAMPINGS = (ONE, ONE / 2, ONE / 8)
@@ -42,7 +43,9 @@ def enclosure(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
         return Ranges(None, None, reason="the initial set is empty")
     options = [_settling(problem, damping, sets[0], gap, budget) for damping in _DAMPINGS]
     hull = Hull(min(options, key=lambda p: p.horizon.first), gap / 2, budget)
-    ranges = hull.refined(budget.slice(budget.left * 0.9))
+    ranges = finish_ranges(
+        lambda *_: hull.refined(budget.slice(budget.left * 0.9)), problem, gap, budget
+    )
     outer = tuple(
         (max(low for low, _ in spans), min(high for _, high in spans))
         for spans in zip(*ranges.tube, strict=True)

@@ -13,6 +13,7 @@ from narrownet.verifier.bounding.forward.flow import Loop
 from narrownet.verifier.bounding.forward.rounding import Floats
 from narrownet.verifier.bounding.forward.starts import Starts
 from narrownet.verifier.bounding.forward.turns import in_turns
+from narrownet.verifier.search import RangeSteps
 
 # Bounds have exploded once they are this many times wider than sampled orbits are apart.
 _EXPLODED = 32
@@ -57,7 +58,7 @@ class Hull:
         margin = np.maximum(float_below(self.gap), self._blur())
         return np.where(margin < np.inf, np.nextafter(self._least() - margin, np.inf), -np.inf)
 
-    def refined(self, budget: Budget) -> Ranges:
+    def refined(self, budget: Budget) -> RangeSteps:
         """Work until the gap is closed, nothing helps or time runs out; return what is known."""
         if not self.searches:
             return Ranges(None, None, reason="the initial set is empty")
@@ -65,6 +66,7 @@ class Hull:
             for _ in in_turns((search.run(self._goal, budget), 1) for search in self.searches):
                 budget.check()
                 budget.monitor.update(f"{sum(len(s.open) for s in self.searches):,} cells open")
+                yield None
         except OutOfTime:
             pass
         tube = np.min([search.tube for search in self.searches], axis=0)

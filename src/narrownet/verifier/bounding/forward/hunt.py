@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from narrownet.model.budget import Budget
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat
 from narrownet.verifier.bounding.forward.orbits import Orbits, Scores
 from narrownet.verifier.bounding.forward.rounding import Floats
 from narrownet.verifier.bounding.forward.starts import clamped
@@ -21,7 +21,7 @@ _DOUBT = 2.0**-44
 
 def sampled(
     orbits: Orbits, targets: Targets, rounds: int, random: np.random.Generator, budget: Budget
-) -> Verdict | None:
+) -> Sat | None:
     """Sample orbits and descend from the best of them."""
     scores = orbits.score(orbits.sample(orbits.room, random), targets.distance, budget, 0)
     best = np.argsort(scores.values)[: max(orbits.room // 8, 4)]
@@ -30,7 +30,7 @@ def sampled(
 
 def descended(
     orbits: Orbits, targets: Targets, points: Floats, rounds: int, budget: Budget
-) -> Verdict | None:
+) -> Sat | None:
     """Descend from these points, and return the first witness met."""
     tried = np.inf
     for scores in islice(orbits.descend(points, targets.distance, budget, 0), rounds):
@@ -40,7 +40,7 @@ def descended(
     return None
 
 
-def _best(orbits: Orbits, scores: Scores, budget: Budget) -> Verdict | None:
+def _best(orbits: Orbits, scores: Scores, budget: Budget) -> Sat | None:
     for i in np.argsort(scores.values)[:2].tolist():
         if scores.values[i] <= _DOUBT and (
             found := confirmed(orbits, scores.points[:, i], int(scores.steps[i]), budget)
@@ -49,7 +49,7 @@ def _best(orbits: Orbits, scores: Scores, budget: Budget) -> Verdict | None:
     return None
 
 
-def confirmed(orbits: Orbits, point: Floats, step: int, budget: Budget) -> Verdict | None:
+def confirmed(orbits: Orbits, point: Floats, step: int, budget: Budget) -> Sat | None:
     """Return `sat` if a true start near this point meets a target at `step`."""
     loop, starts, seen = orbits.loop, orbits.starts, set()
     for values in _versions(point, orbits.low[:, 0], orbits.high[:, 0]):

@@ -8,7 +8,7 @@ from narrownet.model.numbers import Box, Point
 from narrownet.model.precision import working_precision
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import Sat
 from narrownet.verifier.bounding.forward.starts import Starts, misses
 from narrownet.verifier.witness import replay
 
@@ -24,7 +24,7 @@ def applies(problem: Problem, starts: Starts) -> bool:
 
 def follow(
     problem: Problem, starts: Starts, targets: Sequence[Polytope], last: int, budget: Budget
-) -> Iterator[tuple[int, Verdict | None]]:
+) -> Iterator[tuple[int, Sat | None]]:
     """Yield after each step: no step below this number meets a target; and the first `sat`, if any.
 
     A step that stays in doubt is passed over.

@@ -10,7 +10,7 @@ from narrownet.model.numbers import Box, Point
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import box_constraints, stated_box
-from narrownet.model.verdict import Verdict
+from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.bounding.relu.circuit import Circuit, float_box, unrolled, with_targets
 from narrownet.verifier.bounding.relu.layout import HUGE
 from narrownet.verifier.bounding.relu.records import box_records, exact_box, opening
@@ -18,6 +18,7 @@ from narrownet.verifier.bounding.relu.search import Search
 from narrownet.verifier.bounding.relu.starts import starts_near
 from narrownet.verifier.bounding.relu.worker import OpenBox, Outcome
 from narrownet.verifier.exact import engine as exact
+from narrownet.verifier.search import Steps
 from narrownet.verifier.witness import replay
 
 # Without a proof, this many cases take turns, so that a hard one does not hide another's witness.
@@ -25,11 +26,11 @@ _CASES_AT_ONCE = 8
 _TURN_SECONDS = 0.5
 
 
-def decide_cases(problem: Problem, budget: Budget, proof: Sink | None) -> Verdict:
+def decide_cases(problem: Problem, budget: Budget, proof: Sink | None) -> Steps:
     """Return `sat` if some case is, `unsat` if all are, and otherwise why neither is known."""
     network, waiting = unrolled(problem), deque(problem.cases)
     active: deque[Generator[None, None, Verdict]] = deque()
-    verdict = Verdict("unsat")
+    verdict: Verdict = Unsat()
     try:
         while waiting or active:
             budget.check()
@@ -45,8 +46,9 @@ def decide_cases(problem: Problem, budget: Budget, proof: Sink | None) -> Verdic
                     return end.value  # type: ignore[no-any-return]
                 if end.value.status != "unsat":
                     verdict = end.value
+            yield None
     except OutOfTime:
-        return Verdict("timed-out")
+        return TimedOut()
     return verdict
 
 
@@ -75,7 +77,7 @@ def _turns(
     search = Search(circuit, [OpenBox(sides)], budget, proof is not None)
     if proof:
         proof(opening(sides))
-    verdict = Verdict("unsat")
+    verdict: Verdict = Unsat()
     while search.heap:
         turn = budget.slice(_TURN_SECONDS)
         with closing(search.outcomes(turn)) as outcomes:
@@ -104,7 +106,7 @@ def _exactly(problem: Problem, budget: Budget, proof: Sink | None) -> Verdict:
     if verdict.status == "timed-out":
         raise OutOfTime
     # Steps that are safe for a part need not be so for the whole.
-    return replace(verdict, safe_steps=0)
+    return replace(verdict, safe_steps=0) if isinstance(verdict, Unknown) else verdict
 
 
 def _witness(problem: Problem, box: Box, search: Search, outcome: Outcome) -> Verdict | None:

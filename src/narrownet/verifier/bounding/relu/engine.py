@@ -1,11 +1,13 @@
 """The entry points of the bounding engine for piecewise-linear networks."""
 
+from functools import partial
+
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Problem
-from narrownet.model.proof import Sink
 from narrownet.model.query import stated_box
-from narrownet.model.verdict import Ranges, Verdict
+from narrownet.verifier.search import RangeSteps, Steps, finish, finish_ranges, stepwise
+from narrownet.verifier.transcript import Transcript
 
 # Limits on the unrolled network, which keep a thread's memory to a few hundred megabytes.
 MAX_LAYERS = 5_000
@@ -36,16 +38,21 @@ def _listed_rows(case: Case) -> int:
     return sum(len(target) + slanted + 1 for target in case.targets)
 
 
-def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdict:
-    """Decide a problem that `accepts` takes. After `unsat`, a proof's sections are in `proof`."""
+@stepwise
+def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
+    """Decide a problem that `accepts` takes."""
     # Importing the kernels takes most of a second, which `accepts` should not cost.
     from narrownet.verifier.bounding.relu.decision import decide_cases
 
     return decide_cases(problem, budget, proof)
 
 
-def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
-    """Return the range of each coordinate over the horizon, to within `gap`."""
-    from narrownet.verifier.bounding.relu.extremes import ranges
+def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
+    """Find the range of each coordinate over the horizon, to within `gap`."""
+    from narrownet.verifier.bounding.relu import extremes
 
-    return ranges(problem, gap, budget)
+    return extremes.ranges(problem, gap, budget)
+
+
+decide = partial(finish, search)
+bound = partial(finish_ranges, ranges)

@@ -21,6 +21,7 @@ from narrownet.verifier.bounding.relu.search import Search
 from narrownet.verifier.bounding.relu.starts import starts_near
 from narrownet.verifier.bounding.relu.worker import OpenBox, Worker
 from narrownet.verifier.exact import engine as exact
+from narrownet.verifier.search import RangeSteps
 
 _TURN_SECONDS = 0.2
 # A loop's tube is the hull over 2^this parts of Init, if the unrolled network has few terms.
@@ -126,7 +127,7 @@ def _anywhere(problem: Problem) -> Problem:
     return replace(problem, cases=(Case(problem.cases[0].init, ((),)),))
 
 
-def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
+def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
     """Return the range of each coordinate over the horizon, as close to `gap` as time allows."""
     network, ends = unrolled(problem), []
     extremes = _Extremes(network, gap, budget)
@@ -149,6 +150,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
             extremes.turn(end := waiting.popleft())
             if end.boxes:
                 waiting.append(end)
+            yield None
     if not extremes.inner and not budget.spent:
         return exact.bound(problem, gap, budget)
     return _assembled(problem, ends, extremes.inner, tube, gap)

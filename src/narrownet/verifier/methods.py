@@ -1,0 +1,100 @@
+"""The table of methods: what each is called, where it lives, and which problems it suits."""
+
+import importlib
+from collections.abc import Callable
+from enum import Enum
+from types import ModuleType
+from typing import NamedTuple
+
+from narrownet.model.problem import Problem
+from narrownet.verifier.shape import Shape
+
+
+class Role(Enum):
+    """The seconds of a method's first turn, and of each later one. They start in this order."""
+
+    # It wins at once, or hardly at all.
+    OPENS = 0.6, 0.5
+    LEADS = 4.0, 2.0
+    HELPS = 1.0, 0.5
+
+
+class Method(NamedTuple):
+    """A module under `verifier`, imported at its first turn. `role` is None if it does not apply.
+
+    If it `decides`, it has `search(problem, proof)`, as search.py describes; `proof` is None unless
+    it `proves`. If it `bounds`, it has `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
+    """
+
+    name: str
+    module: str
+    role: Callable[[Shape], Role | None]
+    decides: bool = True
+    proves: bool = False
+    bounds: bool = False
+
+    def load(self) -> ModuleType:
+        """Import the method."""
+        return importlib.import_module(f"narrownet.verifier.{self.module}")
+
+
+def _only_enumeration(shape: Shape) -> bool:
+    few = shape.free + shape.noise == 0 or (shape.deep_and_narrow and shape.free <= 2)
+    return shape.piecewise_linear and few
+
+
+def _unrolls(shape: Shape) -> bool:
+    from narrownet.verifier.bounding.relu.engine import accepts
+
+    return shape.piecewise_linear and not _only_enumeration(shape) and accepts(shape.problem)
+
+
+def _enumeration(shape: Shape) -> Role | None:
+    if not shape.piecewise_linear:
+        return None
+    if _only_enumeration(shape) or shape.program:
+        return Role.LEADS
+    if shape.one_step and _unrolls(shape):
+        # Input splitting hands on by itself what floats cannot decide.
+        return Role.OPENS if shape.narrow and shape.free <= 4 else None
+    return Role.OPENS if shape.free + 2 * shape.noise <= (4 if shape.narrow else 2) else Role.HELPS
+
+
+def _relu(shape: Shape) -> Role | None:
+    if not _unrolls(shape):
+        return None
+    return Role.LEADS if shape.one_step and not shape.program else Role.HELPS
+
+
+def _forward(shape: Shape) -> Role | None:
+    if not shape.piecewise_linear:
+        return Role.LEADS
+    if _only_enumeration(shape) or ((shape.program or shape.one_step) and _unrolls(shape)):
+        return None
+    return Role.HELPS if shape.program else Role.LEADS
+
+
+def _bisection(shape: Shape) -> Role | None:
+    # Queries profit from traps and invariants, which a listing of all pieces cannot use.
+    role = _enumeration(shape)
+    if role is Role.HELPS and shape.problem.horizon.last is not None:
+        return None
+    return role and Role.HELPS
+
+
+# Of two that give up, the advice of the earlier is passed on.
+METHODS = (
+    Method("forward", "bounding.forward.engine", _forward, bounds=True),
+    Method("relu", "bounding.relu.engine", _relu, proves=True, bounds=True),
+    Method("enumeration", "exact.engine", _enumeration, proves=True, bounds=True),
+    Method("bisection", "bisection", _bisection, decides=False, bounds=True),
+)
+
+
+def suited(problem: Problem, wanted: Callable[[Method], bool]) -> list[tuple[Method, Role]]:
+    """Return the wanted methods that apply to a problem, in the order of their first turns."""
+    shape = Shape(problem)
+    found = [
+        (method, role) for method in METHODS if wanted(method) and (role := method.role(shape))
+    ]
+    return sorted(found, key=lambda pair: list(Role).index(pair[1]))

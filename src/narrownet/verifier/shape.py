@@ -1,0 +1,64 @@
+"""Cheap facts about a problem, by which the portfolio chooses. Each is worked out when asked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from narrownet.model.problem import Problem
+from narrownet.model.query import stated_box
+
+# Relaxations say nothing once a network is this many times deeper than it is wide.
+_DEEP = 5
+_NARROW = 8
+_SAMPLED_LAYERS = 32
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes and kinds of a problem's parts. Nothing here reads a network's notes."""
+
+    problem: Problem
+
+    @cached_property
+    def piecewise_linear(self) -> bool:
+        """Whether exact arithmetic on polytopes applies."""
+        return self.problem.network.piecewise_linear
+
+    @cached_property
+    def free(self) -> int:
+        """The most coordinates of a start that one case leaves free."""
+        size = self.problem.states
+        boxes = (stated_box(case.init, size) for case in self.problem.cases)
+        return max(
+            (size if box is None else sum(a < b for a, b in box) for box in boxes), default=0
+        )
+
+    @cached_property
+    def noise(self) -> int:
+        """How many disturbances vary."""
+        return sum(low < high for low, high in self.problem.disturbances)
+
+    @property
+    def one_step(self) -> bool:
+        """Whether the network is applied at most once."""
+        return self.problem.horizon.last in (0, 1)
+
+    @cached_property
+    def narrow(self) -> bool:
+        """Whether no layer has more than a few neurons."""
+        return self.problem.network.width <= _NARROW
+
+    @cached_property
+    def deep_and_narrow(self) -> bool:
+        """Whether the network is so deep for its width that relaxations say nothing."""
+        network = self.problem.network
+        narrow = self.narrow and network.width > 0 and not self.problem.disturbances
+        return narrow and network.depth >= _DEEP * network.width
+
+    @cached_property
+    def program(self) -> bool:
+        """Whether it is deep, narrow and sparse, as a program written in neurons is."""
+        if not self.deep_and_narrow:
+            return False
+        layers = self.problem.network.layers[:_SAMPLED_LAYERS]
+        used = sum(len(row.terms) for layer in layers for row in layer.rows)
+        return used <= 0.9 * sum(layer.size * layer.inputs for layer in layers)
