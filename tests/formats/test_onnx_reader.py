@@ -308,7 +308,6 @@ REFUSED = {
     r"node 0 \(Add\): a weight is NaN or infinite": model(["y = Add x w"], w=np.inf),
     r"\(Softmax\).*--until 'scores'": CLASSIFIER,
     r"\(BatchNormalization\).*irrational": NORMALISED,
-    "Erf is supported only": model(["y = Erf x"]),
     "tanh approximation": model([node("y = Gelu x", approximate="tanh")], opset=20),
     r"\(Div\): input 1 depends": model(["y = Div b x"], b=B),
     "divides by zero": model(["y = Div x z"], z=0.0),
@@ -321,10 +320,16 @@ REFUSED = {
     "shape is open": model(["y = Relu x"], ("N", "T", 3)),
     "tensor has more than": model(["y = Expand x s"], s=[2**40, 3]),
     "inputs have more than": model(["y = Relu x"], (2**40,)),
-    "dense layers would need": model(["y = Relu x"], (100_000,)),
     "not an ONNX model": b"hello, world",
     "with an input and an output": b"",
 }
+
+
+def test_a_graph_may_be_too_large_for_a_chain():
+    wide = model(["y = Relu x"], (100_000,))
+    network = parse_onnx(wide.SerializeToString())
+    with pytest.raises(InputError, match="dense layers would need"):
+        len(network.layers)
 
 
 @pytest.mark.parametrize("cause", REFUSED)

@@ -10,11 +10,11 @@ from narrownet import InputError, Layer, Network, Query
 from narrownet.model import numbers
 from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU
 from narrownet.model.affine import Affine
-from narrownet.model.graph import Graph
 from narrownet.model.network import FloatLayer
 from narrownet.model.numbers import Rational, count, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, branches
+from narrownet.model.scalar_graph import ScalarGraph
 
 
 @pytest.mark.parametrize("text", ["0.1", "-.5", "5.", "1E-3", "+2e+2", " -3/4 ", "007", "0.010"])
@@ -56,7 +56,7 @@ def test_decimals_are_exact(numerator, twos, fives):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_graph_and_its_layers_compute_the_same(seed):
     rng = random.Random(seed)
-    graph = Graph(3)
+    graph = ScalarGraph(3)
     start = [Rational(rng.randint(-9, 9), 4) for _ in range(3)]
     known = list(zip(graph.inputs, start, strict=True))
 

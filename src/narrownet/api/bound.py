@@ -1,7 +1,7 @@
 """The least and greatest value of each output."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from narrownet.api.files import NetworkSource
 from narrownet.api.question import (
@@ -108,4 +108,4 @@ def _without_targets(question: Question) -> Problem:
         for case in problem.cases
     )
     cases = tuple(Case(init, ()) for init in inits)
-    return Problem(replace(question.network, notes={}), cases, problem.horizon)
+    return Problem(question.network.with_notes({}), cases, problem.horizon)

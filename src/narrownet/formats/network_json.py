@@ -14,11 +14,12 @@ from narrownet.formats.json_file import (
     require_format,
 )
 from narrownet.formats.numerals import Numerals
-from narrownet.model.activation import DEFAULT_PARAMETERS, NAMES, Activation
+from narrownet.model.activation import DEFAULT_PARAMETERS, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import MAX_LAYERS, Layer, Network
 from narrownet.model.numbers import as_text, rational
+from narrownet.model.operators import OPERATORS
 
 FORMAT, VERSION = "narrownet-network", 1
 
@@ -73,7 +74,9 @@ def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
             raise InputError(cause, f"{place}.weights[{i}]")
         rows.append(Affine(tuple([term for term in enumerate(row) if term[1]]), constant))
     parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
-    activation = Activation.named(str(entry["activation"]), parameter, f"{place}.activation")
+    activation = Activation.named(
+        str(entry["activation"]), parameter, f"{place}.activation", OPERATORS
+    )
     carry = entry.get("carry", 0)
     if type(carry) is not int or not 0 <= carry <= len(rows):
         raise InputError(f"{quoted(carry)} is not a count from 0 to {len(rows)}", f"{place}.carry")
@@ -114,7 +117,7 @@ def _require_readable(size: int, values: int, path: PathLike) -> None:
 
 def _entry(layer: Layer) -> dict[str, object]:
     name = layer.activation.name
-    if name not in NAMES:
+    if name not in OPERATORS:
         raise InputError(f"the activation {quoted(name)} exists only in Python; it cannot be saved")
     weights = [["0"] * layer.inputs for _ in range(layer.size)]
     for texts, row in zip(weights, layer.rows, strict=True):

@@ -11,13 +11,14 @@ from google.protobuf.message import DecodeError
 from narrownet.formats.carry import unpaired
 from narrownet.formats.files import PathLike, read_bytes
 from narrownet.formats.onnx_graph.evaluation import STANDARD_DOMAINS, Evaluation
-from narrownet.formats.onnx_graph.lowering import lowered
 from narrownet.formats.onnx_graph.node import Condition, Value
 from narrownet.formats.onnx_graph.tensors import FLOAT_TYPES
 from narrownet.formats.onnx_graph.trace import MAX_ELEMENTS, Symbolic, Trace
 from narrownet.formats.onnx_proto import CARRIED_KEY, NOTES_KEY, proto
 from narrownet.model.errors import InputError, quoted, warn
-from narrownet.model.network import Layer, Network
+from narrownet.model.graph import Graph
+from narrownet.model.network import Network
+from narrownet.passes.chain import network_of
 
 OPSETS = range(6, 30)
 
@@ -45,25 +46,25 @@ def parse_onnx(
         raise InputError("not an ONNX model, or a damaged one; export it again", name) from error
     try:
         with np.errstate(all="ignore"):
-            layers, cautions = _layers(model, folder, until, approximate)
+            graph, cautions = _graph(model, folder, until, approximate)
     except InputError as error:
         raise InputError(str(error), name) from error
     for caution in cautions:
         warn(f"{name}: {caution}")
     if until:
-        return Network(layers)
+        return network_of(graph)
     ours = {entry.key: entry.value for entry in model.metadata_props}
     try:
         notes = json.loads(ours.get(NOTES_KEY, "{}"))
         counts = json.loads(ours.get(CARRIED_KEY, "0"))
-        return unpaired(Network(layers, {**notes}), counts, ["relu"])
+        return unpaired(network_of(graph).with_notes({**notes}), counts, ["relu"])
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError("narrownet's entries in the metadata are damaged", name) from error
 
 
-def _layers(
+def _graph(
     model: proto.ModelProto, folder: Path | None, until: str | None, approximate: bool
-) -> tuple[tuple[Layer, ...], list[str]]:
+) -> tuple[Graph, list[str]]:
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     shapes = {end.name: _shape(end) for end in graph.input if end.name not in weights}
@@ -94,7 +95,7 @@ def _layers(
                 "an output is empty or a comparison; choose one with `convert --until`"
             )
         outputs.append(trace.lifted(value).ids.ravel())
-    return lowered(trace, np.concatenate(outputs)), list(trace.cautions)
+    return trace.graph(np.concatenate(outputs)), list(trace.cautions)
 
 
 def _shape(end: proto.ValueInfoProto) -> list[int]:

@@ -1,84 +1,97 @@
 """What a neuron does to its pre-activations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from narrownet.model.errors import InputError, quoted
-from narrownet.model.numbers import ONE, ZERO, Number, Rational, rational
+from narrownet.model.numbers import ZERO, Number, Rational, rational
+from narrownet.model.operators import ACTIVATIONS, OPERATORS, Operator
 
 if TYPE_CHECKING:
     from flint import arb
 
-PIECEWISE_LINEAR = ("identity", "relu", "leaky_relu", "gate")
-TRANSCENDENTAL = (
-    *("tanh", "sigmoid", "arctan", "gaussian", "softplus", "gelu", "swish", "elu"),
-    *("sin", "cos", "exp"),
-)
-NAMES = (*PIECEWISE_LINEAR, "square", "product", *TRANSCENDENTAL)
+NAMES = tuple(ACTIVATIONS)
+TRANSCENDENTAL = tuple(name for name, row in ACTIVATIONS.items() if not row.exact)
+DEFAULT_PARAMETERS = {
+    name: row.parameter for name, row in OPERATORS.items() if row.parameter is not None
+}
 
-# The slope of leaky ReLU below zero, Swish's beta and ELU's alpha.
-DEFAULT_PARAMETERS = {"leaky_relu": Rational(1, 100), "swish": ONE, "elu": ONE}
+
+class UndefinedError(InputError):
+    """An operator was applied to numbers outside its domain."""
 
 
 @dataclass(frozen=True)
 class Activation:
-    """A named function of one pre-activation, or of two.
+    """An operator of the table with its parameter, which is 0 if it has none.
 
-    The two-argument ones serve plants: product(a, b) = a·b, and gate(c, v) = v where c ≥ 0,
-    else 0. `parameter` is 0 for an activation that has none.
+    `place` says where the user wrote it. It serves messages only.
     """
 
     name: str
     parameter: Rational = ZERO
+    place: str = field(default="", compare=False, kw_only=True)
 
     @staticmethod
     def named(
-        name: str, parameter: Rational | None = None, place: str | None = None
+        name: str,
+        parameter: Rational | None = None,
+        place: str | None = None,
+        known: Collection[str] = NAMES,
     ) -> "Activation":
         """Return the activation that a user names, with its default parameter."""
         key = name.strip().lower().replace("-", "_")
-        if key not in NAMES:
-            raise InputError(f"unknown activation {quoted(name)}; use {', '.join(NAMES)}", place)
+        if key not in known:
+            raise InputError(f"unknown activation {quoted(name)}; use {', '.join(known)}", place)
         if parameter is not None and key not in DEFAULT_PARAMETERS:
             raise InputError(f"{key} takes no parameter; remove it", place)
         default = DEFAULT_PARAMETERS.get(key, ZERO)
         return Activation(key, default if parameter is None else parameter)
 
     @property
+    def operator(self) -> Operator:
+        """Its row of the table."""
+        return OPERATORS[self.name]
+
+    @property
     def arity(self) -> int:
         """How many pre-activations one neuron reads."""
-        return 2 if self.name in ("product", "gate") else 1
+        return self.operator.arity
 
     @property
     def piecewise_linear(self) -> bool:
         """Whether the exact engine can split on it."""
-        return self.name in PIECEWISE_LINEAR
+        return self.operator.piecewise_linear
 
     @property
     def exact(self) -> bool:
         """Whether it takes rationals to rationals, so that it can be called."""
-        return self.piecewise_linear or self.name in ("square", "product")
+        return self.operator.exact is not None
 
-    def __call__(self, u: Rational, v: Rational = ZERO) -> Rational:
-        match self.name:
-            case "relu" | "leaky_relu":
-                return u if u >= 0 else u * self.parameter
-            case "identity":
-                return u
-            case "gate":
-                return v if u >= 0 else ZERO
-            case "square":
-                return u * u
-            case "product":
-                return u * v
-        raise InputError(f"{self.name} has no exact rational value; run the network to enclose it")
+    @property
+    def undefined(self) -> str:
+        """What to tell the user if its arguments may leave its domain; empty if they cannot."""
+        whole = self.name == "power" and self.parameter >= 0 and self.parameter.denominator == 1
+        cause = "" if whole else self.operator.undefined
+        return f"{self.place}: {cause}" if cause and self.place else cause
+
+    def __call__(self, *arguments: Rational) -> Rational:
+        exact = self.operator.exact
+        if exact is None:
+            cause = f"{self.name} has no exact rational value; run the network to enclose it"
+            raise InputError(cause)
+        try:
+            return exact(self.parameter, *arguments)
+        except ZeroDivisionError:
+            raise UndefinedError("a divisor is 0", self.place or None) from None
 
 
 IDENTITY = Activation("identity")
 RELU = Activation("relu")
 GATE = Activation("gate")
 PRODUCT = Activation("product")
+SQUARE = Activation("square")
 
 
 @dataclass(frozen=True, init=False)
@@ -112,3 +125,8 @@ class CustomActivation(Activation):
             raise InputError("give a function from balls to balls, such as lambda x: x * x.tanh()")
         if self.radius <= 0 or self.second <= 0 or self.third < 0:
             raise InputError("radius and second must be positive, and third not negative")
+
+    @property
+    def operator(self) -> Operator:
+        """A smooth function of one argument, with no derivative among the operators."""
+        return Operator(lambda *_: ())

@@ -4,23 +4,21 @@ Choose the precision with `with working_precision(bits)`. Nothing here raises on
 `endpoints`: a value that is not bounded comes back as a ball that is not finite.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from flint import arb, ctx, fmpq
 
+from narrownet.model import formulas
 from narrownet.model.activation import Activation, CustomActivation
-from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ZERO, Interval, Rational
+from narrownet.model.formulas import NARROW, UNBOUNDED, UNIT, hull
+from narrownet.model.network import GraphNetwork, Layer, Network
+from narrownet.model.numbers import ONE, ZERO, Interval, Rational
+from narrownet.model.operators import TURN_ERROR
 
 # Binary exponents beyond which an end of a ball is not turned into a rational as it stands.
 MAX_MAGNITUDE_BITS = 2**24
 _UNDERFLOW_BITS = 4096
-
-# On a ball narrower than this, a formula loses too little to be worth a look at both ends.
-_NARROW = arb(2.0**-40)
-_UNBOUNDED = arb(0, math.inf)
-UNIT = arb(0, 1)
 
 
 def ball(value: Rational) -> arb:
@@ -65,9 +63,12 @@ def enclose(activation: Activation, *balls: arb) -> arb:
     first, second = balls
     if activation.name == "gate":
         return second if first >= 0 else arb(0) if first < 0 else second.union(arb(0))
-    if first.rad() < _NARROW or second.rad() < _NARROW:
+    if activation.name != "product":
+        result: arb = getattr(formulas, activation.name)(first, second)
+        return result
+    if first.rad() < NARROW or second.rad() < NARROW:
         return first * second
-    return _hull([a * b for a in _ends(first) for b in _ends(second)])
+    return hull([a * b for a in _ends(first) for b in _ends(second)])
 
 
 def derivative(activation: Activation, x: arb, order: int) -> arb:
@@ -85,10 +86,10 @@ def derivative(activation: Activation, x: arb, order: int) -> arb:
         if not activation.parameter:
             return _identity(x, order) / 2
         beta = ball(activation.parameter)
-        return _over("swish", beta * x, order) * beta ** (order - 1)
+        return _over(Activation("swish", ONE), beta * x, order) * beta ** (order - 1)
     if name in ("sin", "cos"):
-        return _sine(x, order + (name == "cos"))
-    return _identity(x, order) if name == "identity" else _over(name, x, order)
+        return formulas.sin(x, order + (name == "cos"))
+    return _identity(x, order) if name == "identity" else _over(activation, x, order)
 
 
 def affine_image(layer: Layer, balls: Sequence[arb]) -> list[arb]:
@@ -108,6 +109,10 @@ def activated(layer: Layer, z: Sequence[arb]) -> list[arb]:
 
 def image(network: Network, balls: Sequence[arb]) -> list[arb]:
     """Return balls that hold the network's outputs for all inputs in `balls`."""
+    if isinstance(network, GraphNetwork) or not network.total:
+        from narrownet.model.evaluation import ball_image
+
+        return ball_image(network.graph, balls)
     values = list(balls)
     for layer in network.layers:
         values = activated(layer, affine_image(layer, values))
@@ -118,21 +123,22 @@ def _ends(x: arb) -> tuple[arb, arb]:
     return x.lower(), x.upper()
 
 
-def _hull(balls: Sequence[arb]) -> arb:
-    if not all(b.is_finite() for b in balls):
-        return _UNBOUNDED
-    return min(b.lower() for b in balls).union(max(b.upper() for b in balls))
-
-
-def _over(name: str, x: arb, order: int) -> arb:
+def _over(activation: Activation, x: arb, order: int) -> arb:
     """A function's range lies between its values at both ends and at its turning points."""
-    formula = _FORMULAS[name]
+    operator = activation.operator
+    formula: Callable[..., arb] = getattr(formulas, activation.name)
+    if activation.name == "power":
+        exponent = fmpq(*map(int, activation.parameter.as_integer_ratio()))
+        formula = partial(formula, exponent=exponent)
     if not x.is_finite():
-        return _UNBOUNDED
-    if x.rad() < _NARROW:
+        return UNBOUNDED
+    if operator.turns is None or x.rad() < NARROW:
         return formula(x, order)
-    turns = [t for t in (arb(c, _TURN_ERROR) for c in _TURNS[name][order]) if t.overlaps(x)]
-    return _hull([formula(point, order) for point in (*_ends(x), *turns)])
+    # A pole between the ends shows only on the whole ball.
+    if operator.undefined and not formula(x, 0).is_finite():
+        return UNBOUNDED
+    turns = [t for t in (arb(c, TURN_ERROR) for c in operator.turns[order]) if t.overlaps(x)]
+    return hull([formula(point, order) for point in (*_ends(x), *turns)])
 
 
 def _kinked(activation: Activation, x: arb, order: int) -> arb:
@@ -145,11 +151,11 @@ def _kinked(activation: Activation, x: arb, order: int) -> arb:
         return factor * ((u.exp() if order else u.expm1()) if curved else _identity(u, order))
 
     if x < 0:
-        return left(x) if x.rad() < _NARROW else _hull([left(end) for end in _ends(x)])
+        return left(x) if x.rad() < NARROW else hull([left(end) for end in _ends(x)])
     if not x.is_finite() or order > 1 + (activation.parameter == 1):
-        return _UNBOUNDED
+        return UNBOUNDED
     low, high = _ends(x)
-    return _hull([left(low), left(arb(0)), _identity(arb(0), order), _identity(high, order)])
+    return hull([left(low), left(arb(0)), _identity(arb(0), order), _identity(high, order)])
 
 
 def _custom(activation: CustomActivation, x: arb, order: int) -> arb:
@@ -159,7 +165,7 @@ def _custom(activation: CustomActivation, x: arb, order: int) -> arb:
         return f(x)
     step = arb(2) ** -(ctx.prec // 3)
     if not abs(x - ball(activation.center)) + step < ball(activation.radius):
-        return _UNBOUNDED
+        return UNBOUNDED
     second, third = ball(activation.second), ball(activation.third)
     middle = x.mid()
     if order == 1:
@@ -173,125 +179,3 @@ def _custom(activation: CustomActivation, x: arb, order: int) -> arb:
 
 def _identity(x: arb, order: int) -> arb:
     return arb(order == 1) if order else x
-
-
-def _sine(x: arb, order: int) -> arb:
-    radius = x.rad()
-    if radius < _NARROW:
-        # The library's own radius does not shrink at a peak, which iterated sines rely on.
-        pair = x.mid().sin_cos()
-        value = pair[order % 2] + UNIT * radius * (abs(pair[1 - order % 2]) + radius)
-    else:
-        value = x.cos() if order % 2 else x.sin()
-    return -value if order % 4 >= 2 else value
-
-
-def _square(x: arb, order: int) -> arb:
-    return (x * x, 2 * x, arb(2), arb(0))[order]
-
-
-def _tanh(x: arb, order: int) -> arb:
-    return 2 ** (order + 1) * _sigmoid(2 * x, order) if order else x.tanh()
-
-
-def _sigmoid(x: arb, order: int) -> arb:
-    # exp only ever sees the side on which it is small.
-    negative = x.mid() < 0
-    small = (x if negative else -x).exp()
-    large = 1 / (1 + small)
-    if order == 0:
-        return small * large if negative else large
-    slope = small * large * large
-    if order == 2:
-        return slope * large * (1 - small if negative else small - 1)
-    return slope if order == 1 else slope * (1 - 6 * slope)
-
-
-def _softplus(x: arb, order: int) -> arb:
-    if order:
-        return _sigmoid(x, order - 1)
-    return x.exp().log1p() if x.mid() < 0 else x + (-x).exp().log1p()
-
-
-def _swish(x: arb, order: int) -> arb:
-    value = x * _sigmoid(x, order)
-    return value + order * _sigmoid(x, order - 1) if order else value
-
-
-def _arctan(x: arb, order: int) -> arb:
-    if order == 0:
-        return x.atan()
-    return (arb(1), -2 * x, 6 * x * x - 2)[order - 1] / (1 + x * x) ** order
-
-
-def _gaussian(x: arb, order: int) -> arb:
-    square = x * x
-    value = (-square).exp()
-    if order < 2:
-        return -2 * x * value if order else value
-    return value * (4 * square - 2 if order == 2 else x * (12 - 8 * square))
-
-
-def _gelu(x: arb, order: int) -> arb:
-    if order == 0:
-        return x * _normal_cdf(x)
-    density = (-x * x / 2).exp() / (2 * arb.pi()).sqrt()
-    if order == 1:
-        return _normal_cdf(x) + x * density
-    return density * (2 - x * x if order == 2 else x * (x * x - 4))
-
-
-def _normal_cdf(x: arb) -> arb:
-    if abs(x) > 40 + math.isqrt(2 * ctx.prec):
-        # erfc is slow far out, where the tail is below exp(-x²/2) and below any rounding.
-        tail = arb(0, (-(abs(x).lower() ** 2) / 2).exp().upper())
-        return tail + int(x > 0)
-    return (-x * arb(fmpq(1, 2)).sqrt()).erfc() / 2
-
-
-_FORMULAS: dict[str, Callable[[arb, int], arb]] = {
-    "square": _square,
-    "exp": lambda x, _: x.exp(),
-    "tanh": _tanh,
-    "sigmoid": _sigmoid,
-    "softplus": _softplus,
-    "swish": _swish,
-    "arctan": _arctan,
-    "gaussian": _gaussian,
-    "gelu": _gelu,
-}
-
-
-def _mirrored(*points: float) -> tuple[float, ...]:
-    return tuple({sign * point for point in points for sign in (1, -1)})
-
-
-# Where the derivative of each order turns: all zeros of the next one, to within _TURN_ERROR.
-_TURN_ERROR = 2.0**-46
-_SIGMOID_TURNS = ((), (0.0,), _mirrored(math.log(2 + 3**0.5)), _mirrored(0, math.log(5 + 24**0.5)))
-_TURNS: dict[str, Sequence[Sequence[float]]] = {
-    "square": ((0.0,), (), (), ()),
-    "exp": ((), (), (), ()),
-    "tanh": [[point / 2 for point in points] for points in _SIGMOID_TURNS],
-    "sigmoid": _SIGMOID_TURNS,
-    "softplus": ((), *_SIGMOID_TURNS),
-    "swish": (
-        (-1.2784645427610738,),
-        _mirrored(2.3993572805154677),
-        _mirrored(0, 3.435840993535111),
-        _mirrored(1.0319582417807491, 4.429235100557228),
-    ),
-    "arctan": ((), (0.0,), _mirrored(3**-0.5), _mirrored(0, 1)),
-    "gaussian": (
-        (0.0,),
-        _mirrored(0.5**0.5),
-        _mirrored(0, 1.5**0.5),
-        _mirrored((1.5 - 1.5**0.5) ** 0.5, (1.5 + 1.5**0.5) ** 0.5),
-    ),
-    "gelu": (
-        (-0.7517915246935645,),
-        _mirrored(2**0.5),
-        _mirrored(0, 2),
-        _mirrored((3.5 - 8.25**0.5) ** 0.5, (3.5 + 8.25**0.5) ** 0.5),
-    ),
-}

@@ -1,9 +1,9 @@
-"""Networks: chains of layers with exact weights. Blocks, graphs and plants all lower to them."""
+"""Networks with exact weights, seen as a chain of layers or as a graph."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,10 +12,13 @@ from narrownet.model.activation import IDENTITY, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Number, Point, Rational, nearest_float, rational
+from narrownet.model.signature import Signature
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from narrownet.model.graph import Builder, Graph, Ids
 
 Floats: TypeAlias = "NDArray[np.float64]"
 
@@ -88,6 +91,19 @@ class Layer:
     def _affine(self, point: Sequence[Rational]) -> list[Rational]:
         return [row(point) for row in self.rows]
 
+    def build(self, builder: Builder, values: Ids) -> Ids:
+        """Add the layer to a graph, and return its outputs."""
+        import numpy as np
+
+        z, bent = self._build_rows(builder, values), self.size - self.carry
+        if not bent:
+            return z
+        results = builder.apply(self.activation, *z[:bent].reshape(self.bends, -1).T)
+        return np.concatenate([results, z[bent:]])
+
+    def _build_rows(self, builder: Builder, values: Ids) -> Ids:
+        return builder.forms(self.rows, values)
+
     @cached_property
     def _key(self) -> tuple[object, ...]:
         return self.inputs, self.activation, self.carry, self.rows
@@ -144,17 +160,23 @@ class FloatLayer(Layer):
         np.add.at(sums, rows, terms * values[columns])
         return [Rational(total, unit << (53 - least)) for total in sums]
 
+    def _build_rows(self, builder: Builder, values: Ids) -> Ids:
+        from narrownet.model.graph import Dense
 
-@dataclass(frozen=True, repr=False)
+        return builder.add(Dense(builder.size, values[None], *self.floats))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Network:
     """Layers applied in order. A network with as many outputs as inputs is a block.
 
     `notes` holds JSON values for people and decoders, such as how to read a point as a tape.
-    Engines are given networks without them.
+    `signature` has the tensors that its file declared. Engines are given networks without either.
     """
 
     layers: tuple[Layer, ...]
     notes: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    signature: Signature | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layers", tuple(self.layers))
@@ -164,6 +186,35 @@ class Network:
             if before.outputs != layer.inputs:
                 cause = f"reads {layer.inputs} values, but the layer before gives {before.outputs}"
                 raise InputError(cause, f"layers[{i}]")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Network) and self.layers == other.layers)
+
+    def __hash__(self) -> int:
+        return hash(self.layers)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The same function as a graph."""
+        import numpy as np
+
+        from narrownet.model.graph import Builder, Graph
+
+        builder, values = Builder(self.inputs), np.arange(self.inputs)
+        for layer in self.layers:
+            values = layer.build(builder, values)
+        return Graph(self.inputs, tuple(builder.nodes), values)
+
+    @cached_property
+    def activations(self) -> frozenset[Activation]:
+        """The operators that it applies."""
+        return frozenset(layer.activation for layer in self.layers)
+
+    def with_notes(self, notes: Mapping[str, Any], signature: Signature | None = None) -> Network:
+        """Return the same network with other notes, and another signature."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), notes=notes, signature=signature)
+        return other
 
     @property
     def inputs(self) -> int:
@@ -188,18 +239,25 @@ class Network:
     @property
     def piecewise_linear(self) -> bool:
         """Whether the exact engine can decide queries about it."""
-        return all(layer.activation.piecewise_linear for layer in self.layers)
+        return all(activation.piecewise_linear for activation in self.activations)
 
     @property
     def exact(self) -> bool:
         """Whether it takes rationals to rationals, so that it can be called."""
-        return all(layer.activation.exact for layer in self.layers)
+        return all(activation.exact for activation in self.activations)
+
+    @property
+    def total(self) -> bool:
+        """Whether it has a value at every point, as it need not if it divides or takes a root."""
+        return not any(activation.undefined for activation in self.activations)
 
     def __call__(self, point: Sequence[Number]) -> Point:
         """Return the exact image of one point."""
         if len(point) != self.inputs:
             raise InputError(f"the point has {len(point)} coordinates, not {self.inputs}")
-        values = tuple(map(rational, point))
+        return self._image(tuple(map(rational, point)))
+
+    def _image(self, values: Point) -> Point:
         for layer in self.layers:
             values = layer(values)
         return values
@@ -229,3 +287,38 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<Network {self.inputs} -> {self.outputs}, width {self.width}, depth {self.depth}>"
+
+
+class GraphNetwork(Network):
+    """A network that was read as a graph. Its chain may be far larger, so `lower` makes it late."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        lower: Callable[[], Sequence[Layer]],
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._lower = lower
+        vars(self).update(graph=graph, activations=graph.activations, notes=notes or {})
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        """The chain, in which each layer carries the values that later ones need."""
+        return tuple(self._lower())
+
+    @property
+    def inputs(self) -> int:
+        """The length of a point that goes in."""
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> int:
+        """The length of a point that comes out."""
+        return len(self.graph.outputs)
+
+    def _image(self, values: Point) -> Point:
+        from narrownet.model.evaluation import exact_image
+
+        # Rows are quicker on a narrow chain that has been made anyway. A chain may skip a divisor.
+        chained = "layers" in vars(self) and self.total and self.width <= 16
+        return super()._image(values) if chained else exact_image(self.graph, values)

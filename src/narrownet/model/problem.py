@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
-from narrownet.model.network import Layer, Network
+from narrownet.model.network import GraphNetwork, Layer, Network
 from narrownet.model.numbers import Box, count
 from narrownet.model.query import Constraint, Polytope, Query, branches
+
+if TYPE_CHECKING:
+    from narrownet.model.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,11 @@ class Problem:
     disturbances: Box = ()
 
     @property
+    def graph(self) -> Graph:
+        """The step, from a state and the disturbances to the next state."""
+        return self.network.graph
+
+    @property
     def states(self) -> int:
         """The length of a start."""
         return self.network.inputs - len(self.disturbances)
@@ -113,7 +123,7 @@ class Problem:
             gaps = [Affine.variable(n + i) - Affine.variable(i) for i in range(n)]
             copied = tuple(Constraint(gap * sign) for gap in gaps for sign in (1, -1))
         return Problem(
-            _handing_on_start(network, iterated) if tied else Network(network.layers),
+            _handing_on_start(network, iterated) if tied else network.with_notes({}),
             tuple(Case(init + copied, tuple(targets)) for init, targets in cases.items()),
             horizon,
         )
@@ -121,6 +131,20 @@ class Problem:
 
 def _handing_on_start(network: Network, iterated: bool) -> Network:
     """Return (x, c) → (N(x), c) if iterated, else x → (N(x), x)."""
+    if not isinstance(network, GraphNetwork):
+        return Network(_layers_handing_on(network, iterated))
+    import numpy as np
+
+    from narrownet.model.graph import Builder
+
+    n = network.inputs
+    builder, start = Builder(n + n * iterated), np.arange(n)
+    outputs = np.concatenate([builder.inline(network.graph, start), start + n * iterated])
+    lower = partial(_layers_handing_on, network.with_notes({}), iterated)
+    return GraphNetwork(builder.graph(outputs), lower)
+
+
+def _layers_handing_on(network: Network, iterated: bool) -> tuple[Layer, ...]:
     n = network.inputs
     layers = []
     if not iterated:
@@ -128,4 +152,4 @@ def _handing_on_start(network: Network, iterated: bool) -> Network:
     for layer in network.layers:
         copy = tuple(Affine.variable(layer.inputs + i) for i in range(n))
         layers.append(Layer(layer.rows + copy, layer.inputs + n, layer.activation, layer.carry + n))
-    return Network(tuple(layers))
+    return tuple(layers)

@@ -19,7 +19,9 @@ FLAGS = [
     *("-std=gnu17", "-O3", "-g0", "-shared", "-fPIC", "-fvisibility=hidden"),
     *("-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wno-psabi", "-Wno-unused-function"),
 ]
-TARGETS = {"baseline": []} | ({"avx2": ["-mavx2", "-mfma"]} if os.uname()[4] == "x86_64" else {})
+TARGETS: dict[str, list[str]] = {"baseline": []}
+if os.uname().machine == "x86_64":
+    TARGETS["avx2"] = ["-mavx2", "-mfma"]
 
 
 def _contents(source: Path, seen: set[Path]) -> bytes:

@@ -13,8 +13,9 @@ from flint import arb
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.enclosure import UNIT, activated, ball, derivative, endpoints
+from narrownet.model.enclosure import activated, ball, derivative, endpoints
 from narrownet.model.errors import InputError
+from narrownet.model.formulas import UNIT
 from narrownet.model.network import FloatLayer, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
 from narrownet.model.precision import working_precision

@@ -11,14 +11,13 @@ from narrownet.formats.onnx_graph.node import Node
 from narrownet.formats.onnx_graph.trace import (
     Array,
     Trace,
-    adds_exactly,
     narrowed,
     rationals,
     require_size,
-    short,
 )
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational, nearest_float
+from narrownet.passes.chain import adds_exactly, short
 
 MAX_CONSTANT_BITS = 2**16
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from gmpy2 import isqrt
 
-from narrownet.formats.onnx_graph.trace import Bend, Sparse, Symbolic, Tensor, Trace, narrowed
+from narrownet.formats.onnx_graph.trace import Symbolic, Tensor, Trace, narrowed
 from narrownet.model.activation import Activation
+from narrownet.model.graph import Apply, Sparse
 from narrownet.model.numbers import ONE, ZERO, Rational, nearest_float
 
 SQUARE = Activation("square")
-# Not an activation of ours: it may stay in a trace only where nothing needs it.
-ERF = Activation("Erf is supported only as a part of GELU: x · (1 + erf(x / √2)) / 2")
+ERF = Activation("erf")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _applied(trace: Trace, x: Symbolic) -> tuple[_Scaled, Activation, Symbolic] 
     """Return `x` as a scaled activation: the scaling, the activation and its argument."""
     outer = _scalings(trace, x)[-1]
     origin = trace.origin(outer.base)
-    if origin is None or not isinstance(step := origin[0], Bend) or step.activation.arity != 1:
+    if origin is None or not isinstance(step := origin[0], Apply) or step.activation.arity != 1:
         return None
     return outer, step.activation, Symbolic(step.sources[origin[1], 0])
 

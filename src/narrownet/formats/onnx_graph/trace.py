@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from narrownet.model.activation import Activation
 from narrownet.model.errors import InputError
+from narrownet.model.graph import Apply, Builder, Dense, Ids, Node, Sparse
 from narrownet.model.numbers import Rational, nearest_float
 
 # Weights that the file holds, and that matrix products use: a shared matrix counts each time.
@@ -24,7 +25,6 @@ MAX_SCALARS = 2**23
 # Operations on rationals, which floats could not do without rounding.
 MAX_FOLDED = 2**20
 
-Ids: TypeAlias = NDArray[np.int64]
 # Integers, booleans, float64, or rationals (as objects) where floats would round.
 Array: TypeAlias = NDArray[Any]
 
@@ -44,43 +44,6 @@ class Symbolic:
 Tensor: TypeAlias = Array | Symbolic
 
 
-@dataclass(frozen=True, slots=True)
-class Dense:
-    """weights[m, n] · sources[n] + bias[m], defining the scalars from `first` on."""
-
-    first: int
-    sources: Ids
-    weights: Array
-    bias: Array
-
-
-@dataclass(frozen=True, slots=True)
-class Sparse:
-    """Scalar first + i is the sum over k of weights[i, k] · sources[i, k], plus bias[i]."""
-
-    first: int
-    sources: Ids
-    weights: Array
-    bias: Array
-
-
-@dataclass(frozen=True, slots=True)
-class Bend:
-    """Scalar first + i is activation(*sources[i])."""
-
-    first: int
-    sources: Ids
-    activation: Activation
-
-
-Step: TypeAlias = Dense | Sparse | Bend
-
-
-def size_of(step: Step) -> int:
-    """Return how many scalars a step defines."""
-    return len(step.sources if isinstance(step, Bend) else step.bias)
-
-
 def require_size(shape: tuple[int, ...] | list[int], limit: int = MAX_ELEMENTS) -> None:
     """Refuse a tensor that is too large, before it is made."""
     size = 1
@@ -96,17 +59,6 @@ def _require_folding(work: int) -> None:
             f"folding constants exactly takes over {MAX_FOLDED:,} operations; "
             "export with the constants folded"
         )
-
-
-def short(*arrays: Array) -> bool:
-    """Whether all entries are float32 values. A product of two of those is exact in float64."""
-    return all((array.astype(np.float32) == array).all() for array in arrays)
-
-
-def adds_exactly(a: Array, b: Array) -> bool:
-    """The rounded sum minus the larger term is always exact, so it gives the smaller one or not."""
-    total = a + b
-    return bool(((total - a == b) & (total - b == a)).all())
 
 
 def finite(array: Array) -> Array:
@@ -139,12 +91,11 @@ def _spread(array: Array, shape: tuple[int, ...]) -> Array:
     return array if array.shape == shape else np.full(shape, array, array.dtype)
 
 
-class Trace:
-    """The steps so far. The first `inputs` scalars are the network's input."""
+class Trace(Builder):
+    """The nodes so far. The first `inputs` scalars are the network's input."""
 
     def __init__(self, inputs: int) -> None:
-        self.inputs = self.scalars = inputs
-        self.steps: list[Step] = []
+        super().__init__(inputs)
         self.weights = self.computed = self.folded = 0
         self.cautions: dict[str, None] = {}
 
@@ -163,22 +114,21 @@ class Trace:
         self.folded += work
         _require_folding(self.folded)
 
-    def _add(self, step: Step) -> Ids:
-        self.steps.append(step)
-        self.scalars += size_of(step)
-        if isinstance(step, Dense):
-            self.weights += step.weights.size
+    def add(self, node: Node) -> Ids:
+        """Add a node, within the limits."""
+        if isinstance(node, Dense):
+            self.weights += node.weights.size * len(node.sources)
         else:
-            self.compute(step.sources.size)
-        if self.scalars > MAX_SCALARS or self.weights > MAX_WEIGHTS:
+            self.compute(node.sources.size)
+        if self.size + node.size > MAX_SCALARS or self.weights > MAX_WEIGHTS:
             cause = f"the graph has over {MAX_SCALARS:,} neurons or {MAX_WEIGHTS:,} weights"
             raise InputError(cause)
-        return np.arange(step.first, self.scalars)
+        return super().add(node)
 
     def dense(self, sources: Ids, weights: Array, bias: Array | None = None) -> Ids:
-        """Record weights · sources + bias for one vector."""
+        """Record weights · sources + bias for one vector, or for each row of `sources`."""
         bias = np.zeros(len(weights)) if bias is None else finite(bias)
-        return self._add(Dense(self.scalars, sources, finite(weights), bias))
+        return self.add(Dense(self.size, np.atleast_2d(sources), finite(weights), bias))
 
     def sparse(self, sources: Ids, weights: Array | float, bias: Array | float = 0.0) -> Symbolic:
         """Record the sum of weights · sources along the last axis, plus bias; all broadcast."""
@@ -187,7 +137,7 @@ class Trace:
         require_size(full := (*shape, sources.shape[-1]))
         flat = _spread(bias, shape).ravel()
         ids, factors = (_spread(a, full).reshape(len(flat), full[-1]) for a in (sources, weights))
-        return Symbolic(self._add(Sparse(self.scalars, ids, factors, flat)).reshape(shape))
+        return Symbolic(self.add(Sparse(self.size, ids, factors, flat)).reshape(shape))
 
     def scaled(self, x: Symbolic, scale: Array | float, shift: Array | float = 0.0) -> Symbolic:
         """Record scale · x + shift."""
@@ -207,8 +157,8 @@ class Trace:
         ids = (
             self.stacked(*arguments) if arguments[1:] else self.lifted(arguments[0]).ids[..., None]
         )
-        step = Bend(self.scalars, ids.reshape(-1, len(arguments)), activation)
-        return Symbolic(self._add(step).reshape(ids.shape[:-1]))
+        step = Apply(self.size, ids.reshape(-1, len(arguments)), activation)
+        return Symbolic(self.add(step).reshape(ids.shape[:-1]))
 
     def lifted(self, tensor: Tensor) -> Symbolic:
         """Return a tensor as scalars of the trace, even if it is constant."""
@@ -216,10 +166,10 @@ class Trace:
             return tensor
         return self.sparse(np.zeros((*tensor.shape, 0), np.int64), 0.0, tensor)
 
-    def origin(self, x: Symbolic) -> tuple[Step, Ids] | None:
+    def origin(self, x: Symbolic) -> tuple[Node, Ids] | None:
         """Return the one step that defines all of `x`, if there is one, and the rows of it."""
         if not x.ids.size or x.ids.min() < self.inputs:
             return None
-        after = bisect.bisect_right(self.steps, x.ids.min(), key=lambda step: step.first)
-        step = self.steps[after - 1]
-        return (step, x.ids - step.first) if x.ids.max() < step.first + size_of(step) else None
+        after = bisect.bisect_right(self.nodes, x.ids.min(), key=lambda step: step.first)
+        step = self.nodes[after - 1]
+        return (step, x.ids - step.first) if x.ids.max() < step.first + step.size else None

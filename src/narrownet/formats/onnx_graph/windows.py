@@ -8,8 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from narrownet.formats.onnx_graph.activations import extreme_along_last_axis
 from narrownet.formats.onnx_graph.constants import exactly
 from narrownet.formats.onnx_graph.node import Node, Operators
-from narrownet.formats.onnx_graph.trace import Ids, Symbolic, Tensor, require_size
+from narrownet.formats.onnx_graph.trace import Symbolic, Tensor, require_size
 from narrownet.model.errors import InputError
+from narrownet.model.graph import Ids
 
 operators = Operators()
 

@@ -9,10 +9,10 @@ from typing import TypeAlias, TypeVar
 from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
-from narrownet.model.graph import Graph
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.query import And, Constraint, Formula, Or
+from narrownet.model.scalar_graph import ScalarGraph
 
 T = TypeVar("T")
 Levels: TypeAlias = frozenset[Rational]
@@ -67,7 +67,7 @@ def at_most_zero(form: Affine, strict: bool = False) -> Formula:
     return constraint if form.terms else TRUE if constraint.holds(()) else FALSE
 
 
-class Circuit(Graph):
+class Circuit(ScalarGraph):
     """A graph that also knows which values are modes: those with finitely many levels.
 
     A mode is compared halfway between its levels, where rounding cannot matter, and a product with

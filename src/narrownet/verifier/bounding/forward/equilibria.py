@@ -12,10 +12,10 @@ import numpy as np
 from narrownet.model.activation import GATE
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.graph import Graph
 from narrownet.model.network import Network
 from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float
 from narrownet.model.problem import Horizon, Problem
+from narrownet.model.scalar_graph import ScalarGraph
 from narrownet.model.verdict import Ranges
 from narrownet.verifier.bounding.forward.extremes import Extremes
 from narrownet.verifier.bounding.forward.flow import Loop
@@ -63,7 +63,7 @@ def enclosure(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
 
 def _relaxed(network: Network, mixing: Sequence[Affine]) -> Network:
     """Return x → x + mixing(network(x) − x)."""
-    graph = Graph(network.inputs)
+    graph = ScalarGraph(network.inputs)
     moves = [y - x for x, y in zip(graph.inputs, graph.apply(network, graph.inputs), strict=True)]
     return graph.network(
         [x + m.substitute(moves) for x, m in zip(graph.inputs, mixing, strict=True)]
@@ -102,7 +102,7 @@ class _Newton:
     """Solves network(x) = x for the coordinates that the network does not simply hand on."""
 
     def __init__(self, network: Network) -> None:
-        graph = Graph(network.inputs)
+        graph = ScalarGraph(network.inputs)
         images = graph.apply(network, graph.inputs)
         self.moving = [i for i, x in enumerate(graph.inputs) if images[i] != x]
         self.network, self.chain = network, Chain(network)

@@ -1,51 +1,78 @@
-"""Turns a trace into a chain of layers without rounding, and without making floats rational.
+"""Turns a graph into a chain of layers without rounding, and without making floats rational.
 
 Affine steps wait as pending rows over the last layer's outputs. An activation makes a layer of its
 arguments, which carries whatever is still needed. A step that cannot be folded into the pending
 rows exactly makes an identity layer of them first. Two matrix products are never folded, so a
-saved chain comes back layer for layer.
+saved chain comes back layer for layer. Version 1 proofs are about this very chain.
 """
+
+from functools import partial
 
 import numpy as np
 
-from narrownet.formats.onnx_graph.trace import (
-    MAX_COMPUTED,
-    Array,
-    Bend,
-    Dense,
-    Ids,
-    Sparse,
-    Step,
-    Trace,
-    adds_exactly,
-    rationals,
-    short,
-    size_of,
-)
-from narrownet.model.activation import IDENTITY, NAMES, Activation
+from narrownet.model.activation import IDENTITY, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
-from narrownet.model.network import FloatLayer, Layer
+from narrownet.model.graph import PADDING, Apply, Dense, Graph, Ids, Node, Sparse, Weights
+from narrownet.model.network import FloatLayer, GraphNetwork, Layer
 from narrownet.model.numbers import Rational
+
+MAX_ADDED_WEIGHTS = 2**25
 
 _NONE = np.zeros(0, np.int64)
 
 
-def lowered(trace: Trace, outputs: Ids) -> tuple[Layer, ...]:
-    """Return layers that compute the scalars `outputs` from the trace's inputs."""
-    last_use = np.full(trace.scalars, -1)
-    last_use[outputs] = len(trace.steps)
+def network_of(graph: Graph) -> GraphNetwork:
+    """Return a graph as a network, whose layers are made when they are first asked for."""
+    return GraphNetwork(graph, partial(layers_of, graph))
+
+
+def layers_of(graph: Graph) -> tuple[Layer, ...]:
+    """Return layers that compute the graph's outputs."""
+    outputs = graph.outputs
+    steps = [step for node in graph.nodes for step in _unshared(node)]
+    last_use = np.full(graph.size, -1)
+    last_use[outputs] = len(steps)
     needed = []
-    for time, step in reversed(list(enumerate(trace.steps))):
-        if last_use[step.first : step.first + size_of(step)].max(initial=-1) >= 0:
+    for time, step in reversed(list(enumerate(steps))):
+        if last_use[step.first : step.first + step.size].max(initial=-1) >= 0:
             needed.append((time, step))
             last_use[step.sources] = np.maximum(last_use[step.sources], time)
-    chain = _Chain(trace, last_use)
+    chain = _Chain(graph, last_use)
     for time, step in reversed(needed):
         chain.take(step, time)
     if not chain.layers or not np.array_equal(outputs, chain.direct):
         chain.emit(outputs, _NONE, IDENTITY, outputs)
     return tuple(chain.layers)
+
+
+def _unshared(node: Node) -> list[Node]:
+    """Return a convolution with each row's weights written out."""
+    if not isinstance(node, Dense) or (len(node.sources) == 1 and PADDING not in node.sources):
+        return [node]
+    _require(node.size * node.sources.shape[1] <= MAX_ADDED_WEIGHTS)
+    sources = node.sources.repeat(len(node.bias), axis=0)
+    weights = np.where(sources == PADDING, 0, np.tile(node.weights, (len(node.sources), 1)))
+    sources[sources == PADDING] = max(node.sources.max(), 0)
+    return [Sparse(node.first, sources, weights, np.tile(node.bias, len(node.sources)))]
+
+
+def _require(room: bool) -> None:
+    if not room:
+        raise InputError(f"dense layers would need over {MAX_ADDED_WEIGHTS:,} further weights")
+
+
+def short(*arrays: Weights) -> bool:
+    """Whether all entries are float32 values. A product of two of those is exact in float64."""
+    with np.errstate(over="ignore"):
+        return all((array.astype(np.float32) == array).all() for array in arrays)
+
+
+def adds_exactly(a: Weights, b: Weights) -> bool:
+    """The rounded sum minus the larger term is always exact, so it gives the smaller one or not."""
+    with np.errstate(all="ignore"):
+        total = a + b
+        return bool(((total - a == b) & (total - b == a)).all())
 
 
 class _Chain:
@@ -54,26 +81,25 @@ class _Chain:
     `slot` holds a direct scalar's column, or ~row for a pending one.
     """
 
-    def __init__(self, trace: Trace, last_use: Ids) -> None:
+    def __init__(self, graph: Graph, last_use: Ids) -> None:
         self.layers: list[Layer] = []
         self.last_use = last_use
-        self.slot = np.zeros(trace.scalars, np.int64)
+        self.slot = np.zeros(graph.size, np.int64)
         # Matrices that the graph gives as they are take up none of the room.
-        self.room = MAX_COMPUTED
-        self.given: Array | None = None
-        self._restart(np.arange(trace.inputs))
+        self.room = MAX_ADDED_WEIGHTS
+        self.given: Weights | None = None
+        self._restart(np.arange(graph.inputs))
 
     def _restart(self, direct: Ids) -> None:
         self.direct, self.pending = direct, _NONE
         self.slot[direct] = np.arange(len(direct))
-        self.weights: Array = np.zeros((0, len(direct)))
-        self.bias: Array = np.zeros(0)
+        self.weights: Weights = np.zeros((0, len(direct)))
+        self.bias: Weights = np.zeros(0)
 
     def _require_room(self, rows: int) -> None:
-        if rows * len(self.direct) > self.room:
-            raise InputError(f"dense layers would need over {MAX_COMPUTED:,} further weights")
+        _require(rows * len(self.direct) <= self.room)
 
-    def _blank(self, rows: int, dtype: np.dtype) -> Array:
+    def _blank(self, rows: int, dtype: np.dtype) -> Weights:
         self._require_room(rows)
         return np.zeros((rows, len(self.direct)), dtype)
 
@@ -81,7 +107,7 @@ class _Chain:
         held = np.concatenate([self.pending, self.direct])
         return np.compress(self.last_use[held] > time, held)
 
-    def _rows(self, ids: Ids) -> tuple[Array, Array]:
+    def _rows(self, ids: Ids) -> tuple[Weights, Weights]:
         if len(ids) == len(self.pending) and (ids == self.pending).all():
             return self.weights, self.bias
         slots = self.slot[ids]
@@ -101,12 +127,10 @@ class _Chain:
         self.layers.append(_layer(weights, bias, activation, len(carried)))
         self._restart(np.concatenate([results, carried]))
 
-    def take(self, step: Step, time: int) -> None:
+    def take(self, step: Node, time: int) -> None:
         """Add the step that comes at `time`."""
-        results = np.arange(step.first, step.first + size_of(step))
-        if isinstance(step, Bend):
-            if step.activation.name not in NAMES:
-                raise InputError(step.activation.name)
+        results = np.arange(step.first, step.first + step.size)
+        if isinstance(step, Apply):
             self.emit(step.sources.ravel(), self._live(time), step.activation, results)
             return
         waiting = (self.slot[step.sources] < 0).any()
@@ -125,20 +149,20 @@ class _Chain:
             (self.weights, self.bias), self.pending = rows, results
         self.slot[self.pending] = ~np.arange(len(self.pending))
 
-    def _scattered(self, step: Dense | Sparse) -> tuple[Array, Array]:
+    def _scattered(self, step: Dense | Sparse) -> tuple[Weights, Weights]:
         """Return the rows of a step that reads only direct scalars."""
-        if step.sources.shape == self.direct.shape and (step.sources == self.direct).all():
+        if isinstance(step, Dense) and np.array_equal(step.sources[0], self.direct):
             self.given = step.weights
             return step.weights, step.bias
         columns = np.broadcast_to(self.slot[step.sources], step.weights.shape)
         ordered = np.sort(np.where(step.weights != 0, columns, -1), axis=1)
         repeated = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any()
-        terms = rationals(step.weights) if repeated else step.weights
+        terms = np.vectorize(Rational, [object])(step.weights) if repeated else step.weights
         weights = self._blank(len(terms), terms.dtype)
         np.add.at(weights, (np.arange(len(terms))[:, None], columns), terms)
         return weights, step.bias
 
-    def _folded(self, step: Sparse) -> tuple[Array, Array] | None:
+    def _folded(self, step: Sparse) -> tuple[Weights, Weights] | None:
         """Return the rows of a step that reads pending scalars, if floats hold them exactly."""
         arrays = (step.weights, step.bias, self.weights, self.bias)
         if step.sources.shape[1] > 3 or any(array.dtype == object for array in arrays):
@@ -158,7 +182,7 @@ class _Chain:
         return None if weights is None else (weights, bias)
 
 
-def _layer(weights: Array, bias: Array, activation: Activation, carry: int) -> Layer:
+def _layer(weights: Weights, bias: Weights, activation: Activation, carry: int) -> Layer:
     if weights.dtype != object and bias.dtype != object:
         return FloatLayer(weights, bias, activation, carry)
     rows = [

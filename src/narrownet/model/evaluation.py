@@ -1,0 +1,116 @@
+"""Runs a graph on one point: exactly, or in ball arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from narrownet.model.activation import Activation
+from narrownet.model.graph import Apply, Dense, Graph, Sparse, Weights
+from narrownet.model.numbers import ZERO, Point, Rational
+
+if TYPE_CHECKING:
+    from flint import arb
+
+Objects: TypeAlias = NDArray[Any]
+
+
+def exact_image(graph: Graph, point: Sequence[Rational]) -> Point:
+    """Return the outputs at a point. Every operator must take rationals to rationals."""
+    return tuple(_run(graph, [ZERO, *point], _exact_affine, Activation.__call__))
+
+
+def ball_image(graph: Graph, balls: Sequence[arb]) -> list[arb]:
+    """Return balls that hold the outputs for all inputs in `balls`.
+
+    If an operator's arguments may leave its domain, none of them is finite.
+    """
+    from flint import arb
+
+    from narrownet.model.enclosure import enclose
+
+    undefined = []
+
+    def apply(activation: Activation, *arguments: arb) -> arb:
+        result = enclose(activation, *arguments)
+        if activation.operator.undefined and not result.is_finite():
+            undefined.append(activation)
+        return result
+
+    outputs = _run(graph, [arb(0), *balls], _ball_affine, apply)
+    return [arb(0, math.inf)] * len(outputs) if undefined else outputs
+
+
+def _run(
+    graph: Graph,
+    zero_and_inputs: list[Any],
+    affine: Callable[[Dense | Sparse, Objects], Any],
+    apply: Callable[..., Any],
+) -> list[Any]:
+    # The entry after the last value is what padding reads.
+    values = np.empty(graph.size + 1, object)
+    values[-1], values[: graph.inputs] = zero_and_inputs[0], zero_and_inputs[1:]
+    for node in graph.nodes:
+        if isinstance(node, Apply):
+            results = [apply(node.activation, *row) for row in values[node.sources].tolist()]
+        else:
+            results = affine(node, values)
+        values[node.first : node.first + node.size] = results
+    return list(values[graph.outputs])
+
+
+def _integers(array: Weights) -> tuple[Objects, int]:
+    """Return whole numbers, and the denominator over which they equal `array`."""
+    if array.dtype == object:
+        entries = list(map(Rational, array.flat))
+        unit = math.lcm(*{entry.denominator for entry in entries})
+        whole = (int(entry.numerator * (unit // entry.denominator)) for entry in entries)
+        return np.fromiter(whole, object, array.size).reshape(array.shape), int(unit)
+    digits, powers = np.frexp(array)
+    least = int(powers.min(initial=0))
+    return np.ldexp(digits, 53).astype(np.int64).astype(object) << powers - least, 1 << 53 - least
+
+
+def _exact_affine(node: Dense | Sparse, values: Objects) -> list[Rational]:
+    """Sums of integers need no common divisors found, which makes them several times faster."""
+    read, places = np.unique(node.sources, return_inverse=True)
+    numerators, unit = _integers(values[read])
+    x = numerators[places.reshape(node.sources.shape)]
+    if isinstance(node, Dense):
+        live = x.any(axis=0).astype(bool)
+        weights, scale = _integers(node.weights[:, live])
+        sums = x[:, live] @ weights.T
+    else:
+        weights, scale = _integers(node.weights)
+        sums = (x * weights).sum(axis=1)
+    bias, divisor = _integers(node.bias)
+    totals = sums * divisor + bias * (unit * scale)
+    return [Rational(total, unit * scale * divisor) for total in totals.flat]
+
+
+def _ball_affine(node: Dense | Sparse, values: Objects) -> list[arb]:
+    from flint import arb, arb_mat
+
+    from narrownet.model.enclosure import ball
+
+    def balls(array: Weights) -> list[arb]:
+        entries = array.ravel().tolist()
+        return (
+            [ball(Rational(w)) for w in entries] if array.dtype == object else [*map(arb, entries)]
+        )
+
+    x, sums = values[node.sources], balls(node.bias)
+    if isinstance(node, Dense):
+        (m, n), entries = node.weights.shape, balls(node.weights.T)
+        product = arb_mat(len(x), n, x.ravel().tolist()) * arb_mat(n, m, entries)
+        return [a + b for a, b in zip(product.entries(), sums * len(x), strict=True)]
+    rows, columns = node.weights.nonzero()
+    for i, weight, value in zip(
+        rows, balls(node.weights[rows, columns]), x[rows, columns], strict=True
+    ):
+        sums[i] += weight * value
+    return sums

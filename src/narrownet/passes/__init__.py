@@ -1,0 +1,1 @@
+"""Passes: each turns graphs into another graph, or into a chain of layers."""
