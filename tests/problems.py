@@ -11,7 +11,7 @@ from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.proof import header
 from narrownet.model.query import Constraint, box_constraints
-from narrownet.verifier.exact import engine
+from narrownet.verifier.enumeration import engine
 
 LEAKY = Activation("leaky_relu", Rational(1, 4))
 

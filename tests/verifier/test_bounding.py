@@ -19,7 +19,7 @@ from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints
 from narrownet.verifier.bounding.relu import engine
-from narrownet.verifier.exact import engine as exact
+from narrownet.verifier.enumeration import engine as exact
 
 Y = Affine.variable(0)
 

@@ -17,8 +17,8 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational, is_float32
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, box_constraints
-from narrownet.verifier.exact import charts, engine
-from narrownet.verifier.exact.search import ON_A_FACE
+from narrownet.verifier.enumeration import engine, regions
+from narrownet.verifier.enumeration.search import ON_A_FACE
 
 RUNGS = (2, 3, 4, 6, 8, 12, 16)
 TENT = Network(
@@ -38,8 +38,8 @@ def test_verdicts_agree_with_z3_and_every_unsat_has_a_proof(seed):
     assert seen == {"sat", "unsat"}
 
 
-def test_deep_blocks_whose_steps_go_by_charts_agree_with_z3(monkeypatch):
-    monkeypatch.setattr(charts, "_VENTURE", charts._CHART_COST)
+def test_deep_blocks_whose_steps_go_by_regions_agree_with_z3(monkeypatch):
+    monkeypatch.setattr(regions, "_VENTURE", regions._REGION_COST)
     rng, seen = random.Random(3), []
     while len(seen) < 60:
         problem = random_problem(rng)

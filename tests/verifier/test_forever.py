@@ -11,7 +11,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, box_constraints
-from narrownet.verifier.exact import guessing, search
+from narrownet.verifier.enumeration import invariants, search
 
 CYCLERS = [
     "cycler_period_2",
@@ -148,7 +148,7 @@ def test_a_guess_with_too_many_vertices_does_not_end_the_search():
 @pytest.mark.parametrize("factor", [2, Rational(1, 2)])
 def test_long_numbers_end_a_search_that_has_never_guessed(monkeypatch, factor):
     monkeypatch.setattr(search, "MAX_BITS", 200)
-    monkeypatch.setattr(guessing, "_LAST_SECONDS", 0.03)
+    monkeypatch.setattr(invariants, "_LAST_SECONDS", 0.03)
     query = Query.boxes([(1, 1)], [(0, None)])
     result = narrownet.verify(query, linear([[factor]], [0]), steps=256)
     # Step 0 is in the target, though it does not count.
@@ -157,7 +157,7 @@ def test_long_numbers_end_a_search_that_has_never_guessed(monkeypatch, factor):
 
 def test_a_drift_without_an_invariant_ends_while_its_steps_can_be_written(monkeypatch):
     monkeypatch.setattr(search, "MAX_COUNT_BITS", 40)
-    monkeypatch.setattr(guessing, "_LAST_SECONDS", 0)
+    monkeypatch.setattr(invariants, "_LAST_SECONDS", 0)
     apart = Constraint(1 - Affine.variable(2) + Affine.variable(3))
     query = Query(2, 2, And((*box_constraints([(0, 0)] * 2), apart)))
     result = narrownet.verify(query, linear([[0, 1], [1, 0]], [1, 1]), forever=True, timeout=60)

@@ -5,7 +5,7 @@ import narrownet
 from narrownet import Layer, Network, Query
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon, Problem
-from narrownet.verifier.leaks import without_leaks
+from narrownet.verifier.leaky_relus import as_relus
 
 
 def problem_of(network, start=(0, 1), steps=2):
@@ -20,7 +20,7 @@ def test_the_rewritten_block_is_equal_on_the_cube(slope):
         field = narrownet.ode(source, scheme="splitting", slope=slope)
         leaky = narrownet.smooth(source, "leaky_relu", slope=slope).network
         for network in (leaky, field.period_map()):
-            plain = without_leaks(problem_of(network), Budget()).network
+            plain = as_relus(problem_of(network), Budget()).network
             assert "relu" in {layer.activation.name for layer in plain.layers}
             assert all(plain(x) == network(x) for x in cube_points(seed, 5, network.inputs))
 
@@ -30,8 +30,8 @@ def test_nothing_is_rewritten_for_orbits_that_leave_the_cube():
     hidden = Layer.dense([[1], [1]], ["-1/2", 0], "leaky_relu")
     network = Network((hidden, Layer.dense([[1, 1]], [0], "identity")))
     for problem in (problem_of(network), problem_of(network, start=(-1, 1), steps=1)):
-        assert without_leaks(problem, Budget()) is problem
-    assert without_leaks(problem_of(network, steps=1), Budget()).network != network
+        assert as_relus(problem, Budget()) is problem
+    assert as_relus(problem_of(network, steps=1), Budget()).network != network
 
 
 def test_a_free_tape_is_searched_as_in_the_source():

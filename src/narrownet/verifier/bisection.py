@@ -9,7 +9,7 @@ from narrownet.model.numbers import ONE, Box, Rational, binary_unit, hull
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint, Polytope
 from narrownet.model.verdict import Ranges, Sat, Unsat, Verdict
-from narrownet.verifier.exact.engine import search
+from narrownet.verifier.enumeration.engine import search
 from narrownet.verifier.search import RangeSteps
 
 _MAX_DOUBLINGS = 64

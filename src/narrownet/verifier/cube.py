@@ -8,7 +8,7 @@ from narrownet.model.network import Network
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.verdict import Unsat, Verdict
-from narrownet.verifier.exact.engine import decide
+from narrownet.verifier.enumeration.engine import decide
 
 # A block usually ends in clamps, which settle the question whatever comes before them.
 _ENDINGS = (2, 5, 9, 17)

@@ -86,7 +86,7 @@ def _bisection(shape: Shape) -> Role | None:
 METHODS = (
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
     Method("relu", "bounding.relu.engine", _relu, proves=True, bounds=True),
-    Method("enumeration", "exact.engine", _enumeration, proves=True, bounds=True),
+    Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
 )
 

@@ -25,9 +25,9 @@ def simplified(problem: Problem, budget: Budget) -> Problem:
     """Return a problem with the same orbits, without leaky ReLUs that only imitate a ReLU."""
     if not any(layer.activation.name == "leaky_relu" for layer in problem.network.layers):
         return problem
-    from narrownet.verifier.leaks import without_leaks
+    from narrownet.verifier.leaky_relus import as_relus
 
-    return without_leaks(problem, budget)
+    return as_relus(problem, budget)
 
 
 def turns(roles: dict[_T, Role], budget: Budget) -> Iterator[tuple[_T, Budget]]:

@@ -28,7 +28,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
 from narrownet.model.numbers import as_text
-from narrownet.verifier.exact import engine
+from narrownet.verifier.enumeration import engine
 
 FORMAT = {"format": "narrownet-challenge", "version": 1}
 COLUMNS = (

@@ -20,9 +20,9 @@ from narrownet.verifier import ranges
 from narrownet.verifier.bounding.forward.flow import Flow, Loop
 from narrownet.verifier.bounding.forward.starts import Starts, linear
 from narrownet.verifier.bounding.forward.zonotope import Zonotopes
-from narrownet.verifier.exact.piece import Halfspace, TooManyVertices
-from narrownet.verifier.exact.stage import integer_layers
-from narrownet.verifier.exact.walk import State, Walk
+from narrownet.verifier.enumeration.piece import Halfspace, TooManyVertices
+from narrownet.verifier.enumeration.stage import integer_layers
+from narrownet.verifier.enumeration.transition import State, Transition
 
 # For each view, its value at each vertex.
 Shape: TypeAlias = dict[View, Sequence[Real]]
@@ -42,7 +42,7 @@ def pieces(
     if not problem.network.piecewise_linear or free > _MAX_FREE:
         return frames
     with contextlib.suppress(OutOfTime, TooManyVertices):
-        walk = Walk(problem, integer_layers(problem.network, budget), (), budget)
+        walk = Transition(problem, integer_layers(problem.network, budget), (), budget)
         states = [
             state
             for case in problem.cases

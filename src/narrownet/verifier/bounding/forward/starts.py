@@ -16,7 +16,7 @@ from narrownet.model.numbers import ONE, Box, Interval, Point, Rational
 from narrownet.model.query import Constraint, Polytope, stated_box
 from narrownet.verifier.bounding.forward.rounding import HUGE, Floats
 from narrownet.verifier.bounding.forward.stages import Stage
-from narrownet.verifier.exact.multipliers import refutation
+from narrownet.verifier.enumeration.farkas import refutation
 
 _BISECTIONS = 24
 

@@ -17,7 +17,7 @@ from narrownet.verifier.bounding.relu.records import box_records, exact_box, ope
 from narrownet.verifier.bounding.relu.search import Search
 from narrownet.verifier.bounding.relu.starts import starts_near
 from narrownet.verifier.bounding.relu.worker import OpenBox, Outcome
-from narrownet.verifier.exact import engine as exact
+from narrownet.verifier.enumeration import engine as exact
 from narrownet.verifier.search import Steps
 from narrownet.verifier.witness import replay
 

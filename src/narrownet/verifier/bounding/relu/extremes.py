@@ -20,7 +20,7 @@ from narrownet.verifier.bounding.relu.records import exact_box
 from narrownet.verifier.bounding.relu.search import Search
 from narrownet.verifier.bounding.relu.starts import starts_near
 from narrownet.verifier.bounding.relu.worker import OpenBox, Worker
-from narrownet.verifier.exact import engine as exact
+from narrownet.verifier.enumeration import engine as exact
 from narrownet.verifier.search import RangeSteps
 
 _TURN_SECONDS = 0.2

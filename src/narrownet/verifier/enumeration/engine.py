@@ -10,13 +10,13 @@ from narrownet.model.problem import Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Ranges, Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
-from narrownet.verifier.exact.derivation import Unproved
-from narrownet.verifier.exact.piece import MAX_GENERATORS, Halfspace, TooManyVertices
-from narrownet.verifier.exact.prover import prove
-from narrownet.verifier.exact.search import ON_A_FACE, Search
-from narrownet.verifier.exact.stage import integer_layers
-from narrownet.verifier.exact.starts import Start, start_of
-from narrownet.verifier.exact.walk import Walk
+from narrownet.verifier.enumeration.derivation import Unproved
+from narrownet.verifier.enumeration.piece import MAX_GENERATORS, Halfspace, TooManyVertices
+from narrownet.verifier.enumeration.prover import prove
+from narrownet.verifier.enumeration.search import ON_A_FACE, Search
+from narrownet.verifier.enumeration.stage import integer_layers
+from narrownet.verifier.enumeration.transition import Transition
+from narrownet.verifier.enumeration.witnesses import Start, start_of
 from narrownet.verifier.search import RangeSteps, Steps, stepwise
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
@@ -36,11 +36,11 @@ def decide(problem: Problem, budget: Budget, proof: Sink | None = None) -> Verdi
     searches: list[Search] = []
     try:
         layers = integer_layers(problem.network, budget)
-        walks: dict[tuple[Polytope, ...], Walk] = {}
+        transitions: dict[tuple[Polytope, ...], Transition] = {}
         for case in problem.cases:
-            if case.targets not in walks:
-                walks[case.targets] = Walk(problem, layers, case.targets, budget)
-            searches.append(Search(walks[case.targets], case, budget))
+            if case.targets not in transitions:
+                transitions[case.targets] = Transition(problem, layers, case.targets, budget)
+            searches.append(Search(transitions[case.targets], case, budget))
         _take_turns(searches)
         doubt = next((search.doubt for search in searches if search.doubt), "")
         if not doubt and not any(search.found for search in searches):
@@ -99,25 +99,27 @@ def bound(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
     tube: dict[int, Box] = {}
     inner: Box | None = None
     try:
-        walk = Walk(problem, integer_layers(problem.network, budget), (), budget)
+        transition = Transition(problem, integer_layers(problem.network, budget), (), budget)
         pending = [
             state
             for case in problem.cases
-            for state in walk.start([Halfspace.of(c, problem.states) for c in case.init], budget)
+            for state in transition.start(
+                [Halfspace.of(c, problem.states) for c in case.init], budget
+            )
         ]
         starts = list(pending)
         # A gate can send a corner that a hull filled in far from where any real run goes.
-        wary = bool(walk.noise) and any(stage.layer.gate for stage in walk.stages)
+        wary = bool(transition.noise) and any(stage.layer.gate for stage in transition.stages)
         if horizon.last == 0:
             pending.clear()
-        for state in chain(starts, walk.arrivals(pending, budget)):
-            budget.monitor.update(f"step {state.step:,}, {walk.work:,} pieces")
+        for state in chain(starts, transition.arrivals(pending, budget)):
+            budget.monitor.update(f"step {state.step:,}, {transition.work:,} pieces")
             if horizon.last > MAX_TUBE:
-                state = walk.leap(state, horizon.first, budget)
+                state = transition.leap(state, horizon.first, budget)
                 state = state._replace(step=horizon.last) if state.still else state
             box = state.piece.box(size if state.step else problem.states)
             widens = box is None or (state.step in horizon and hull(inner, box) != inner)
-            if wary and widens and start_of(walk, state, budget) is None:
+            if wary and widens and start_of(transition, state, budget) is None:
                 continue
             if 0 < state.step < horizon.last:
                 pending.append(state)

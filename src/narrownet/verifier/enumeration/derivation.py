@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts
 from narrownet.model.numbers import ONE, Rational, binary_unit
 from narrownet.model.proof import Record, Sink, written, written_terms
 from narrownet.model.query import Constraint, Polytope, box_constraints
-from narrownet.verifier.exact.multipliers import refutation
-from narrownet.verifier.exact.piece import Halfspace, Piece, integers
-from narrownet.verifier.exact.walk import polyhedron
+from narrownet.verifier.enumeration.farkas import refutation
+from narrownet.verifier.enumeration.piece import Halfspace, Piece, integers
+from narrownet.verifier.enumeration.transition import polyhedron
 
 
 class Unproved(Exception):  # noqa: N818
@@ -113,7 +114,8 @@ class Derivation:
 
     def _narrow(self, branch: Branch, constraint: Constraint) -> Branch:
         piece = branch.piece.within([Halfspace.of(constraint, branch.size)], self.budget)
-        assert piece is not None, "both sides of a split are inhabited"
+        if piece is None:
+            raise SoundnessError("one side of a split is empty")
         known = branch.facts.constraints
         # A fact that no generator touches has become redundant.
         touched = [

@@ -9,7 +9,7 @@ from narrownet.model.numbers import Rational
 from narrownet.model.proof import written_box
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.orbit.iterate import Leap, Stepper
-from narrownet.verifier.exact.derivation import Branch, Derivation
+from narrownet.verifier.enumeration.derivation import Branch, Derivation
 
 
 class Jumps:

@@ -1,7 +1,7 @@
-"""Traps: halfspaces, layer by layer, from which the target cannot be reached.
+"""Backward reachability: before each layer, halfspaces that hold the preimage of the targets.
 
-Each is kept as its complement, a halfspace in which a run must stay to be *alive*. They come from
-the target's own constraints, pulled back through the weights.
+They are the targets' own constraints, pulled back through the weights. A run that leaves one can
+meet no target, so the forward search prunes it.
 """
 
 from collections.abc import Sequence
@@ -10,24 +10,24 @@ from typing import NamedTuple, TypeAlias
 
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import ZERO, Rational
-from narrownet.verifier.exact.piece import Halfspace, Span, Vector, primitive
-from narrownet.verifier.exact.stage import IntegerLayer, Row
+from narrownet.verifier.enumeration.piece import Halfspace, Span, Vector, primitive
+from narrownet.verifier.enumeration.stage import IntegerLayer, Row
 
-Alive: TypeAlias = tuple[Halfspace, ...]
+Halfspaces: TypeAlias = tuple[Halfspace, ...]
 
 _MAX_PER_LAYER = 8
-# Proving a trap takes a polyhedron with a dimension for each of the layer's inputs and neurons.
+# Proving one takes a polyhedron with a dimension for each of the layer's inputs and neurons.
 _MAX_WIDTH = 64
 
 
-def traps(
+def preimages(
     layers: Sequence[IntegerLayer],
     states: int,
-    targets: Sequence[Alive],
+    targets: Sequence[Halfspaces],
     iterated: bool,
     budget: Budget,
-) -> list[Alive]:
-    """Return the alive halfspaces before each layer; before the first, on the state alone.
+) -> list[Halfspaces]:
+    """Return the halfspaces before each layer; before the first, on the state alone.
 
     If `iterated`, a run that leaves one meets no target at any later step. Otherwise it meets none
     at the end of this one.
@@ -45,22 +45,22 @@ def traps(
 class _Pullback:
     def __init__(self, layers: Sequence[IntegerLayer], states: int, budget: Budget) -> None:
         self.layers, self.states, self.budget = layers, states, budget
-        self.known: dict[tuple[IntegerLayer, Alive], Alive] = {}
+        self.known: dict[tuple[IntegerLayer, Halfspaces], Halfspaces] = {}
 
-    def __call__(self, alive: Alive) -> list[Alive]:
-        """Return, before each layer, halfspaces that hold whenever `alive` holds at the end."""
+    def __call__(self, needed: Halfspaces) -> list[Halfspaces]:
+        """Return, before each layer, halfspaces that hold whenever `needed` holds at the end."""
         result = []
         for layer in reversed(self.layers):
-            alive = alive if max(layer.inputs, layer.size) <= _MAX_WIDTH else ()
-            key = layer, alive
-            if alive and key not in self.known:
+            needed = needed if max(layer.inputs, layer.size) <= _MAX_WIDTH else ()
+            key = layer, needed
+            if needed and key not in self.known:
                 self.budget.check()
-                pulled = _strongest([h for after in alive for h in _before(layer, after)])
+                pulled = _strongest([h for after in needed for h in _before(layer, after)])
                 self.known[key] = pulled[:_MAX_PER_LAYER]
-            alive = self.known[key] if alive else ()
-            result.append(alive)
+            needed = self.known[key] if needed else ()
+            result.append(needed)
         end = self.states + 1
-        result[-1] = tuple(Halfspace(f[:end], strict) for f, strict in alive if not any(f[end:]))
+        result[-1] = tuple(Halfspace(f[:end], strict) for f, strict in needed if not any(f[end:]))
         return result[::-1]
 
 
@@ -76,7 +76,7 @@ def _implies(stronger: Halfspace, weaker: Halfspace) -> bool:
     return normal == other and edge >= other_edge
 
 
-def _strongest(halfspaces: Sequence[Halfspace]) -> Alive:
+def _strongest(halfspaces: Sequence[Halfspace]) -> Halfspaces:
     """Drop each halfspace that a parallel one implies."""
     if len(halfspaces) < 2:
         return tuple(halfspaces)
@@ -88,7 +88,7 @@ def _strongest(halfspaces: Sequence[Halfspace]) -> Alive:
     return tuple(halfspace for _, halfspace in best.values())
 
 
-def _common(targets: Sequence[Alive]) -> Alive:
+def _common(targets: Sequence[Halfspaces]) -> Halfspaces:
     """Return halfspaces that contain every target."""
     if not targets:
         return ()

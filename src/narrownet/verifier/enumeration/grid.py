@@ -11,25 +11,25 @@ from typing import NamedTuple, TypeAlias
 
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import ONE, Rational, binary_unit
-from narrownet.verifier.exact.piece import Halfspace, Piece, Span, box_halfspaces
-from narrownet.verifier.exact.traps import Alive
-from narrownet.verifier.exact.walk import State, Walk
+from narrownet.verifier.enumeration.piece import Halfspace, Piece, Span, box_halfspaces
+from narrownet.verifier.enumeration.preimages import Halfspaces
+from narrownet.verifier.enumeration.transition import State, Transition
 
 # Per coordinate, 2j is the grid point j and 2j + 1 is the closed interval from it to the next.
 Cell: TypeAlias = tuple[int, ...]
 
 MAX_CELLS = 1_000_000
-# A guess is given up once it strays this many times further out than the pieces it began with.
+# A candidate is given up once it strays this many times further out than the pieces it began with.
 _REACH = 16
 
 
-class Cells(NamedTuple):
+class Grid(NamedTuple):
     """The `members` of a grid with one spacing per coordinate."""
 
     spacing: list[Rational]
     members: set[Cell]
 
-    def box(self, cell: Cell) -> Alive:
+    def box(self, cell: Cell) -> Halfspaces:
         """Return a cell as halfspaces."""
         spans = [(k // 2 * h, (k + 1) // 2 * h) for k, h in zip(cell, self.spacing, strict=True)]
         return box_halfspaces(spans)
@@ -57,18 +57,18 @@ class Cells(NamedTuple):
         return next(cell for cell in product(*options) if cell in self.members)
 
 
-def closed_cells(
-    walk: Walk, frontier: Sequence[State], refinement: int, budget: Budget
-) -> Cells | None:
+def inductive_grid(
+    transition: Transition, frontier: Sequence[State], refinement: int, budget: Budget
+) -> Grid | None:
     """Return cells that cover the frontier and every later state, and meet no target; or None."""
     generators = [g for state in frontier for g in state.piece.generators]
     if not all(g[0] for g in generators):
         return None
     extents = [
         binary_unit(max(ONE / 2, *(abs(Rational(g[i], g[0])) for g in generators)))
-        for i in range(1, walk.size + 1)
+        for i in range(1, transition.size + 1)
     ]
-    cells = Cells(list(_spacing(walk, extents, refinement)), set())
+    cells = Grid(list(_spacing(transition, extents, refinement)), set())
     limits = [2 * _REACH * extent / h for extent, h in zip(extents, cells.spacing, strict=True)]
     fresh: list[Cell] = []
 
@@ -89,22 +89,24 @@ def closed_cells(
         return None
     # Breadth first, so that a grid that is too coarse fails early. `fresh` grows as it is read.
     for cell in fresh:
-        for state in walk.arrivals(walk.start(cells.box(cell), budget), budget):
-            living = walk.living(state, budget)
-            if any(walk.hits(state.piece, budget)) or (living and not cover(living.piece)):
+        for state in transition.arrivals(transition.start(cells.box(cell), budget), budget):
+            pruned = transition.pruned(state, budget)
+            if any(transition.hits(state.piece, budget)) or (pruned and not cover(pruned.piece)):
                 return None
     return cells
 
 
-def _spacing(walk: Walk, extents: list[Rational], refinement: int) -> Iterator[Rational]:
-    """Refine all coordinates but those whose bound in the target is itself a trap.
+def _spacing(
+    transition: Transition, extents: list[Rational], refinement: int
+) -> Iterator[Rational]:
+    """Refine all coordinates but those whose bound in the target is itself inductive.
 
-    Such a one only moves toward that trap, and a fine grid on it would multiply the cells.
+    Such a one only moves away from the target, and a fine grid on it would multiply the cells.
     """
-    final = [form for target in walk.targets for form, _ in target]
+    final = [form for target in transition.targets for form, _ in target]
     for i, extent in enumerate(extents, 1):
-        trapped = any(
-            form in final and form[i] and form[1:].count(0) == walk.size - 1
-            for form, _ in walk.alive[0]
+        lasting = any(
+            form in final and form[i] and form[1:].count(0) == transition.size - 1
+            for form, _ in transition.preimages[0]
         )
-        yield extent if trapped else extent / 2**refinement
+        yield extent if lasting else extent / 2**refinement

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from narrownet.model.budget import Budget
 from narrownet.model.network import FloatLayer, Layer, Network
 from narrownet.model.numbers import Rational
-from narrownet.verifier.exact.piece import Halfspace, Piece, Vector
+from narrownet.verifier.enumeration.piece import Halfspace, Piece, Vector
 
 # Indices into a generator, whose entry 0 is the denominator, and their coefficients.
 Row: TypeAlias = tuple[Vector, Vector]
@@ -96,18 +96,18 @@ def integer_layers(network: Network, budget: Budget) -> list[IntegerLayer]:
 class Stage:
     """A layer, behind the halfspaces outside which nothing matters."""
 
-    def __init__(self, layer: IntegerLayer, alive: Sequence[Halfspace]) -> None:
-        self.layer, self.alive = layer, alive
+    def __init__(self, layer: IntegerLayer, preimage: Sequence[Halfspace]) -> None:
+        self.layer, self.preimage = layer, preimage
         self._kernels: dict[int, Kernel] = {}
         self._visits = 0
 
     def split(self, piece: Piece, budget: Budget) -> list[Piece]:
         """Return the images of the parts of `piece` on which the layer is affine."""
-        alive = piece.within(self.alive, budget)
-        if alive is None:
+        pruned = piece.within(self.preimage, budget)
+        if pruned is None:
             return []
         layer = self.layer
-        before = alive.moved([layer.preactivations(g) for g in alive.generators])
+        before = pruned.moved([layer.preactivations(g) for g in pruned.generators])
         if layer.gate:
             return _gated(before, layer.bends, budget)
         parts = [before]
@@ -142,7 +142,7 @@ class Stage:
         p, q = int(layer.slope.numerator), int(layer.slope.denominator)
         body = [
             f"if {_sum(range(len(form)), form)} {'>=' if strict else '>'} 0: return None"
-            for form, strict in self.alive
+            for form, strict in self.preimage
         ]
         for i, row in enumerate(layer.rows):
             body.append(f"z{i} = {_sum(*row)}")

@@ -1,4 +1,7 @@
-"""Guesses boxes that hold some pieces and return into themselves, and proves or drops each."""
+"""Invariants that are boxes: candidates are extrapolated from an orbit, and proved by induction.
+
+A box is k-inductive if every run from it is back inside within k steps, meeting no target.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,15 +10,15 @@ from itertools import pairwise
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import ONE, Point, Rational, binary_unit
-from narrownet.verifier.exact.piece import Span, TooManyVertices, box_halfspaces
-from narrownet.verifier.exact.traps import Alive
-from narrownet.verifier.exact.walk import State, Walk
+from narrownet.verifier.enumeration.piece import Span, TooManyVertices, box_halfspaces
+from narrownet.verifier.enumeration.preimages import Halfspaces
+from narrownet.verifier.enumeration.transition import State, Transition
 
 _LEAST_ORBIT = 32
 
 
-def returning_boxes(
-    walk: Walk, frontier: Sequence[State], boxes: list[Alive], budget: Budget
+def inductive_boxes(
+    transition: Transition, frontier: Sequence[State], boxes: list[Halfspaces], budget: Budget
 ) -> None:
     """Add to `boxes` ones from which every run misses the targets until it is in a box again."""
     groups = [frontier] if len(frontier) == 1 else [frontier, *([state] for state in frontier)]
@@ -23,32 +26,36 @@ def returning_boxes(
         if all(any(s.piece.inside(box, budget) for box in boxes) for s in group):
             continue
         together = group[0].piece.moved([g for s in group for g in s.piece.generators])
-        spans = [together.span(i) for i in range(walk.size)]
-        orbit = _orbit(walk, group[0], budget.slice(budget.left / 3))
-        for guess in dict.fromkeys(map(box_halfspaces, _guesses(spans, orbit, group[0].step))):
-            # A guess may be too large to follow where the pieces themselves are not.
+        spans = [together.span(i) for i in range(transition.size)]
+        orbit = _orbit(transition, group[0], budget.slice(budget.left / 3))
+        for candidate in dict.fromkeys(
+            map(box_halfspaces, _candidates(spans, orbit, group[0].step))
+        ):
+            # A candidate may be too large to follow where the pieces themselves are not.
             with suppress(OutOfTime, TooManyVertices):
-                if _returns(walk, guess, boxes, 2 * len(orbit), budget.slice(budget.left / 2)):
-                    boxes.append(guess)
+                if _returns(
+                    transition, candidate, boxes, 2 * len(orbit), budget.slice(budget.left / 2)
+                ):
+                    boxes.append(candidate)
                     break
         budget.check()
 
 
-def _orbit(walk: Walk, state: State, budget: Budget) -> list[Point]:
+def _orbit(transition: Transition, state: State, budget: Budget) -> list[Point]:
     """Return the orbit of a piece's centre under central disturbances, as far as time allows."""
-    calm = tuple((low + high) / 2 for low, high in walk.problem.disturbances)
-    orbit = [state.piece.centre(walk.size)]
+    calm = tuple((low + high) / 2 for low, high in transition.problem.disturbances)
+    orbit = [state.piece.centre(transition.size)]
     while not budget.spent and len(orbit) < 3 * state.step + _LEAST_ORBIT:
         if calm:
-            orbit.append(walk.problem.network(orbit[-1] + calm))
+            orbit.append(transition.problem.network(orbit[-1] + calm))
         else:
-            orbit.append(walk.stepper(False).advance(orbit[-1:], 1, budget).point)
+            orbit.append(transition.stepper(False).advance(orbit[-1:], 1, budget).point)
         if len(orbit) > 2 and orbit[-1] == orbit[0]:
             break
     return orbit
 
 
-def _guesses(spans: list[Span], orbit: list[Point], step: int) -> Iterator[list[Span]]:
+def _candidates(spans: list[Span], orbit: list[Point], step: int) -> Iterator[list[Span]]:
     if len(orbit) < 3:
         return
     if orbit[-1] == orbit[0]:
@@ -98,13 +105,19 @@ def _inflated(span: Span, values: Sequence[Rational]) -> Span:
     )
 
 
-def _returns(walk: Walk, guess: Alive, boxes: list[Alive], limit: int, budget: Budget) -> bool:
-    """Whether each run from `guess` safely reaches it or `boxes` within `limit` steps."""
-    pending = walk.start(guess, budget)
-    for state in walk.arrivals(pending, budget):
-        if state.step > limit or any(walk.hits(state.piece, budget)):
+def _returns(
+    transition: Transition,
+    candidate: Halfspaces,
+    boxes: list[Halfspaces],
+    limit: int,
+    budget: Budget,
+) -> bool:
+    """Whether each run from `candidate` safely reaches it or `boxes` within `limit` steps."""
+    pending = transition.start(candidate, budget)
+    for state in transition.arrivals(pending, budget):
+        if state.step > limit or any(transition.hits(state.piece, budget)):
             return False
-        living = walk.living(state, budget)
-        if living and not any(living.piece.inside(box, budget) for box in (guess, *boxes)):
-            pending.append(living)
+        pruned = transition.pruned(state, budget)
+        if pruned and not any(pruned.piece.inside(box, budget) for box in (candidate, *boxes)):
+            pending.append(pruned)
     return True

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.verifier.exact.cells import Cells, closed_cells
-from narrownet.verifier.exact.invariants import returning_boxes
-from narrownet.verifier.exact.piece import TooManyVertices
-from narrownet.verifier.exact.traps import Alive
-from narrownet.verifier.exact.walk import State, Walk
+from narrownet.verifier.enumeration.grid import Grid, inductive_grid
+from narrownet.verifier.enumeration.inductive_boxes import inductive_boxes
+from narrownet.verifier.enumeration.piece import TooManyVertices
+from narrownet.verifier.enumeration.preimages import Halfspaces
+from narrownet.verifier.enumeration.transition import State, Transition
 
 # Guessing earns this share of the search's time, after a start on credit, and spends it in
 # attempts that double in length.
@@ -26,25 +26,27 @@ class Plan:
     `cells` hold every piece.
     """
 
-    boxes: list[Alive] = field(default_factory=list)
+    boxes: list[Halfspaces] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
     merged: set[int] = field(default_factory=set)
     resting: set[int] = field(default_factory=set)
-    cells: Cells | None = None
+    cells: Grid | None = None
     cells_from: int = 0
 
 
-class Guesser:
+class InvariantSearch:
     """Looks for invariants around the frontiers that it is shown, and adds them to a plan."""
 
-    def __init__(self, walk: Walk, starts: list[State], plan: Plan, budget: Budget) -> None:
-        self.walk, self.plan, self.budget = walk, plan, budget
+    def __init__(
+        self, transition: Transition, starts: list[State], plan: Plan, budget: Budget
+    ) -> None:
+        self.transition, self.plan, self.budget = transition, plan, budget
         # Every attempt can afford the starts, however late the first one comes.
         self._frontiers = [starts]
         self._seconds, self._credit, self._since = _FIRST_SECONDS, _CREDIT_SECONDS, time.monotonic()
         self._refinement = 0
 
-    def unsheltered(self, frontier: list[State]) -> list[State]:
+    def uncovered(self, frontier: list[State]) -> list[State]:
         """Guess if it is time to, and return the states that no invariant is known to hold."""
         self._credit += _SHARE * (time.monotonic() - self._since)
         if frontier[0].step >= 2 * self._frontiers[-1][0].step:
@@ -85,12 +87,14 @@ class Guesser:
     def _outside_boxes(self, frontier: list[State], budget: Budget) -> list[State]:
         boxes = self.plan.boxes
         with suppress(OutOfTime):
-            returning_boxes(self.walk, frontier, boxes, budget)
+            inductive_boxes(self.transition, frontier, boxes, budget)
         return [s for s in frontier if not any(s.piece.inside(box, self.budget) for box in boxes)]
 
     def _in_cells(self, frontier: list[State], budget: Budget) -> bool:
         with suppress(OutOfTime, TooManyVertices):
-            while not (cells := closed_cells(self.walk, frontier, self._refinement, budget)):
+            while not (
+                cells := inductive_grid(self.transition, frontier, self._refinement, budget)
+            ):
                 budget.check()
                 self._refinement += 1
             self.plan.cells, self.plan.cells_from = cells, frontier[0].step

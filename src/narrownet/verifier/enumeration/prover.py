@@ -6,19 +6,20 @@ from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 from narrownet.model.budget import Budget
+from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts, sides
 from narrownet.model.proof import Record, Sink, written
 from narrownet.model.query import Polytope
-from narrownet.verifier.exact.derivation import Branch, Derivation, Unproved
-from narrownet.verifier.exact.jumps import Jumps
-from narrownet.verifier.exact.piece import Halfspace, primitive
-from narrownet.verifier.exact.search import Search
-from narrownet.verifier.exact.traps import Alive
-from narrownet.verifier.exact.walk import worth_leaping
+from narrownet.verifier.enumeration.derivation import Branch, Derivation, Unproved
+from narrownet.verifier.enumeration.jumps import Jumps
+from narrownet.verifier.enumeration.piece import Halfspace, primitive
+from narrownet.verifier.enumeration.preimages import Halfspaces
+from narrownet.verifier.enumeration.search import Search
+from narrownet.verifier.enumeration.transition import worth_leaping
 
-# What a tree starts from: the case's own runs, a trap, a returning box, a grid cell, or a polytope
-# at rest.
-Kind = Literal["run", "trap", "box", "cell", "rest"]
+# What a tree starts from: the case's own runs, what was pruned, an inductive box, a grid cell, or a
+# polytope at rest.
+Kind = Literal["run", "pruned", "box", "cell", "rest"]
 _DEEP = 16
 
 
@@ -26,7 +27,7 @@ class _Lemma(NamedTuple):
     kind: Kind
     layer: int
     step: int | None
-    halfspaces: Alive
+    halfspaces: Halfspaces
 
 
 def prove(search: Search, sink: Sink, budget: Budget) -> None:
@@ -36,17 +37,23 @@ def prove(search: Search, sink: Sink, budget: Budget) -> None:
 
 class _Prover:
     def __init__(self, search: Search, sink: Sink, budget: Budget) -> None:
-        self.walk, self.plan, self.targets = search.walk, search.plan, search.case.targets
-        self.problem, self.sink = search.walk.problem, sink
+        self.transition, self.plan, self.targets = (
+            search.transition,
+            search.plan,
+            search.case.targets,
+        )
+        self.problem, self.sink = search.transition.problem, sink
         self.out = Derivation(self._emit, budget)
         self.jumps = Jumps(self.problem.network, self.targets, self.out)
-        self.alive = [[h.constraint() for h in alive] for alive in self.walk.alive]
+        self.preimages = [
+            [h.constraint() for h in preimage] for preimage in self.transition.preimages
+        ]
         plan, horizon = self.plan, self.problem.horizon
         ends = horizon.first, horizon.last or 0
         self.stops = sorted({*plan.dropped, *plan.merged, *plan.resting, *ends})
         self.numbers: dict[_Lemma, int] = {}
         self.owed: deque[_Lemma] = deque()
-        self.trap_trees: dict[Hashable, list[Record]] = {}
+        self.pruned_trees: dict[Hashable, list[Record]] = {}
         self.recording: list[Record] | None = None
 
     def prove(self, init: Polytope) -> None:
@@ -56,8 +63,8 @@ class _Prover:
             self.out.budget.monitor.update(f"proving: {len(self.owed):,} lemmas to go")
             lemma = self.owed.popleft()
             polytope = tuple(h.constraint() for h in lemma.halfspaces)
-            if lemma.kind == "trap":
-                self._trap_tree(polytope, lemma)
+            if lemma.kind == "pruned":
+                self._pruned_tree(polytope, lemma)
             else:
                 self._tree(polytope, lemma, root=False)
 
@@ -76,18 +83,22 @@ class _Prover:
             record = ["cite", self.numbers[lemma]]
         self.sink(record)
 
-    def _trap_tree(self, polytope: Polytope, trap: _Lemma) -> None:
-        """Prove a trap, or repeat the tree of an equal one before an equal layer."""
-        stages, following = self.walk.stages, trap.layer + 1
-        inner = trap.layer > 0 and following < len(stages)
-        key = (stages[trap.layer], stages[following].alive, trap.halfspaces) if inner else trap
-        if key in self.trap_trees:
-            for rule, *rest in self.trap_trees[key]:
+    def _pruned_tree(self, polytope: Polytope, pruned: _Lemma) -> None:
+        """Prove a halfspace safe, or repeat the tree of an equal one before an equal layer."""
+        stages, following = self.transition.stages, pruned.layer + 1
+        inner = pruned.layer > 0 and following < len(stages)
+        key = (
+            (stages[pruned.layer], stages[following].preimage, pruned.halfspaces)
+            if inner
+            else pruned
+        )
+        if key in self.pruned_trees:
+            for rule, *rest in self.pruned_trees[key]:
                 moved = [rest[0]._replace(layer=following)] if rule == "cite" else rest
                 self._emit([rule, *moved])
             return
-        self.recording = self.trap_trees[key] = []
-        self._tree(polytope, trap, root=False)
+        self.recording = self.pruned_trees[key] = []
+        self._tree(polytope, pruned, root=False)
         self.recording = None
 
     def _tree(self, polytope: Polytope, lemma: _Lemma, root: bool) -> None:
@@ -106,7 +117,7 @@ class _Prover:
             branch = self.out.open.pop()
             while not self._close(branch, lemma):
                 self.out.budget.check()
-                if lemma.kind == "trap" or not self._jump(branch):
+                if lemma.kind == "pruned" or not self._jump(branch):
                     self._pass_layer(branch, lemma)
 
     def _close(self, branch: Branch, tree: _Lemma) -> bool:
@@ -119,30 +130,34 @@ class _Prover:
             return True
         if not branch.may_cite:
             return False
-        pairs = zip(self.walk.alive[branch.layer], self.alive[branch.layer], strict=True)
+        pairs = zip(
+            self.transition.preimages[branch.layer], self.preimages[branch.layer], strict=True
+        )
         for halfspace, constraint in pairs:
-            alive = constraint.substitute(branch.values)
-            if not branch.facts.evident(alive) and self.out.decide(branch, alive.negated(), alive):
-                step = None if self.walk.iterated else 0
-                self._cite(branch, _Lemma("trap", branch.layer, step, (halfspace.negated(),)))
+            preimage = constraint.substitute(branch.values)
+            if not branch.facts.evident(preimage) and self.out.decide(
+                branch, preimage.negated(), preimage
+            ):
+                step = None if self.transition.iterated else 0
+                self._cite(branch, _Lemma("pruned", branch.layer, step, (halfspace.negated(),)))
                 return True
-        if tree.kind == "trap":
+        if tree.kind == "pruned":
             raise Unproved
         if branch.layer:
             return False
-        lemma = tree if tree.kind == "rest" else self._shelter(branch, tree.kind)
+        lemma = tree if tree.kind == "rest" else self._covering_lemma(branch, tree.kind)
         if lemma:
             self._cite(branch, lemma)
         return lemma is not None
 
-    def _shelter(self, branch: Branch, kind: Kind) -> _Lemma | None:
+    def _covering_lemma(self, branch: Branch, kind: Kind) -> _Lemma | None:
         """Return a lemma that holds the branch at the start of a step, splitting it if need be."""
         plan, size, budget = self.plan, self.problem.states, self.out.budget
-        alive = self.walk.alive[0]
+        preimage = self.transition.preimages[0]
         for box in plan.boxes:
             if branch.state(size).inside(box, budget):
-                return _Lemma("box", 0, None, box + alive)
-        if branch.step in plan.resting and self.walk.rests(branch.state(size), budget):
+                return _Lemma("box", 0, None, box + preimage)
+        if branch.step in plan.resting and self.transition.rests(branch.state(size), budget):
             facets = branch.state(size)._replace(strict=0).facets(size, budget)
             return _Lemma("rest", 0, None, tuple(sorted(facets)))
         late = branch.step is not None and branch.step >= plan.cells_from
@@ -150,7 +165,7 @@ class _Prover:
             while isinstance(found := plan.cells.locate(branch.state(size)), Halfspace):
                 plane = found.constraint().substitute(branch.values)
                 self.out.decide(branch, plane, plane.negated())
-            return _Lemma("cell", 0, None, plan.cells.box(found) + alive)
+            return _Lemma("cell", 0, None, plan.cells.box(found) + preimage)
         # Starting afresh from the hull drops spent disturbances, and equal pieces share a tree.
         if branch.facts.size > branch.size or branch.step in plan.merged:
             facets = branch.state(size).facets(size, budget)
@@ -164,12 +179,12 @@ class _Prover:
     def _jump(self, branch: Branch) -> bool:
         """Take macro-steps toward the next step at which the search did something; say if any."""
         step, horizon = branch.step, self.problem.horizon
-        if branch.layer or self.problem.disturbances or not self.walk.iterated:
+        if branch.layer or self.problem.disturbances or not self.transition.iterated:
             return False
         following = len(self.stops) if step is None else bisect(self.stops, step)
         steps = self.stops[following] - (step or 0) if following < len(self.stops) else 1
         # In a deep block even one step repays a leap, since other branches will share it.
-        deep = len(self.walk.stages) >= _DEEP and all(g[0] for g in branch.piece.generators)
+        deep = len(self.transition.stages) >= _DEEP and all(g[0] for g in branch.piece.generators)
         if not (deep or worth_leaping(branch.piece, branch.calm, steps)):
             return False
         taken = self.jumps.take(branch, steps, watched=step is None or step >= horizon.first)
@@ -186,7 +201,7 @@ class _Prover:
         known = branch.facts
         after = known.through(layer, z)
         if after[0].size > known.size:
-            for neuron in self._telling(lemma) if lemma.kind == "trap" else range(layer.bends):
+            for neuron in self._telling(lemma) if lemma.kind == "pruned" else range(layer.bends):
                 if branch.facts.is_on(layer, z, neuron) is None:
                     self.out.decide(branch, *sides(layer, z, neuron))
             known = branch.facts
@@ -206,23 +221,24 @@ class _Prover:
     def _take_in(self, branch: Branch, before: Facts) -> None:
         """Widen the branch's polyhedron by the variables that stand for undecided neurons."""
         piece = self.out.polyhedron(branch.facts)
-        assert piece is not None, "new variables leave an inhabited set inhabited"
+        if piece is None:
+            raise SoundnessError("new variables emptied a set")
         added = range(len(before.constraints), len(branch.facts.constraints))
         branch.piece, branch.size = piece, branch.facts.size
         branch.defining = (*branch.defining, *added)
 
-    def _telling(self, trap: _Lemma) -> list[int]:
-        """Return the neurons whose side a trap depends on; a lone ReLU elsewhere is just ≥ 0."""
-        layer, following = self.walk.stages[trap.layer].layer, trap.layer + 1
+    def _telling(self, pruned: _Lemma) -> list[int]:
+        """Return the neurons whose side the lemma depends on; a lone ReLU elsewhere is ≥ 0."""
+        layer, following = self.transition.stages[pruned.layer].layer, pruned.layer + 1
         if layer.gate:
             return []
         # The checker knows no sign of a leaky neuron, even at slope 0.
-        leaky = self.problem.network.layers[trap.layer].activation.name != "relu"
-        later = self.walk.alive[following] if following < len(self.alive) else ()
-        ends = () if later else (h for target in self.walk.targets for h in target)
+        leaky = self.problem.network.layers[pruned.layer].activation.name != "relu"
+        later = self.transition.preimages[following] if following < len(self.preimages) else ()
+        ends = () if later else (h for target in self.transition.targets for h in target)
         used = {i for form, _ in (*later, *ends) for i, c in enumerate(form[1:]) if c}
         sharing = Counter(layer.directions[i][0] for i in used)
-        normal = primitive(trap.halfspaces[0].form[1:])
+        normal = primitive(pruned.halfspaces[0].form[1:])
         indices, weights = zip(*((j, w) for j, w in enumerate(normal, 1) if w), (0, 0), strict=True)
         own = [(indices[:-1], tuple(sign * w for w in weights[:-1])) for sign in (1, -1)]
         return [

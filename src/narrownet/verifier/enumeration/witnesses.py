@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 from narrownet.model.budget import Budget
+from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import ONE, ZERO, Point, Rational, binary_unit, is_float32
-from narrownet.verifier.exact.piece import Piece, Span, box_halfspaces
-from narrownet.verifier.exact.walk import Root, State, Walk
+from narrownet.verifier.enumeration.piece import Piece, Span, box_halfspaces
+from narrownet.verifier.enumeration.transition import Root, State, Transition
 
 
 class Start(NamedTuple):
@@ -24,10 +25,10 @@ class Start(NamedTuple):
     free: bool
 
 
-def start_of(walk: Walk, state: State, budget: Budget) -> Start | None:
+def start_of(transition: Transition, state: State, budget: Budget) -> Start | None:
     """Return a start of `state`, or None if its point lies on a face that a hull filled in."""
-    states, piece, root = walk.problem.states, state.piece, state.root
-    size = walk.size if state.step else states
+    states, piece, root = transition.problem.states, state.piece, state.root
+    size = transition.size if state.step else states
     point, pinned, flaws = _origin(piece, root, size, budget)
     reached, disturbances = pinned.centre(size), []
     while root.before:
@@ -50,7 +51,8 @@ def _origin(piece: Piece, root: Root, size: int, budget: Budget) -> tuple[Point,
             value = _inside(span)
             flaws |= 2 * (not is_float32(value)) | (span[0] == value)
             pinned = piece.within(box_halfspaces([(None, None)] * index + [(value, value)]), budget)
-            assert pinned is not None, "a convex set holds the relative interior of its closure"
+            if pinned is None:
+                raise SoundnessError("a convex set lacks a point inside its closure")
             piece, index = pinned, index + 1
         point.append(value)
     return tuple(point), piece, flaws

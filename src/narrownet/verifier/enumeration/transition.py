@@ -1,4 +1,4 @@
-"""Pieces carried through whole steps of a problem, each remembering where it started."""
+"""The transition relation on pieces: their images a step later. Each remembers its starts."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Polytope
 from narrownet.orbit.iterate import Stepper
-from narrownet.verifier.exact.charts import Chart, Charts
-from narrownet.verifier.exact.piece import (
+from narrownet.verifier.enumeration.piece import (
     MAX_GENERATORS,
     Halfspace,
     Piece,
@@ -22,14 +21,15 @@ from narrownet.verifier.exact.piece import (
     integers,
     primitive,
 )
-from narrownet.verifier.exact.stage import IntegerLayer, Kernel, Stage
-from narrownet.verifier.exact.traps import traps
+from narrownet.verifier.enumeration.preimages import preimages
+from narrownet.verifier.enumeration.regions import Region, Regions
+from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage
 
 # Common factors are divided out once a denominator has grown by this much, and after each step.
 _GROWTH_BITS = 256
 _CALM_BEFORE_LEAP = 8
 _SHORTEST_LEAP = 64
-_LEAST_CHARTED_DEPTH, _CHART_PATIENCE = 8, 8
+_LEAST_REGIONED_DEPTH, _REGION_PATIENCE = 8, 8
 
 
 class Root(NamedTuple):
@@ -46,14 +46,14 @@ class Root(NamedTuple):
 class State(NamedTuple):
     """A piece after `step` steps, of which the last `calm` did not split it.
 
-    `chart` served the last step, if any did. That step moved no point of a piece that is `still`.
+    `region` served the last step, if any did. That step moved no point of a piece that is `still`.
     """
 
     piece: Piece
     step: int
     root: Root
     calm: int = 0
-    chart: Chart | None = None
+    region: Region | None = None
     still: bool = False
 
 
@@ -103,8 +103,8 @@ def _no_kernel(generators: list[Vector]) -> None:
     """Send every piece the slow way."""
 
 
-class Walk:
-    """The step of one problem, with the traps of one union of targets."""
+class Transition:
+    """The step of one problem, with the preimages of one union of targets."""
 
     def __init__(
         self,
@@ -116,15 +116,15 @@ class Walk:
         self.problem, self.size = problem, problem.network.outputs
         self.iterated = problem.horizon != Horizon(1, 1)
         self.targets = [tuple(Halfspace.of(c, self.size) for c in target) for target in targets]
-        self.alive = traps(layers, problem.states, self.targets, self.iterated, budget)
-        keys = list(zip(layers, self.alive, strict=True))
+        self.preimages = preimages(layers, problem.states, self.targets, self.iterated, budget)
+        keys = list(zip(layers, self.preimages, strict=True))
         shared = {key: Stage(*key) for key in dict.fromkeys(keys)}
         self.stages = [shared[key] for key in keys]
         self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
         self.stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
         self._kernels: dict[int, list[Kernel]] = {}
-        charted = self.iterated and len(layers) >= _LEAST_CHARTED_DEPTH and not self.noise
-        self._charts = Charts(problem.network) if charted else None
+        deep = self.iterated and len(layers) >= _LEAST_REGIONED_DEPTH and not self.noise
+        self._regions = Regions(problem.network) if deep else None
         self.work = 0
 
     def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
@@ -136,9 +136,9 @@ class Walk:
         """Yield the part of `piece` in each target that it meets."""
         return (part for target in self.targets if (part := piece.within(target, budget)))
 
-    def living(self, state: State, budget: Budget) -> State | None:
-        """Return the part of a state that is in no trap."""
-        piece = state.piece.within(self.alive[0], budget)
+    def pruned(self, state: State, budget: Budget) -> State | None:
+        """Return the part of a state from which a target may still be reached."""
+        piece = state.piece.within(self.preimages[0], budget)
         return state if piece is state.piece else piece and state._replace(piece=piece, calm=0)
 
     def rests(self, piece: Piece, budget: Budget) -> bool:
@@ -162,8 +162,8 @@ class Walk:
                 if made is None:
                     continue
                 piece, root = made[0], made[1]._replace(before=state)
-            charts = self._charts if all(g[0] for g in piece.generators) else None
-            if charts and (stepped := charts.step(piece.generators, state.chart)):
+            regions = self._regions if all(g[0] for g in piece.generators) else None
+            if regions and (stepped := regions.step(piece.generators, state.region)):
                 budget.check()
                 self.work += 1
                 image = piece.moved(list(map(primitive, stepped[0])))
@@ -172,13 +172,13 @@ class Walk:
                 continue
             for image in self.images(piece, budget):
                 calm = state.calm + 1 if image.cuts == piece.cuts else 0
-                if charts and calm:
-                    charts.learn(piece.generators, budget)
+                if regions and calm:
+                    regions.learn(piece.generators, budget)
                 still = self.iterated and calm > 0 and image.generators == piece.generators
                 yield State(image, state.step + 1, root, calm, None, still and not self.noise)
 
     def images(self, start: Piece, budget: Budget) -> Iterator[Piece]:
-        """Yield the images under the network of the living affine parts of a piece."""
+        """Yield the images under the network of the affine parts of a piece."""
         last, carried = len(self.stages), len(start.generators[0]) - 1 - self.problem.network.inputs
         if carried not in self._kernels:
             self._kernels[carried] = [_no_kernel] * last
@@ -211,8 +211,8 @@ class Walk:
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
         generators, first = state.piece.generators, self.problem.horizon.first
-        # A step by a chart is so cheap that leaps need several times as far to repay.
-        patience = _CHART_PATIENCE if state.chart else 1
+        # A step by a region is so cheap that leaps need several times as far to repay.
+        patience = _REGION_PATIENCE if state.region else 1
         calm, ahead = state.calm // patience, (until - state.step) // patience
         if self.noise or state.still or not worth_leaping(state.piece, calm, ahead):
             return state

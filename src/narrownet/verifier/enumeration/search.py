@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import MAX_COUNT_BITS
 from narrownet.model.problem import Case
-from narrownet.verifier.exact.guessing import Guesser, Plan
-from narrownet.verifier.exact.piece import Halfspace, Piece, primitive
-from narrownet.verifier.exact.starts import Start, start_of
-from narrownet.verifier.exact.walk import State, Walk
+from narrownet.verifier.enumeration.invariants import InvariantSearch, Plan
+from narrownet.verifier.enumeration.piece import Halfspace, Piece, primitive
+from narrownet.verifier.enumeration.transition import State, Transition
+from narrownet.verifier.enumeration.witnesses import Start, start_of
 
 # Beyond this many pieces the frontier is not stored, and each stride starts again from the last
 # one that was: iterative deepening, which stays fair in bounded memory.
@@ -29,9 +29,9 @@ _TOO_FAR = f"the search passed step 2^{MAX_COUNT_BITS}, and no invariant was fou
 class Search:
     """Ends with `found` set, or with a `doubt`, or with a `plan` that shows the case safe."""
 
-    def __init__(self, walk: Walk, case: Case, budget: Budget) -> None:
-        self.walk, self.case, self.budget = walk, case, budget
-        self.horizon = walk.problem.horizon
+    def __init__(self, transition: Transition, case: Case, budget: Budget) -> None:
+        self.transition, self.case, self.budget = transition, case, budget
+        self.horizon = transition.problem.horizon
         self.plan = Plan()
         self.found: Start | None = None
         self.doubt, self.done = "", False
@@ -40,11 +40,13 @@ class Search:
 
     def strides(self) -> Iterator[None]:
         """Search to the end, pausing after each stride so that other cases get their turn."""
-        last, size = self.horizon.last, self.walk.problem.states
-        frontier = self.walk.start([Halfspace.of(c, size) for c in self.case.init], self.budget)
+        last, size = self.horizon.last, self.transition.problem.states
+        frontier = self.transition.start(
+            [Halfspace.of(c, size) for c in self.case.init], self.budget
+        )
         for state in frontier:
             self._test(state)
-        guesser = Guesser(self.walk, frontier, self.plan, self.budget)
+        invariants = InvariantSearch(self.transition, frontier, self.plan, self.budget)
         until, stride, slow = 0, 1, self.budget.slice(_SLOW_SECONDS)
         while frontier and not self.found and until != last:
             if not self.doubt:
@@ -52,11 +54,11 @@ class Search:
             far = last is None or last - until > _FAR
             long = any(v.bit_length() > MAX_BITS for s in frontier for v in s.piece.generators[0])
             if long or until > 2**MAX_COUNT_BITS:
-                if not guesser.persist(frontier):
+                if not invariants.persist(frontier):
                     self.doubt = _TOO_LONG if long else _TOO_FAR
                 break
             worth_guessing = far or (slow.spent and (last or 0) - until > _FAR_IF_SLOW)
-            if worth_guessing and not (frontier := guesser.unsheltered(frontier)):
+            if worth_guessing and not (frontier := invariants.uncovered(frontier)):
                 break
             until = until + stride if last is None else min(until + stride, last)
             reached = self._explore(frontier, until)
@@ -72,49 +74,49 @@ class Search:
         """Follow the frontier to step `until`; return the pieces there unless they are too many."""
         reached: list[State] | None = []
         pending = frontier[::-1]
-        for state in self.walk.arrivals(pending, self.budget):
-            state = self.walk.leap(state, until, self.budget)
+        for state in self.transition.arrivals(pending, self.budget):
+            state = self.transition.leap(state, until, self.budget)
             self._test(state)
-            if self.found and (not self.found.flaws or self.walk.work > self._patience):
+            if self.found and (not self.found.flaws or self.transition.work > self._patience):
                 break
-            living = state.step != self.horizon.last and self.walk.living(state, self.budget)
-            if not living:
+            pruned = state.step != self.horizon.last and self.transition.pruned(state, self.budget)
+            if not pruned:
                 continue
             if state.still and self._rests(state.piece):
                 self.plan.resting.add(state.step)
                 continue
             if state.still and state.step < (opening := min(until, self.horizon.first)):
                 # It waits where it is, and arrives once more at the first step that matters.
-                living = living._replace(step=opening - 1)
+                pruned = pruned._replace(step=opening - 1)
             if state.step < until:
-                pending.append(living)
+                pending.append(pruned)
             elif reached is not None:
-                reached.append(living)
+                reached.append(pruned)
                 reached = reached if len(reached) <= MAX_FRONTIER else None
         return reached
 
     def _rests(self, still: Piece) -> bool:
         if still.strict == 1:
-            return not any(self.walk.hits(still, self.budget))
-        return self.walk.rests(still, self.budget)
+            return not any(self.transition.hits(still, self.budget))
+        return self.transition.rests(still, self.budget)
 
     def _test(self, state: State) -> None:
-        if not state.chart or self.walk.work % _REPORT_EVERY == 0:
-            self.budget.monitor.update(f"step {state.step:,}, {self.walk.work:,} pieces")
+        if not state.region or self.transition.work % _REPORT_EVERY == 0:
+            self.budget.monitor.update(f"step {state.step:,}, {self.transition.work:,} pieces")
         if state.step not in self.horizon:
             return
-        for hit in self.walk.hits(state.piece, self.budget):
-            start = start_of(self.walk, state._replace(piece=hit), self.budget)
+        for hit in self.transition.hits(state.piece, self.budget):
+            start = start_of(self.transition, state._replace(piece=hit), self.budget)
             if start is None:
                 self.doubt = ON_A_FACE
             elif self.found is None or start.flaws < self.found.flaws:
                 self.found = start
-                extra = min(_EXTRA_PIECES, _EXTRA_LAYERS // len(self.walk.stages))
-                self._patience = min(self._patience, self.walk.work + extra)
+                extra = min(_EXTRA_PIECES, _EXTRA_LAYERS // len(self.transition.stages))
+                self._patience = min(self._patience, self.transition.work + extra)
 
     def _merged(self, states: list[State], step: int) -> list[State]:
         """Keep one of each closed piece: starts that differ often reach the same states."""
-        end = self.walk.size + 1
+        end = self.transition.size + 1
         distinct = {
             frozenset(primitive(g[:end]) for g in s.piece.generators)
             if s.piece.strict == 1

@@ -1,7 +1,7 @@
-"""Rewrites a narrow leaky-ReLU block so that the exact engine can find its traps.
+"""Replaces leaky ReLUs that only imitate a ReLU by the ReLU itself.
 
-Leaky ReLU is unbounded below, so no halfspace can be pulled back through two such neurons. Yet on
-the unit cube many of them never bend, and σ(u) beside a copy of u is ReLU(u) in disguise.
+Backward reachability needs neurons that are bounded below, and a leaky ReLU is not. Yet on the unit
+cube many of them never bend, and σ(u) beside a copy of u gives ReLU(u).
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ _MAX_WIDTH = 12
 _CUBE_SECONDS = 5.0
 
 
-def without_leaks(problem: Problem, budget: Budget) -> Problem:
+def as_relus(problem: Problem, budget: Budget) -> Problem:
     """Return a problem with the same orbits, in ReLU as far as that can be shown; or this one."""
     network = problem.network
     names = {layer.activation.name for layer in network.layers} - {"identity"}
@@ -60,12 +60,11 @@ def _rewritten(layer: Layer, box: Box) -> tuple[Layer, list[Affine]]:
     order = [*bent, *(i for i in range(layer.size) if i not in bent)]
     rows, carry = [layer.rows[i] for i in order], layer.size - len(bent)
     values = [Affine.variable(order.index(i)) for i in range(layer.size)]
-    copies = {i: _copy(layer.rows[i], rows, len(bent)) for i in bent}
-    if not bent or None in copies.values():
+    copies = {i: copy for i in bent if (copy := _copy(layer.rows[i], rows, len(bent))) is not None}
+    if not bent or len(copies) < len(bent):
         return Layer(rows, layer.inputs, layer.activation if bent else IDENTITY, carry), values
     slope = layer.activation.parameter
     for i, copy in copies.items():
-        assert copy is not None
         values[i] = values[i] * (1 - slope) + copy * slope
     return Layer(rows, layer.inputs, RELU, carry), values
 

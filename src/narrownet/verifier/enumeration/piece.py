@@ -18,6 +18,7 @@ import gmpy2
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.query import Constraint, box_constraints
 
@@ -238,7 +239,8 @@ class Piece(NamedTuple):
         dual = Piece.cone(size + 1)
         for g in dict.fromkeys(primitive(g[: size + 1]) for g in self.generators):
             narrower = dual.cut(dual.values(g), False, budget)
-            assert narrower is not None and narrower.generators, "the form -1 always holds"
+            if narrower is None or not narrower.generators:
+                raise SoundnessError("no form holds on a piece, not even -1 ≤ 0")
             dual = narrower
         return [
             Halfspace(form, self.cut([-v for v in self.values(form)], False, budget) is None)

@@ -1,1 +1,0 @@
-"""The exact engine: polytopes pushed through the network in integer arithmetic."""
