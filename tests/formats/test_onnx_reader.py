@@ -327,7 +327,7 @@ REFUSED = {
 
 def test_a_graph_may_be_too_large_for_a_chain():
     wide = model(["y = Relu x"], (100_000,))
-    network = parse_onnx(wide.SerializeToString())
+    network = parse_onnx(wide)
     with pytest.raises(InputError, match="dense layers would need"):
         len(network.layers)
 
