@@ -9,10 +9,10 @@ from narrownet.construct.step import compile_block
 from narrownet.formats.files import PathLike, kind
 from narrownet.formats.machine.source import read_machine
 from narrownet.machines.block_code import BlockCode
-from narrownet.machines.machine import Machine, MachineError, Word
+from narrownet.machines.machine import Configuration, Machine, MachineError, Word
 from narrownet.machines.universal import universal_machine
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.errors import InputError
+from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 
@@ -31,6 +31,15 @@ def load_machine(source: PathLike | Machine) -> Machine:
     return source if isinstance(source, Machine) else read_machine(source)
 
 
+def start_on(machine: Machine, word: Word | None) -> Configuration:
+    """Return the start on a user's word, with a warning of letters that may be slips."""
+    start = machine.initial(word)
+    if letters := machine.unread(start):
+        named = ", ".join(map(quoted, letters[:5]))
+        warn(f"no rule reads {named} of the input, so the machine stops if its head gets there")
+    return start
+
+
 @refusing_bad_machines()
 def compile_machine(
     machine: PathLike | Machine,
@@ -47,7 +56,7 @@ def compile_machine(
     is block-coded into two symbols first.
     """
     loaded = load_machine(machine)
-    subject = translate(loaded, loaded.initial(input), binary=binary)
+    subject = translate(loaded, start_on(loaded, input), binary=binary)
     return _saved(compile_block(subject.machine, width, digits), output)
 
 
@@ -98,7 +107,7 @@ def prepare_run(
 ) -> Launch:
     """Return the run of `machine` on `word`, or on its default input, ready to be iterated."""
     loaded = load_machine(machine)
-    translation = translate(loaded, loaded.initial(word), binary=binary, universal=universal)
+    translation = translate(loaded, start_on(loaded, word), binary=binary, universal=universal)
     try:
         return launch(translation, digits, budget)
     except OutOfTime:

@@ -6,7 +6,7 @@ from operator import index
 from pathlib import Path
 from typing import Any
 
-from narrownet.api.compile import exact_precision, load_machine, refusing_bad_machines
+from narrownet.api.compile import exact_precision, load_machine, refusing_bad_machines, start_on
 from narrownet.api.files import save_network, save_query
 from narrownet.construct.reduction import (
     Reduction,
@@ -42,7 +42,7 @@ def reduce_machine(
     into the folder `output`.
     """
     loaded = load_machine(machine)
-    start = loaded.initial("" if free and input is None else input)
+    start = start_on(loaded, "" if free and input is None else input)
     steps = None if within is None else count(within, "within")
     reduction = machine_reduction(
         loaded, start, free=free, within=steps, unroll=unroll, digits=digits

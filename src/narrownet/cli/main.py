@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import narrownet
-from narrownet.cli.terminal import tell
+from narrownet.cli.terminal import escape_unencodable, tell
 from narrownet.model.errors import InputError, NarrownetWarning
 
 COMMANDS = {
@@ -79,6 +79,7 @@ def _join_negative_values(argv: Sequence[str]) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    escape_unencodable()
     words = _join_negative_values(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():

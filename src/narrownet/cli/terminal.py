@@ -1,6 +1,7 @@
 """Text out: results on standard output, messages and progress on standard error."""
 
 import contextlib
+import io
 import json
 import shutil
 import signal
@@ -19,6 +20,12 @@ _BAR = 20
 def plain(text: str) -> str:
     """Return `text` on one line with control characters spelled out, so that it stays text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def escape_unencodable() -> None:
+    """Spell out what the terminal's encoding lacks, as Python does on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def say(text: str = "") -> None:

@@ -57,7 +57,8 @@ def read_dimacs(path: PathLike) -> tuple[list[list[int]], int]:
                 clauses.append([])
     if declared is None:
         raise InputError("there is no header; start with p cnf VARIABLES CLAUSES", file)
-    if not clauses[-1]:
+    unfinished = bool(clauses[-1])
+    if not unfinished:
         clauses.pop()
     if len(clauses) != declared[1]:
         counts = f"the header announces {declared[1]} clauses, but there are {len(clauses)}"
@@ -65,4 +66,6 @@ def read_dimacs(path: PathLike) -> tuple[list[list[int]], int]:
         if len(clauses) < declared[1] or not all(clauses):
             raise InputError(f"{counts}; correct the header, or the 0 that ends each clause", file)
         warn(f"{file}: {counts}; all are used")
+    if unfinished:
+        warn(f"{file}: the last clause lacks its 0; check that the file was not cut short")
     return clauses, declared[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ Rules: TypeAlias = Mapping[tuple[str, str | None], tuple[str | None, str, str] |
 MOVES = ("L", "R", "S")
 # A block has four layers for each pair of a state and a symbol, and must fit in a network file.
 MAX_PAIRS = 100_000
+
+_WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
 class MachineError(ValueError):
@@ -62,6 +65,11 @@ def trimmed(cells: Iterable[str], blank: str) -> tuple[str, ...]:
 def spelled(cells: Iterable[str], symbols: Iterable[str]) -> str:
     """Return cells as text, with spaces between them if some symbol is longer than a character."""
     return ("" if all(len(symbol) == 1 for symbol in symbols) else " ").join(cells)
+
+
+def plain_spaces(text: str) -> str:
+    """Return text with the plain space for each that looks like one, as a web page's may."""
+    return _WIDE_SPACE.sub(" ", text)
 
 
 def fresh(name: str, taken: Collection[str]) -> str:
@@ -156,6 +164,8 @@ class Machine:
         the word are kept.
         """
         word = self.input if word is None else word
+        if isinstance(word, str) and not any(map(_WIDE_SPACE.match, self.symbols)):
+            word = plain_spaces(word)
         if isinstance(word, str) and any(len(symbol) > 1 for symbol in self.symbols):
             word = word.split()
         known = set(self.symbols)
@@ -171,6 +181,12 @@ class Machine:
             symbols = ", ".join(self.symbols)
             raise MachineError(f"the input has {min(foreign)!r}; the symbols are {symbols}")
         return Configuration(self.start, tuple(cells[:head][::-1]), tuple(cells[head:]))
+
+    def unread(self, configuration: Configuration) -> list[str]:
+        """Return the letters on a tape, other than the blank, that no rule reads."""
+        read = {symbol for (_, symbol), rule in self.rules.items() if rule}
+        letters = {*configuration.left, *configuration.right}
+        return [] if None in read else sorted(letters - read - {self.blank})
 
     def reading(self, configuration: Configuration) -> Machine:
         """Return this machine with the symbols on a tape added, for its wildcards to match."""

@@ -6,7 +6,7 @@ import re
 from importlib.resources import files
 
 from narrownet.formats.files import PathLike, kind, read_text
-from narrownet.machines.machine import Machine, MachineError
+from narrownet.machines.machine import Machine, MachineError, plain_spaces
 from narrownet.model.errors import InputError, quoted
 
 MAX_MACHINE_BYTES = 8 * 2**20
@@ -55,6 +55,7 @@ def read_machine(source: PathLike) -> Machine:
 
 def parse_machine(text: str, place: str) -> Machine:
     """Return the machine in a text of any format; the content tells which."""
+    text = plain_spaces(text)
     marked = (name for name, mark in _MARKS.items() if re.search(mark, text, re.I | re.M))
     module = next(marked, None) or _ENDINGS.get(kind(place))
     if re.search(r"^p[ \t]+cnf[ \t]+[0-9]+[ \t]+[0-9]+\s*$", text, re.I | re.M):
