@@ -10,43 +10,53 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "api.batch": "batch",
-    "api.bound": "bound",
-    "api.challenge": "audit make_challenge",
-    "api.check": "check",
+    "api.batch": "Batch batch",
+    "api.bound": "Bounds bound",
+    "api.challenge": "Audit audit make_challenge",
+    "api.check": "Check check",
     "api.compile": "block_code compile_machine compile_universal load_machine",
     "api.convert": "convert",
-    "api.demo": "demo",
+    "api.demo": "Demo demo",
     "api.files": "load_network load_query save_network save_query",
     "api.ode": "load_field ode",
     "api.reduce": "reduce_formula reduce_machine",
     "api.report": "write_report",
-    "api.run": "run",
-    "api.smooth": "smooth",
-    "api.smooth_reduction": "reduce_smooth",
+    "api.run": "Run run",
+    "api.smooth": "Smoothed smooth",
+    "api.smooth_reduction": "SmoothReduction reduce_smooth",
     "api.system": "System load_system",
-    "api.verify": "verify",
+    "api.verify": "Verification verify",
+    "challenge.suite": "Suite",
     "construct.encoding": "Encoding",
+    "construct.reduction": "Reduction",
+    "formats.rounding": "Rounding",
+    "machines.block_code": "BlockCode",
     "machines.machine": "Configuration Machine",
     "model.activation": "CustomActivation",
     "model.budget": "Monitor",
     "model.errors": "InputError NarrownetWarning",
+    "model.field": "Field",
     "model.network": "Layer Network",
     "model.query": "Query",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from narrownet.api.batch import Batch as Batch
     from narrownet.api.batch import batch as batch
+    from narrownet.api.bound import Bounds as Bounds
     from narrownet.api.bound import bound as bound
+    from narrownet.api.challenge import Audit as Audit
     from narrownet.api.challenge import audit as audit
     from narrownet.api.challenge import make_challenge as make_challenge
+    from narrownet.api.check import Check as Check
     from narrownet.api.check import check as check
     from narrownet.api.compile import block_code as block_code
     from narrownet.api.compile import compile_machine as compile_machine
     from narrownet.api.compile import compile_universal as compile_universal
     from narrownet.api.compile import load_machine as load_machine
     from narrownet.api.convert import convert as convert
+    from narrownet.api.demo import Demo as Demo
     from narrownet.api.demo import demo as demo
     from narrownet.api.files import load_network as load_network
     from narrownet.api.files import load_query as load_query
@@ -57,19 +67,28 @@ if TYPE_CHECKING:
     from narrownet.api.reduce import reduce_formula as reduce_formula
     from narrownet.api.reduce import reduce_machine as reduce_machine
     from narrownet.api.report import write_report as write_report
+    from narrownet.api.run import Run as Run
     from narrownet.api.run import run as run
+    from narrownet.api.smooth import Smoothed as Smoothed
     from narrownet.api.smooth import smooth as smooth
+    from narrownet.api.smooth_reduction import SmoothReduction as SmoothReduction
     from narrownet.api.smooth_reduction import reduce_smooth as reduce_smooth
     from narrownet.api.system import System as System
     from narrownet.api.system import load_system as load_system
+    from narrownet.api.verify import Verification as Verification
     from narrownet.api.verify import verify as verify
+    from narrownet.challenge.suite import Suite as Suite
     from narrownet.construct.encoding import Encoding as Encoding
+    from narrownet.construct.reduction import Reduction as Reduction
+    from narrownet.formats.rounding import Rounding as Rounding
+    from narrownet.machines.block_code import BlockCode as BlockCode
     from narrownet.machines.machine import Configuration as Configuration
     from narrownet.machines.machine import Machine as Machine
     from narrownet.model.activation import CustomActivation as CustomActivation
     from narrownet.model.budget import Monitor as Monitor
     from narrownet.model.errors import InputError as InputError
     from narrownet.model.errors import NarrownetWarning as NarrownetWarning
+    from narrownet.model.field import Field as Field
     from narrownet.model.network import Layer as Layer
     from narrownet.model.network import Network as Network
     from narrownet.model.query import Query as Query

@@ -12,8 +12,10 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
+from narrownet.api.report import reported
 from narrownet.api.system import System
 from narrownet.api.workers import cores
+from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Box, Number, rational
@@ -46,6 +48,7 @@ class Bounds:
         return notebook_html(self)
 
 
+@reported
 def bound(
     query: Subject,
     network: NetworkSource | None = None,
@@ -58,6 +61,8 @@ def bound(
     timeout: float | None = None,
     jobs: int | None = None,
     as_real: bool = False,
+    tube: bool = True,
+    report: PathLike | None = None,
     monitor: Monitor | None = None,
 ) -> Bounds:
     """Enclose what a query's starts, or a system's, reach over the horizon. Targets are ignored.
@@ -65,7 +70,7 @@ def bound(
     The horizon is by default one step, or the last step of a system's property. The inner and outer
     ends come within `gap` of each other; by default, within 1% of the widest range or as close as
     ten more seconds allow. With `fixed_points`, enclose instead the starts that one step leaves
-    where they are.
+    where they are. Without `tube`, the result has no box for each step.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
     wanted = None if gap is None else rational(gap, "gap")
@@ -89,7 +94,7 @@ def bound(
         question.names,
         time.perf_counter() - started,
         "at the fixed points" if fixed_points else str(horizon),
-        found.tube,
+        found.tube if tube else (),
         found.reason,
         question.system.description if question.system else None,
         question,

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
+from narrownet.api.report import reported, write_report
 from narrownet.api.workers import cluster, cores, processes
 from narrownet.challenge.audit import outcome
 from narrownet.challenge.audit.journal import Journal
@@ -21,6 +23,8 @@ from narrownet.model.errors import InputError, quoted, warn
 # Fewer do not repay a process's start.
 _TWINS_PER_PROCESS = 6
 
+_Value = TypeVar("_Value")
+
 
 class Audit(outcome.Audit):
     """A tool's outcomes and their tallies. In a notebook it shows itself as a page."""
@@ -32,31 +36,38 @@ class Audit(outcome.Audit):
 
 
 def make_challenge(
-    folder: PathLike,
+    folder: PathLike | None = None,
     *,
     seed: int = 0,
     hard: bool = False,
     families: Sequence[str] = (),
     jobs: int | None = None,
+    output: PathLike | None = None,
+    family: Sequence[str] = (),
     monitor: Monitor | None = None,
 ) -> Suite:
     """Write a VNN-COMP folder with known answers. Equal arguments give equal bytes.
 
     `hard` takes the larger sizes, and `families` only those named. `jobs` processes share the
-    work. After a stop by `monitor`, nothing is written and the suite has no instances.
+    work. After a stop by `monitor`, nothing is written and the suite has no instances. `output` and
+    `family` are the command's names for `folder` and `families`.
     """
     from narrownet.challenge.make.build import make_suite
     from narrownet.challenge.make.families import FAMILIES
 
+    folder, families = _either(folder, output, "output"), _either(families, family, "family")
+    if folder is None:
+        raise InputError("name the folder to write")
     plan = [(f, size) for f in FAMILIES for size in (f.hard_sizes if hard else f.sizes)]
-    names = _among(families, {family.name for family, _ in plan}, "family")
-    plan = [(family, size) for family, size in plan if family.name in names]
+    names = _among(families, {f.name for f, _ in plan}, "family")
+    plan = [(f, size) for f, size in plan if f.name in names]
     default = min(cores(), math.ceil(len(plan) / _TWINS_PER_PROCESS))
     budget = Budget.of(None, default if jobs is None else jobs, monitor)
     with processes(budget.jobs) if budget.jobs > 1 else contextlib.nullcontext() as workers:
         return make_suite(Path(folder), seed, plan, budget, workers.executor if workers else None)
 
 
+@reported
 def audit(
     suite: PathLike,
     tool: str | Sequence[str] | None = None,
@@ -72,6 +83,10 @@ def audit(
     shrink: PathLike | None = None,
     shrink_timeout: float = 300,
     scheduler: str | None = None,
+    output: PathLike | None = None,
+    family: Sequence[str] = (),
+    fail_on_wrong: bool = False,
+    report: PathLike | None = None,
     monitor: Monitor | None = None,
 ) -> Audit:
     """Run a verifier on a folder with an `expected.csv`, and judge its answers.
@@ -82,7 +97,10 @@ def audit(
     kept in the file `results`, from which a later audit of the same tool resumes. The folder
     `shrink` gets a small bug report for each kind of wrong answer. With `scheduler`, the tool
     runs on the workers of that Dask cluster, which need the tool but none of the suite's files.
+    `output` and `family` are the command's names for `results` and `families`. `fail_on_wrong`
+    raises `AssertionError` after a wrong answer, as a test should.
     """
+    results, families = _either(results, output, "output"), _either(families, family, "family")
     if tool is not None and scripts is None:
         verifier = Tool.template(tool)
     elif scripts is not None and tool is None:
@@ -106,10 +124,22 @@ def audit(
     plan = [(i, limits(i)) for i in instances]
     with contextlib.nullcontext() if scheduler is None else cluster(scheduler) as workers:
         found = Audit(**vars(run_audit(verifier, plan, journal, monitor, workers)))
-    if shrink is None:
-        return found
-    reports = _reports(found, verifier, limits, Path(shrink), shrink_timeout, monitor)
-    return replace(found, reports=reports)
+    if shrink is not None:
+        reports = _reports(found, verifier, limits, Path(shrink), shrink_timeout, monitor)
+        found = replace(found, reports=reports)
+    if fail_on_wrong and found.wrong:
+        if report is not None:
+            write_report(found, report)
+        wrong = [f"{o.grade} on {o.instance.onnx}" for o in found.outcomes if o.wrong]
+        raise AssertionError("; ".join(wrong))
+    return found
+
+
+def _either(first: _Value, second: _Value, name: str) -> _Value:
+    """Return the value of an option that has two names."""
+    if first and second:
+        raise InputError("this option is given under both its names; keep one", name)
+    return second or first
 
 
 def _chosen(

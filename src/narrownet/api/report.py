@@ -1,9 +1,10 @@
 """Results as pages with pictures."""
 
+import functools
 import os
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from narrownet.formats.files import PathLike, kind, write_file
 from narrownet.model.budget import Budget
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 Result: TypeAlias = "Run | Verification | Bounds | Audit"
 
 SECONDS = 30.0
+
+_Options = ParamSpec("_Options")
+_Result = TypeVar("_Result", bound=Result)
 
 
 def write_report(
@@ -34,6 +38,23 @@ def write_report(
     write_file(path, page_of(result, title, Budget.of(timeout)).document())
 
 
+def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:
+    """Carry out a function's keyword `report`: check the path first, and write the page last."""
+
+    @functools.wraps(work)
+    def reporting(*arguments: _Options.args, **options: _Options.kwargs) -> _Result:
+        given: dict[str, Any] = dict(options)
+        if (path := given.get("report")) is None:
+            return work(*arguments, **options)
+        check_destination(path)
+        result = work(*arguments, **options)
+        if not (given.get("monitor") and given["monitor"].stopped):
+            write_report(result, path)
+        return result
+
+    return reporting
+
+
 def notebook_html(result: Result) -> str:
     """Return the same page as a fragment, for `_repr_html_`."""
     from narrownet.api.pages import page_of
@@ -43,6 +64,8 @@ def notebook_html(result: Result) -> str:
 
 def check_destination(path: PathLike) -> None:
     """Raise `InputError` unless a page could be written there. Nothing is left on disk."""
+    import tempfile
+
     target, place = Path(path), os.fspath(path)
     if kind(path) not in (".html", ".htm"):
         raise InputError("a report is a web page; give it a name that ends in .html", place)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
+from narrownet.api.report import reported
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
 from narrownet.formats.files import PathLike, kind
 from narrownet.machines.machine import Machine, Outcome, Word, spelled, trimmed
@@ -73,6 +74,7 @@ class Run:
         return notebook_html(self)
 
 
+@reported
 def run(
     subject: "NetworkSource | Machine | System | Field",
     *,
@@ -84,6 +86,7 @@ def run(
     digits: str | None = None,
     floats: bool = False,
     timeout: float | None = None,
+    report: PathLike | None = None,
     monitor: Monitor | None = None,
 ) -> Run:
     """Iterate a machine's block, a network, a system or a field, from the weights alone.

@@ -15,6 +15,7 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
+from narrownet.api.report import reported
 from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
@@ -75,6 +76,7 @@ class Verification:
         return notebook_html(self)
 
 
+@reported
 def verify(
     query: Subject,
     network: NetworkSource | None = None,
@@ -89,6 +91,7 @@ def verify(
     jobs: int | None = None,
     scheduler: str | None = None,
     as_real: bool = False,
+    report: PathLike | None = None,
     monitor: Monitor | None = None,
 ) -> Verification:
     """Decide a VNN-LIB query about `network`, or the property of a system.
