@@ -69,7 +69,6 @@ WRITERS = {
 
 def universal_rows():
     narrownet_run = [*NARROWNET, "run", "--universal", "--json"]
-    run_command([*narrownet_run, "bb4"])  # so that numba's cache is filled
     for name, tape in TAPES.items():
         done = run_command([*narrownet_run, name])
         answer = json.loads(done.output)

@@ -9,10 +9,10 @@ The rest of its wall time counts as start-up. Marabou is always a peer.
 import argparse
 import csv
 import json
-import os
 import random
 import shlex
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,11 +24,10 @@ from threadpoolctl import threadpool_limits
 import narrownet
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon, Problem
-from narrownet.model.query import stated_box
-from narrownet.verifier.bounding.relu.circuit import float_box, unrolled, with_targets
-from narrownet.verifier.bounding.relu.layout import LANES
-from narrownet.verifier.bounding.relu.search import Search
-from narrownet.verifier.bounding.relu.worker import OpenBox
+from narrownet.verifier.input_splitting.domain import OpenBox
+from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.starts import box_of, float_box
+from narrownet.verifier.relu_splitting.explorer import LANES, ReluDomain
 
 SUITES = DATA / "vnncomp"
 ACAS = SUITES / "acasxu"
@@ -113,37 +112,37 @@ def threads(scratch, args):
 
 
 def kernel(scratch, args):
-    """Count the engine's vector multiply-adds on one thread, beside a large matrix product."""
+    """Count the multiply-adds with weights on one thread, beside a large matrix product."""
     work = seconds = 0
     for instance in HARD:
         query, network = acas(*instance)
         loaded = narrownet.load_network(network), narrownet.load_query(query)
         problem = Problem.of(*loaded, Horizon.of())
         for case in problem.cases:
-            box = OpenBox(float_box(stated_box(case.init, problem.states)))
-            search = Search(with_targets(unrolled(problem), problem, case), [box], Budget())
-            started = time.perf_counter()
-            list(search.outcomes(Budget()))
-            work, seconds = work + search.work, seconds + time.perf_counter() - started
+            frontier = Frontier(float_box(box_of(case, problem.states)))
+            frontier.add(OpenBox(frontier.whole))
+            crew, started = Crew(ReluDomain(problem), case), time.process_time()
+            crew.advance(frontier, Budget(), Budget())
+            assert not frontier.open()
+            work, seconds = work + crew.explorer.products, seconds + time.process_time() - started
     matrix, times = np.ones((2000, 2000)), []
     with threadpool_limits(1):
         for _ in range(5):
-            started = time.perf_counter()
+            started = time.process_time()
             matrix @ matrix
-            times.append(time.perf_counter() - started)
+            times.append(time.process_time() - started)
     rate, peak = 2 * LANES * work / seconds / 1e9, 2 * 2000**3 / min(times) / 1e9
     table(["Engine, GFLOP/s", "BLAS, GFLOP/s", "Share"], [(rate, peak, rate / peak)])
 
 
 def start_up(scratch, args):
-    def wall():
-        return sum(ours(*acas("2_1", 4))[1:])
+    def pair():
+        return sum(ours(*acas("2_1", 4))[1:]), run_command(
+            [sys.executable, "-c", "import numpy"]
+        ).seconds
 
-    cached = statistics.median(wall() for _ in range(5))
-    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "cache")
-    first = wall()
-    del os.environ["NUMBA_CACHE_DIR"]
-    table(["An easy query, wall s", "The first ever, compiling"], [(cached, first)])
+    query, bare = map(statistics.median, zip(*(pair() for _ in range(9)), strict=True))
+    table(["An easy query, wall s", "Importing NumPy", "Ratio"], [(query, bare, query / bare)])
 
 
 def proofs(scratch, args):
@@ -204,7 +203,7 @@ def main():
     parser.add_argument("--peer", action="append", default=[], help="NAME=COMMAND; repeatable")
     parser.add_argument("--timeout", type=int, default=20, help="for a peer (default 20)")
     args = parser.parse_args()
-    narrownet.verify(*acas("2_1", 4))  # Compiles or loads the kernels.
+    narrownet.verify(*acas("2_1", 4))  # Loads the modules.
     with tempfile.TemporaryDirectory() as scratch:
         for part in args.parts or PARTS:
             PARTS[part](Path(scratch), args)

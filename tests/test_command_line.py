@@ -35,7 +35,7 @@ def test_help_loads_no_heavy_library():
     script = (
         "import sys; from narrownet.cli.main import COMMANDS, _parser\n"
         "for command in COMMANDS: _parser(command)\n"
-        "print(*{'numpy', 'numba', 'flint', 'matplotlib', 'onnxruntime', 'yaml'} & {*sys.modules})"
+        "print(*{'numpy', 'flint', 'matplotlib', 'onnxruntime', 'yaml'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
 

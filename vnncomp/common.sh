@@ -8,9 +8,3 @@ require_arguments() {
         exit 2
     fi
 }
-
-# Verifies a query of our own, so that no timed run has to compile the kernels.
-compile_kernels() {
-    "$narrownet" verify "$root/vnncomp/warm_up.vnnlib" --steps 1 \
-        --network "$root/vnncomp/warm_up.json" >/dev/null
-}

@@ -6,4 +6,3 @@ require_arguments 1 "v1" "$@"
 
 "${PYTHON:-python3}" -m venv "$root/.venv"
 "$root/.venv/bin/python" -m pip install "$root"
-compile_kernels

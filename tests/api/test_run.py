@@ -109,8 +109,8 @@ def test_ctrl_c_gives_the_configuration_reached(cli, monkeypatch):
     assert (result["outcome"], result["stopped"]) == ("running", "interrupted")
 
 
-def test_a_short_run_does_not_load_the_compiler():
-    code = "import narrownet, sys; narrownet.run('bb4'); sys.exit('numba' in sys.modules)"
+def test_a_short_run_does_not_load_the_kernel():
+    code = "import narrownet, sys; narrownet.run('bb4'); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -16,8 +16,6 @@ import narrownet
 from narrownet import Layer, Monitor, Network, save_network
 from narrownet.api import batch_rows
 from narrownet.formats.instances import read_instances, read_results
-from narrownet.model.problem import Horizon, Problem
-from narrownet.verifier.methods import suited
 from narrownet.verifier.spread import Workers
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -157,12 +155,6 @@ def test_public_rows_get_their_published_verdicts(name, data, folder):
     )
     narrownet.batch("list.csv", "out.csv")
     assert rows and verdicts() == [row["verdict"] for row in rows]
-
-
-def test_the_warm_up_needs_the_bounding_engine():
-    network = narrownet.load_network(SCRIPTS / "warm_up.json")
-    problem = Problem.of(network, narrownet.load_query(SCRIPTS / "warm_up.vnnlib"), Horizon.of())
-    assert [method.name for method, _ in suited(problem, bool)] == ["relu"]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the scripts need bash")

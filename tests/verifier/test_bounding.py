@@ -18,8 +18,9 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints
-from narrownet.verifier.bounding.relu import engine
 from narrownet.verifier.enumeration import engine as exact
+from narrownet.verifier.relu_splitting import engine, limits
+from narrownet.verifier.search import finish, finish_ranges
 
 Y = Affine.variable(0)
 
@@ -48,7 +49,7 @@ def above(network, threshold, strict=False, horizon=None):
 
 def proved(problem, jobs=1):
     records = []
-    verdict = engine.decide(problem, Budget.of(300, jobs), records.append)
+    verdict = finish(engine.search, problem, Budget.of(300, jobs), records.append)
     assert verdict.status != "unsat" or accepted(problem, records)
     return verdict.status, records
 
@@ -68,7 +69,7 @@ def test_verdicts_agree_with_z3_and_proofs_check(seed):
         problem = random_problem(rng)
         network = problem.network
         network = random_network(rng, network.inputs, network.outputs, (RELU, RELU, LEAKY))
-        if engine.accepts(problem := replace(problem, network=network)):
+        if limits.accepts(problem := replace(problem, network=network)):
             seen.append(proved(problem, jobs=1 + seed % 2)[0])
             assert seen[-1] == z3_verdict(problem)
     assert {"sat", "unsat"} == set(seen)
@@ -87,7 +88,9 @@ def test_a_threshold_at_the_optimum_and_just_either_side(seed):
         assert proved(above(network, best - step))[0] == "sat"
     assert proved(above(network, best))[0] == "sat"
     assert proved(above(network, best, strict=True))[0] == "unsat"
-    ranges = engine.bound(above(network, 0), gap := (best - low) / 2**20, Budget.of(300))
+    ranges = finish_ranges(
+        engine.ranges, above(network, 0), gap := (best - low) / 2**20, Budget.of(300)
+    )
     ((floor, ceiling),), ((least, most),) = ranges.outer, ranges.inner
     assert floor <= low <= least <= floor + gap and ceiling - gap <= most <= best <= ceiling
 

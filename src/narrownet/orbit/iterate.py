@@ -34,8 +34,8 @@ MAX_POINT_BITS = 2**25
 MAX_ENDLESS_BITS = 2**22
 
 _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.2
-# Loading the kernel takes about this long, so it waits for a run that will repay it.
-_LOAD_SECONDS = 1.0
+# Loading the kernel, and NumPy with it, takes about this long; a run has to repay it.
+_LOAD_SECONDS = 0.2
 _FREE_SECONDS = 0.1
 _REUSE = 8
 _DEEP_LAYERS, _HEAD_START_SECONDS = 500, 2e-6

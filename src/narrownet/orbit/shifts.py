@@ -224,9 +224,9 @@ class Shifts:
             self._calls += 1
             moves = min(self._calls**2 // 4 + 101, _MAX_MOVES)
             lanes.reserve(moves)
-            state = lanes.heads, lanes.depths, lanes.stacks
+            arrays = table.rows, table.links, lanes.heads, lanes.depths, lanes.stacks
             limit = min(walk.left - done, 2**62)
-            steps, last, row = kernel.advance(table.rows, table.links, *state, last, limit, moves)
+            steps, last, row = kernel.advance(arrays, last, limit, moves)
             done += steps
             if not row or turn.spent or lanes.depths.max() > deepest:
                 break

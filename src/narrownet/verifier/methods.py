@@ -44,7 +44,7 @@ def _only_enumeration(shape: Shape) -> bool:
 
 
 def _unrolls(shape: Shape) -> bool:
-    from narrownet.verifier.bounding.relu.engine import accepts
+    from narrownet.verifier.relu_splitting.limits import accepts
 
     return shape.piecewise_linear and not _only_enumeration(shape) and accepts(shape.problem)
 
@@ -85,7 +85,7 @@ def _bisection(shape: Shape) -> Role | None:
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
-    Method("relu", "bounding.relu.engine", _relu, proves=True, bounds=True),
+    Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
 )

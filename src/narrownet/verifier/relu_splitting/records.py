@@ -1,44 +1,25 @@
 """Turns the kernels' log into the records of a "boxes" section (docs/bounding.md)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from narrownet.model.numbers import Box, Rational, as_text
+from narrownet.model.numbers import Rational, as_text
 from narrownet.model.proof import Record
-from narrownet.verifier.bounding.relu.layout import (
-    LOG_BOX,
-    LOG_CLAIM,
-    LOG_CUT,
-    LOG_LEAF,
-    LOG_PUSH,
-    LOG_SIDE,
-    LOG_SIGN,
-    LOG_SLOPE,
-    LOG_TREE,
-    LOG_WEIGHT,
-    SLOPES,
-    Array,
-)
+
+# As in domains/linear/circuit.h.
+SLOPES = 2**16
+LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT = range(7)
+LOG_TREE, LOG_PHASE, LOG_LEAF, LOG_PUSH = range(7, 11)
 
 
-def exact_box(sides: Array) -> Box:
-    """Return a box of floats as rationals."""
-    return tuple((Rational(low), Rational(high)) for low, high in sides.tolist())
-
-
-def opening(sides: Array) -> Record:
-    """Return the first record of a section."""
-    return ["boxes", [[_text(low), _text(high)] for low, high in sides.tolist()]]
-
-
-def box_records(log: Array, prefix: str) -> Iterator[Record]:
+def box_records(log: Iterable[tuple[float, ...]], prefix: str) -> Iterator[Record]:
     """Yield a record for each box in the log of a call on the box with path `prefix`."""
     record: list[Any] = []
     sides: list[list[str]] = []
     # The multipliers, and the slopes or pushes, of the cut or leaf that is being read.
     weights: list[Any] = []
     extras: list[Any] = []
-    for tag, a, b, c, under, over in log.tolist():
+    for tag, a, b, c, under, over in log:
         if tag == LOG_BOX:
             if record:
                 yield record
@@ -52,14 +33,14 @@ def box_records(log: Array, prefix: str) -> Iterator[Record]:
             record[3].append([int(a), weights := [], extras := []])
         elif tag == LOG_TREE:
             record[4].append([int(a), []])
-        elif tag == LOG_SIGN:
+        elif tag == LOG_PHASE:
             record[4][-1][1].append(["on" if b else "off", int(a)])
         elif tag == LOG_LEAF:
             record[4][-1][1].append(["leaf", weights := [], extras := []])
         elif tag == LOG_WEIGHT:
             weights.append([int(a), _text(b)])
         elif tag == LOG_SLOPE:
-            extras.append([int(a), int(under * SLOPES)])
+            extras.append([int(a), int(b * SLOPES)])
         elif tag == LOG_PUSH:
             extras.append([int(a), _text(b)])
         elif tag == LOG_SIDE:

@@ -1,0 +1,130 @@
+// A circuit of ReLUs, and the memory in which one thread bounds it.
+//
+// A circuit is an array of neurons: inputs, then neurons that read earlier ones, then rows, then
+// targets. The bounds of its inputs are the box.
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "native/lanes.h"
+
+// With every value below LARGE, all that underflow can lose in one bound is below TINY.
+#define LARGE 0x1p400
+#define TINY 0x1p-500
+// Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in a few digits.
+#define SLOPES 65536.0
+// A linear program has a variable for each input, and for at most this many unstable neurons.
+enum { MAX_UNSTABLE = 128 };
+
+// A stable ReLU becomes LINEAR or ZERO. A ROW is the left side of a constraint, and the sources of
+// a TARGET are the rows that must all be at most 0. A refuted target becomes ZERO.
+enum { INPUT, UNSTABLE, LINEAR, ZERO, ROW, TARGET };
+
+typedef struct {
+    int kind;
+    int layer;   // neurons of one layer do not read each other
+    int name;    // what a proof calls it; -1 if nothing
+    int twin;    // an earlier neuron of its layer that computes nearly the same; 0 if none
+    int count;   // of its terms
+    int sources; // where these start; neighbours that read the same neurons share them
+    int weights; // likewise, but always its own
+    double bias;
+    double slack;       // covers all rounding in one use of its terms; 0 until it is first bounded
+    double low, high;   // bounds on its pre-activation z over the box
+    double under, over; // under·z ≤ relu(z) ≤ over·z + lift
+    double lift;
+} Neuron;
+
+typedef struct {
+    Neuron *neurons;
+    int size;
+} Circuit;
+
+// For a neuron and its twin, with δ the difference of their pre-activations and d that of their
+// outputs: (1 − over)·δ − lift ≤ d ≤ over·δ + lift, and |δ| ≤ reach. See differences.h.
+typedef struct {
+    bool used;
+    double over, lift, reach, slack;
+    double factors[2]; // the coefficient that d had in the first two lanes
+} Difference;
+
+typedef struct {
+    double low, high;
+} Side;
+
+// The dual simplex method's state at one node of a tree of phases. See simplex.h.
+typedef struct {
+    double *entries;
+    int *basic, *free;
+    bool *flipped, *held;
+} Tableau;
+
+// Entries of the log, from which Python writes a proof's records.
+enum { LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT };
+enum { LOG_TREE = LOG_SPLIT + 1, LOG_PHASE, LOG_LEAF, LOG_PUSH };
+typedef struct {
+    double tag, values[5];
+} Entry;
+
+typedef struct {
+    // A linear form in each lane: its constant, the rounding error so far, and its least value.
+    Lanes constant, error, least;
+    Lanes *table;   // its coefficient of each neuron
+    Lanes *factors; // the coefficients of one layer's pre-activations
+    int *pending;   // where the weights start that go with each of those
+    Lanes *pushes;  // what a difference adds to the coefficient of a pre-activation
+
+    int inputs;
+    double gamma; // the relative rounding error allowed for
+    const volatile char *stop;
+    int64_t work;     // what the search is charged, in vector multiply-adds or their like
+    int64_t products; // the vector multiply-adds with weights that were carried out
+
+    int *sources;
+    double *weights;
+    int room; // for terms
+
+    int *marks, *places; // integers for each neuron
+    double *planes;      // for each neuron, a coefficient for each input and then a constant
+    Difference *differences;
+
+    // A linear program: to minimise the highest of its first `objectives` rows, keeping the others
+    // at most 0. A row has a coefficient for each variable, and then a constant.
+    int objectives, rows, variables, lead, levels;
+    double *program, *scales, *multipliers;
+    double *forms; // each neuron's pre-activation, as such a row
+    Tableau *tableaux;
+
+    Entry *log;
+    int logged, log_room;
+} Space;
+
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+
+INLINE const int *sources_of(const Space *space, const Neuron *neuron) {
+    return space->sources + neuron->sources;
+}
+
+INLINE const double *weights_of(const Space *space, const Neuron *neuron) {
+    return space->weights + neuron->weights;
+}
+
+INLINE double *plane_of(const Space *space, int k) {
+    return space->planes + (size_t)k * (space->inputs + 1);
+}
+
+INLINE double *lanes_of(Lanes *vector) { return (double *)vector; }
+
+INLINE double width(const Neuron *neuron) { return neuron->high - neuron->low; }
+
+// A bound on the absolute value that a neuron hands on.
+INLINE double magnitude(const Neuron *neuron) {
+    if (neuron->kind == ZERO) return 0;
+    return neuron->kind == UNSTABLE ? neuron->high : greater(-neuron->low, neuron->high);
+}
+
+// Adds an entry to the log, if a proof is wanted.
+#define NOTE(space, tag, ...)                                                                      \
+    ((space)->log_room ? (void)((space)->log[(space)->logged++] = (Entry){tag, {__VA_ARGS__}})     \
+                       : (void)0)

@@ -1,1 +1,0 @@
-"""Input splitting for trained piecewise-linear networks. docs/bounding.md gives the method."""

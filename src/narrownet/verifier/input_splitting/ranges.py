@@ -1,0 +1,227 @@
+"""Ranges: each end of each coordinate is a query whose threshold follows the best start so far."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+import numpy as np
+
+from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.numbers import Box, Point, Rational, hull
+from narrownet.model.problem import Case, Problem
+from narrownet.model.query import Constraint
+from narrownet.model.verdict import Ranges, Unsat
+from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
+from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.starts import (
+    box_of,
+    exact_box,
+    float_box,
+    narrowed,
+    starts_near,
+)
+from narrownet.verifier.input_splitting.threads import enclosed
+from narrownet.verifier.search import RangeSteps, finish, finish_ranges
+
+_TURN_SECONDS = 0.2
+# A loop's tube is the hull over 2^this parts of Init, if the unrolled network has few values.
+_TUBE_SPLITS, _TUBE_VALUES = 6, 3_000
+_BITS = 128
+
+
+@dataclass
+class _End:
+    """The search for the least value of sign·y[coordinate] in one case.
+
+    No start outside the open boxes goes below `threshold`, and none at all below `enclosed`.
+    Floats can do no more for the boxes in `stuck`.
+    """
+
+    case: Case
+    box: Box
+    coordinate: int
+    sign: int
+    enclosed: Rational
+    threshold: Rational
+    frontier: Frontier
+    stuck: list[OpenBox] = field(default_factory=list)
+    started: bool = False
+
+    def least(self, box: Box) -> Rational:
+        return self.sign * box[self.coordinate][self.sign < 0]
+
+    def proved(self) -> Rational:
+        floor = min([0.0, *(box.floor for box in self.frontier.open() + self.stuck)])
+        if floor == -math.inf:
+            return self.enclosed
+        return max(self.enclosed, self.threshold + Rational(floor))
+
+
+class _Extremes:
+    def __init__(self, problem: Problem, domain: Domain, gap: Rational, budget: Budget) -> None:
+        self.problem, self.domain, self.gap, self.budget = problem, domain, gap, budget
+        self.inner: Box | None = None
+
+    def turn(self, end: _End) -> None:
+        """Work on one end until its threshold should move, it is settled, or the turn is over."""
+        frontier, turn = end.frontier, self.budget.slice(_TURN_SECONDS)
+        if self.inner:
+            end.threshold = min(end.threshold, end.least(self.inner) - self.gap)
+        if end.started and end.threshold <= end.enclosed:
+            frontier.queue, frontier.tied = [], []
+            return
+        threshold = max(end.threshold, end.enclosed)
+        row = Constraint(Affine.variable(end.coordinate) * end.sign - threshold)
+        crew = Crew(self.domain, Case(end.case.init, ((row,),)), self.budget.jobs)
+        if not end.started:
+            end.started = True
+            self._try(end, crew, frontier.whole.mean(axis=1))
+            return
+        frontier.demand = 0
+        while True:
+            crew.advance(frontier, self.budget, turn)
+            if (point := frontier.take_find()) is not None:
+                self._try(end, crew, point)
+            while frontier.tied:
+                self._settle(end, frontier.tied[-1])
+                frontier.tied.pop()
+            if not frontier.queue or turn.spent:
+                return
+            if self.inner and end.least(self.inner) - self.gap < end.threshold - self.gap / 2:
+                return
+
+    def _try(self, end: _End, crew: Crew, point: Array) -> None:
+        """Widen `inner` by orbits from near `point`, until one passes the threshold."""
+        for start in starts_near(crew.explorer, point, end.box):
+            if all(constraint.holds(start) for constraint in end.case.init):
+                for step, reached in enumerate(_orbit(self.problem, start)):
+                    self.budget.check()
+                    if step in self.problem.horizon:
+                        self.inner = hull(self.inner, reached)
+                if self.inner and end.least(self.inner) - self.gap < end.threshold:
+                    return
+
+    def _settle(self, end: _End, box: OpenBox) -> None:
+        if not self.problem.network.piecewise_linear:
+            end.stuck.append(box)
+            return
+        from narrownet.verifier.enumeration import engine
+
+        part = narrowed(self.problem, Case(end.case.init, ((),)), box.sides)
+        found = finish_ranges(engine.ranges, part, self.gap, self.budget)
+        if found.inner:
+            self.inner = hull(self.inner, found.inner)
+        self.budget.check()
+        if found.outer:
+            end.threshold = min(end.threshold, end.least(found.outer))
+        elif not isinstance(finish(engine.search, part, self.budget), Unsat):
+            # The box may have starts, and nothing more is known of them.
+            end.threshold = end.enclosed
+
+
+def _orbit(problem: Problem, start: Point) -> Iterator[Box]:
+    """Yield for each step, and each coordinate, a number that is not below it and one not above."""
+    network, steps = problem.network, problem.horizon.last or 0
+    yield tuple((x, x) for x in start)
+    if network.piecewise_linear:
+        for _ in range(steps):
+            start = network(start)
+            yield tuple((y, y) for y in start)
+        return
+    from narrownet.model.enclosure import ball, endpoints
+    from narrownet.model.evaluation import ball_image
+    from narrownet.model.precision import working_precision
+
+    with working_precision(_BITS):
+        balls, boxes = list(map(ball, start)), []
+        for _ in range(steps):
+            balls = ball_image(problem.graph, balls)
+            if not all(value.is_finite() for value in balls):
+                break
+            boxes.append(tuple((high, low) for low, high in map(endpoints, balls)))
+    yield from boxes
+
+
+def ranges(problem: Problem, gap: Rational, budget: Budget, domain: Domain) -> RangeSteps:
+    """Find the range of each coordinate over the horizon, as close to `gap` as time allows."""
+    extremes, ends = _Extremes(problem, domain, gap, budget), []
+    tube: list[Box] = []
+    for case in problem.cases:
+        box = box_of(case, problem.states)
+        try:
+            states = box and _tube(problem, domain, float_box(box), budget)
+        except OutOfTime:
+            return Ranges(None, None, reason="timed out")
+        if not box or not states:
+            return (yield from _exactly(problem, gap, budget))
+        tube = list(map(hull, tube or states, states))
+        ends += _ends(case, box, states[problem.horizon.first :])
+
+    waiting = deque(ends)
+    with suppress(OutOfTime):
+        while waiting:
+            budget.check()
+            extremes.turn(end := waiting.popleft())
+            if end.frontier.queue:
+                waiting.append(end)
+            yield None
+    if not extremes.inner and not budget.spent:
+        return (yield from _exactly(problem, gap, budget))
+    return _assembled(problem, ends, extremes.inner, tube, gap)
+
+
+def _exactly(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
+    if not problem.network.piecewise_linear:
+        return Ranges(None, None, reason="no finite bounds were found; narrow the starts")
+    from narrownet.verifier.enumeration import engine
+
+    return (yield from engine.ranges(problem, gap, budget))
+
+
+def _ends(case: Case, box: Box, states: list[Box]) -> list[_End]:
+    ends, whole = [], float_box(box)
+    for i, sides in enumerate(zip(*states, strict=True)):
+        low, high = min(low for low, _ in sides), max(high for _, high in sides)
+        for sign, near, far in ((1, low, high), (-1, -high, -low)):
+            frontier = Frontier(whole, attrgetter("floor"))
+            frontier.add(OpenBox(whole))
+            ends.append(_End(case, box, i, sign, near, far + abs(far) + 1, frontier))
+    return ends
+
+
+def _assembled(
+    problem: Problem, ends: list[_End], inner: Box | None, tube: list[Box], gap: Rational
+) -> Ranges:
+    least: dict[tuple[int, int], Rational] = {}
+    for end in ends:
+        key, proved = (end.coordinate, end.sign), end.proved()
+        least[key] = min(proved, least.get(key, proved))
+    outer = tuple((least[i, 1], -least[i, -1]) for i in range(len(least) // 2))
+    for step in range(problem.horizon.first, len(tube)):
+        pairs = zip(tube[step], outer, strict=True)
+        tube[step] = tuple((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
+    closed = inner and all(end.least(inner) - end.least(outer) <= gap for end in ends)
+    return Ranges(inner, outer or None, tuple(tube), "" if closed else "the gap was not closed")
+
+
+def _tube(problem: Problem, domain: Domain, sides: Array, budget: Budget) -> list[Box] | None:
+    """Return a box around the states at each step, or None if floats cannot."""
+    parts, steps = [sides], problem.horizon.last or 0
+    free = np.flatnonzero(sides[:, 0] < sides[:, 1])
+    if steps > 1 and steps * problem.graph.size <= _TUBE_VALUES and len(free):
+        for axis in np.resize(free, _TUBE_SPLITS).tolist():
+            parts = [half for box in parts for half in _halves(box, axis)]
+    states = enclosed(domain, np.array(parts), budget)
+    if not all(np.isfinite(state).all() for state in states):
+        return None
+    return [exact_box(np.c_[state[..., 0].min(0), state[..., 1].max(0)]) for state in states]
+
+
+def _halves(sides: Array, axis: int) -> tuple[Array, Array]:
+    lower, upper = sides.copy(), sides.copy()
+    lower[axis, 1] = upper[axis, 0] = sides[axis].mean()
+    return lower, upper

@@ -1,0 +1,187 @@
+"""Decides a problem case by case: splits its box, replays what it finds, and hands ties on."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import Box, Rational, as_text
+from narrownet.model.problem import Case, Problem
+from narrownet.model.query import Constraint, contradictory
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
+from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.starts import box_of, float_box, narrowed, starts_near
+from narrownet.verifier.input_splitting.threads import enclosed
+from narrownet.verifier.search import Parts, Search, both, standing_of
+from narrownet.verifier.transcript import Transcript
+from narrownet.verifier.witness import replay
+
+MakeDomain: TypeAlias = Callable[[Problem], Domain]
+
+BEYOND_FLOATS = "the target is touched, or missed by less than floats can tell"
+_NO_BOX = "the starts are unbounded; bound every input"
+# From this many cases on, one enclosure of each settles the easy ones, so many at a time.
+_MANY_CASES, _SCREENED_AT_ONCE = 16, 256
+
+
+class InputSplitting(Parts):
+    """The search of all cases over a domain. A `proof` needs a domain that gives records."""
+
+    def __init__(self, problem: Problem, proof: Transcript | None, domain: MakeDomain) -> None:
+        super().__init__(problem, proof, ())
+        self.domain, self.waiting = domain, range(len(problem.cases))
+        self.screens = not proof and len(self.waiting) >= _MANY_CASES
+        if not self.screens:
+            self.open.extend(_OneCase(self, number) for number in self.waiting)
+            self.waiting = range(0)
+
+    def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
+        while True:
+            if self.waiting and len(self.open) < _MANY_CASES:
+                self._admit(budget)
+            verdict = super().advance(budget, turn)
+            if not self.waiting or isinstance(verdict, Sat):
+                return verdict
+            if turn.spent:
+                return None
+
+    def _admit(self, budget: Budget) -> None:
+        """Open the next cases, except those that an enclosure of their whole box refutes."""
+        problem, numbers = self.problem, self.waiting[:_SCREENED_AT_ONCE]
+        refuted = set()
+        if self.screens:
+            boxes = {i: box for i in numbers if (box := box_of(problem.cases[i], problem.states))}
+            sides = np.array([*map(float_box, boxes.values())]).reshape(-1, problem.states, 2)
+            steps = enclosed(_domain(self), sides, budget)[problem.horizon.first :]
+            for i, *states in zip(boxes, *(step.tolist() for step in steps), strict=True):
+                if all(_misses(problem.cases[i], state) for state in states):
+                    refuted.add(i)
+            self.screens = 4 * len(refuted) >= len(numbers)
+        self.open.extend(_OneCase(self, i) for i in numbers if i not in refuted)
+        self.waiting = self.waiting[len(numbers) :]
+
+    def split(self) -> Search | None:
+        if len(self.waiting) < 2:
+            other = super().split()
+            if isinstance(other, InputSplitting):
+                other.waiting = range(0)
+            return other
+        other, half = self.sibling(), len(self.waiting) // 2
+        other.open = type(self.open)()
+        self.waiting, other.waiting = self.waiting[:half], self.waiting[half:]
+        return other
+
+    def standing(self) -> TimedOut | Unsat:
+        return standing_of(super().standing(), [TimedOut()] * bool(self.waiting))
+
+
+def _domain(search: "InputSplitting | _OneCase") -> Domain:
+    return search.setup.get(search.domain, lambda: search.domain(search.problem))
+
+
+def _misses(case: Case, state: list[list[float]]) -> bool:
+    """Whether a bounded box of states meets none of the targets."""
+
+    def fails(constraint: Constraint) -> bool:
+        terms = constraint.form.terms
+        least = sum((weight * Rational(state[i][weight < 0]) for i, weight in terms), Rational(0))
+        return bool(least + constraint.form.constant > 0)
+
+    bounded = all(math.isfinite(low) and math.isfinite(high) for low, high in state)
+    return bounded and all(any(map(fails, target)) for target in case.targets)
+
+
+class _OneCase(Search):
+    """Some open boxes of one case. Its `frontier` is None until it has begun."""
+
+    portable = compiled = True
+
+    def __init__(self, parent: InputSplitting, number: int) -> None:
+        self.setup, self.proof = parent.setup, parent.proof and parent.proof.fork()
+        self.domain, self.number = parent.domain, number
+        self.box: Box | None = None
+        self.frontier: Frontier | None = None
+        self.settled: Verdict = Unsat()
+        self._crew: Crew | None = None
+        self._exact: Search | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy starts again on the tie that is under way, none of whose proof is included yet.
+        return vars(self) | {"_crew": None, "_exact": None}
+
+    @property
+    def case(self) -> Case:
+        return self.problem.cases[self.number]
+
+    def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
+        if self.frontier is None:
+            self.box = box_of(self.case, self.problem.states)
+            if self.box is None or not self.case.targets:
+                return self._exactly(None, _NO_BOX, budget, turn)
+            sides = float_box(self.box)
+            self.frontier = Frontier(sides)
+            self.frontier.add(OpenBox(sides))
+            if self.proof:
+                self.proof(["boxes", [[*map(as_text, map(Rational, s))] for s in sides.tolist()]])
+        frontier = self.frontier
+        crew = self._crew = self._crew or Crew(_domain(self), self.case)
+        while frontier.queue or frontier.tied:
+            budget.check()
+            if not frontier.tied:
+                crew.advance(frontier, budget, turn, self.proof)
+            elif verdict := self._exactly(frontier.tied[-1], frontier.reason, budget, turn):
+                frontier.tied.pop()
+                self.settled = both(self.settled, verdict)
+            if (point := frontier.take_find()) is not None:
+                self.settled = next(self._witnesses(crew, point, budget), self.settled)
+            if isinstance(self.settled, Sat):
+                break
+            if turn.spent and (frontier.queue or frontier.tied):
+                return None
+        return self.settled
+
+    def _witnesses(self, crew: Crew, point: Array, budget: Budget) -> Iterator[Sat]:
+        problem = narrowed(self.problem, self.case)
+        steps = range(problem.horizon.first, (problem.horizon.last or 0) + 1)
+        for start in starts_near(crew.explorer, point, self.box or ()):
+            # An exact replay ends at the first step that meets a target.
+            for step in steps[-1:] if problem.network.piecewise_linear else steps:
+                if verdict := replay(problem, start, step, budget=budget if step > 1 else None):
+                    yield verdict
+
+    def _exactly(
+        self, box: OpenBox | None, reason: str, budget: Budget, turn: Budget
+    ) -> Verdict | None:
+        """Give a turn to exact enumeration of a box, or of the whole case."""
+        if not self.problem.network.piecewise_linear:
+            empty = contradictory(self.case.init)
+            return Unsat() if empty else Unknown(reason or BEYOND_FLOATS)
+        from narrownet.verifier.enumeration import engine
+
+        if self._exact is None:
+            part = narrowed(self.problem, self.case, box.sides if box else None)
+            self._exact = engine.search(part, self.proof and Transcript())
+        verdict = self._exact.advance(budget, turn)
+        if self.proof and self._exact.proof:
+            self.proof.adopt(self._exact.proof)
+            if verdict and box:
+                self.proof(["exact", box.path])
+            if verdict:
+                self.proof.include(self._exact.proof.name)
+        if verdict:
+            self._exact = None
+        # Steps that are safe for a part need not be so for the whole.
+        return type(verdict)(verdict.reason) if isinstance(verdict, Unknown | TimedOut) else verdict
+
+    def split(self) -> Search | None:
+        if self.frontier is None or len(self.frontier.queue) < 2:
+            return None
+        other = self.sibling()
+        other.frontier, other.settled = self.frontier.halve(), Unsat()
+        return other
+
+    def standing(self) -> TimedOut | Unsat:
+        return standing_of(self.settled, [TimedOut()])

@@ -1,0 +1,1 @@
+"""Input splitting and phase splitting for ReLU networks, over `domains.linear`."""

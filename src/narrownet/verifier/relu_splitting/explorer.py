@@ -1,0 +1,140 @@
+"""The compiled search of a ReLU circuit (kernels.c), as a domain for input splitting."""
+
+import ctypes
+import struct
+import weakref
+from ctypes import c_bool, c_double, c_int, c_int64, c_void_p
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from narrownet.domains.linear.circuit import Circuit, Neurons, targets, unrolled
+from narrownet.model.network import Network
+from narrownet.model.problem import Case, Problem
+from narrownet.native import library
+from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
+from narrownet.verifier.relu_splitting.records import box_records
+
+LANES = 16
+_MAX_FRAMES = 64
+# In vector multiply-adds: the least unit of quota, and a descent's cost for each term.
+_LEAST_UNIT, _DESCENT_SWEEPS = 50_000, 75
+# A box with this many unstable neurons suits exact enumeration; after many ties, with more.
+_FEW_UNSTABLE = 8
+
+_OPEN = np.dtype([("path", "i8"), ("margin", "f8"), ("floor", "f8"), ("wait", "i8")])
+_ENTRY = struct.Struct("6d")
+
+
+class _Part(ctypes.Structure):
+    _fields_ = (*((name, c_void_p) for name in Neurons._fields), ("size", c_int))
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int64) for name in ("quota", "few", "seed")),
+        ("demand", c_double),
+        *((name, c_int64) for name in ("status", "height", "boxes", "work", "products", "logged")),
+        ("log", c_void_p),
+        ("margin", c_double),
+    )
+
+
+@cache
+def _kernels() -> ctypes.CDLL:
+    code = library(Path(__file__).with_name("kernels.c"))
+    code.create.argtypes, code.create.restype = (c_void_p, c_int, c_void_p, c_bool), c_void_p
+    code.destroy.argtypes = (c_void_p,)
+    code.explore.argtypes = (c_void_p,) * 5
+    code.descend.argtypes = (c_void_p,) * 4
+    code.enclose.argtypes = (c_void_p, c_int, c_void_p, c_int, c_void_p, c_void_p)
+    return code
+
+
+class ReluExplorer:
+    """The kernels with memory for one circuit. `products` counts their vector multiply-adds."""
+
+    def __init__(self, parts: list[Neurons], inputs: int, stop: Array, logging: bool) -> None:
+        listed = [_Part(*(a.ctypes.data for a in part), len(part.neurons)) for part in parts]
+        given = (_Part * len(parts))(*listed)
+        self._handle = _kernels().create(given, len(parts), stop.ctypes.data, logging)
+        if not self._handle:
+            raise MemoryError
+        weakref.finalize(self, _kernels().destroy, self._handle).atexit = False
+        # The kernels keep its address.
+        self._stop = stop
+        neurons, terms = (sum(len(part[i]) for part in parts) for i in (0, 1))
+        self._unit = max(terms * neurons // (2 * LANES), _LEAST_UNIT)
+        self.descent_work, self.products = _DESCENT_SWEEPS * terms / self._unit, 0
+        self._open, self._sides = np.empty(_MAX_FRAMES, _OPEN), np.empty((_MAX_FRAMES, inputs, 2))
+        self._best = np.empty(inputs)
+        self._addresses = [array.ctypes.data for array in (self._open, self._sides, self._best)]
+
+    def explore(self, box: OpenBox, orders: Orders) -> Progress:
+        """Bound and split a box."""
+        few = _FEW_UNSTABLE + orders.ties // 2
+        call = _Call(int(orders.quota * self._unit), few, orders.seed, orders.demand)
+        self._open[0], self._sides[0] = (1, box.margin, box.floor, box.wait), box.sides
+        _kernels().explore(self._handle, ctypes.byref(call), *self._addresses)
+        self.products += call.products
+        frames = zip(self._sides, self._open[: call.height].tolist(), strict=False)
+        left = [OpenBox(s.copy(), box.path + bin(path)[3:], *rest) for s, (path, *rest) in frames]
+        log = _ENTRY.iter_unpack(ctypes.string_at(call.log, call.logged * _ENTRY.size))
+        records = tuple(box_records(log, box.path))
+        best, work = self._best.copy(), call.work / self._unit
+        return Progress(Status(call.status), left, best, call.margin, call.boxes, work, "", records)
+
+    def descend(self, point: Array, sides: Array, seed: int) -> tuple[Array, float]:
+        """Return a point of a box and its margin, as low as gradient descent from `point` finds."""
+        call, self._sides[0], self._best[:] = _Call(seed=seed), sides, point
+        _kernels().descend(self._handle, ctypes.byref(call), *self._addresses[1:])
+        self.products += call.products
+        return self._best.copy(), call.margin
+
+    def enclose(self, boxes: Array, neurons: Array) -> Array:
+        """Return (low, high) for each box and the output of each of some neurons."""
+        boxes, neurons = np.ascontiguousarray(boxes, float), np.ascontiguousarray(neurons, np.int32)
+        found = np.empty((len(boxes), len(neurons), 2))
+        sides, wanted = (len(boxes), boxes.ctypes.data), (len(neurons), neurons.ctypes.data)
+        _kernels().enclose(self._handle, *sides, *wanted, found.ctypes.data)
+        return found
+
+
+class ReluDomain:
+    """Linear bounds on a network of affine maps and ReLUs, leaky or not, over a bounded horizon."""
+
+    _logs = False
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._circuit = problem, self._lowered(problem)
+
+    @staticmethod
+    def _lowered(problem: Problem) -> Circuit:
+        return unrolled(problem.graph, problem.horizon.last or 0)
+
+    def explorer(self, case: Case, stop: Array) -> ReluExplorer:
+        """Return memory in which one thread works on a case."""
+        parts = [self._circuit.body, targets(self._circuit, case, self._problem.horizon.first)]
+        return ReluExplorer(parts, self._problem.states, stop, self._logs)
+
+    def enclose(self, boxes: Array, stop: Array) -> list[Array]:
+        """Bound the states at each step, for each box."""
+        body, states = self._circuit.body, self._circuit.states
+        explorer = ReluExplorer([body], self._problem.states, stop, False)
+        found = explorer.enclose(boxes, np.concatenate(states))
+        return np.split(found, np.cumsum([len(state) for state in states[:-1]], dtype=int), axis=1)
+
+
+class ProvingDomain(ReluDomain):
+    """The same, with the records of a `boxes` section. That numbers neurons through the chain."""
+
+    _logs = True
+
+    @staticmethod
+    def _lowered(problem: Problem) -> Circuit:
+        layers, names, size = problem.network.layers, [], 0
+        for layer in layers:
+            names += [size] * bool(layer.bends)
+            size += layer.size
+        return unrolled(Network(layers).graph, problem.horizon.last or 0, (names, size))

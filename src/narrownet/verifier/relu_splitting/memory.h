@@ -1,0 +1,133 @@
+// Makes an explorer. It is one allocation, whose pages cost nothing while they stay untouched.
+#pragma once
+
+#include "domains/linear/folding.h"
+#include "targets.h"
+
+enum { STACKED_NEURONS = 500000, SPARE_TERMS = 2000000, STACKED_ENTRIES = 4000000 };
+enum { LOG_ENTRIES = 1000000, CACHE_LINE = 64 };
+
+// A neuron as domains/linear/circuit.py gives it. Its terms follow those of the one before.
+typedef struct {
+    int kind, layer, name, twin, count;
+    double bias;
+} Given;
+
+typedef struct {
+    const Given *neurons;
+    const int *sources;
+    const double *weights;
+    int size;
+} Part;
+
+typedef struct {
+    size_t neurons, inputs, terms, targets;
+    size_t longest, listed; // rows of one target, and of all
+    bool logging;
+} Sizes;
+
+INLINE size_t at_most(size_t a, size_t b) { return a < b ? a : b; }
+
+// Points the arrays of `e` into the memory from `start`, and returns its end.
+static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
+#define TAKE(array, count)                                                                         \
+    start = (start + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE, (array) = (void *)start,           \
+    start += (count) * sizeof *(array)
+    Space *s = &e->space;
+    size_t n = sizes.neurons, inputs = sizes.inputs;
+    size_t rows = sizes.longest + 2 * MAX_UNSTABLE, variables = inputs + MAX_UNSTABLE;
+    size_t stacked = at_most(MAX_FRAMES * n, 3 * n + STACKED_NEURONS);
+    size_t per_box =
+        n + 5 * sizes.listed + (MAX_TRIANGLES + 3) * sizes.targets + inputs + 2 * MAX_UNSTABLE + 3;
+    s->inputs = inputs;
+    s->room = 2 * sizes.terms + at_most(6 * sizes.terms, SPARE_TERMS) + (LANES + 1) * n;
+    s->levels = at_most(MAX_UNSTABLE, STACKED_ENTRIES / (rows * variables)) + 1;
+    s->log_room = sizes.logging ? 4 * per_box + LOG_ENTRIES : 0;
+    s->tableaux = e->tableaux;
+
+    TAKE(e->point, inputs), TAKE(e->best, inputs), TAKE(e->scores, inputs);
+    TAKE(e->part, inputs), TAKE(e->hull, inputs), TAKE(e->anchor, inputs);
+    TAKE(e->unstable, MAX_UNSTABLE), TAKE(e->basic_row, rows + variables);
+    TAKE(s->scales, rows), TAKE(s->multipliers, rows + 1);
+    TAKE(s->marks, n + LANES), TAKE(s->places, n), TAKE(s->pending, n), TAKE(s->differences, n);
+    TAKE(s->table, n), TAKE(s->factors, n), TAKE(s->pushes, n), TAKE(e->values, n + inputs);
+    TAKE(s->planes, n * (inputs + 1)), TAKE(s->forms, n * (variables + 1));
+    TAKE(s->program, rows * (variables + 1));
+    TAKE(s->sources, s->room), TAKE(s->weights, s->room);
+    TAKE(e->whole.neurons, n), TAKE(e->stack, stacked);
+    e->stack_end = (Neuron *)start;
+    for (Tableau *t = s->tableaux; t < s->tableaux + s->levels; t++) {
+        TAKE(t->basic, rows), TAKE(t->free, variables + 1);
+        TAKE(t->flipped, rows + variables), TAKE(t->held, rows + variables);
+        TAKE(t->entries, rows * stride_for(variables));
+    }
+    TAKE(s->log, s->log_room);
+    return start;
+#undef TAKE
+}
+
+static void append(Explorer *explorer, const Part *part) {
+    Space *space = &explorer->space;
+    int terms = 0;
+    EACH(k, part->size) terms += part->neurons[k].count;
+    memcpy(space->sources + explorer->terms, part->sources, terms * sizeof(int));
+    memcpy(space->weights + explorer->terms, part->weights, terms * sizeof(double));
+    EACH(k, part->size) {
+        Given given = part->neurons[k];
+        Neuron *neuron = &explorer->whole.neurons[explorer->whole.size++];
+        *neuron = (Neuron){
+            .kind = given.kind,
+            .layer = given.layer,
+            .name = given.name,
+            .twin = given.twin,
+            .count = given.count,
+            .sources = explorer->terms,
+            .weights = explorer->terms,
+            .bias = given.bias,
+            .low = -INFINITY,
+            .high = INFINITY,
+        };
+        if (given.kind != INPUT) share_sources(space, neuron);
+        explorer->terms += given.count;
+    }
+}
+
+// Counts the terms whose source an earlier term of the same neuron has too.
+static size_t repeats(Space *space, Circuit net) {
+    size_t total = 0, own = 0;
+    EACH(k, net.size) {
+        const Neuron *neuron = &net.neurons[k];
+        space->marks[k] = 0;
+        if (neuron->sources == neuron->weights) {
+            own = 0;
+            EACH(t, neuron->count) {
+                int *reader = &space->marks[sources_of(space, neuron)[t]];
+                own += *reader == k, *reader = k;
+            }
+        }
+        total += own;
+    }
+    return total;
+}
+
+// Returns an explorer of the circuit that `count` parts make up, for `free`; or NULL.
+static Explorer *new_explorer(const Part *parts, int count, const char *stop, bool logging) {
+    Sizes sizes = {.logging = logging};
+    EACH(p, count)
+        EACH(k, parts[p].size) {
+            Given given = parts[p].neurons[k];
+            sizes.neurons++, sizes.inputs += given.kind == INPUT, sizes.terms += given.count;
+            if (given.kind != TARGET) continue;
+            sizes.targets++, sizes.listed += given.count;
+            if ((size_t)given.count > sizes.longest) sizes.longest = given.count;
+        }
+    Explorer trial,
+        *explorer = malloc(lay_out(&trial, sizes, sizeof trial + CACHE_LINE) + CACHE_LINE);
+    if (!explorer) return NULL;
+    *explorer = (Explorer){.space.stop = stop};
+    lay_out(explorer, sizes, (uintptr_t)(explorer + 1));
+    EACH(p, count) append(explorer, &parts[p]);
+    size_t summands = sizes.neurons + sizes.longest + repeats(&explorer->space, explorer->whole);
+    explorer->space.gamma = (summands + 8) * 0x1p-50;
+    return explorer;
+}
