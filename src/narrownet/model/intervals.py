@@ -2,7 +2,7 @@
 
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer
-from narrownet.model.numbers import ONE, ZERO, Box, Interval
+from narrownet.model.numbers import ONE, ZERO, Box, Interval, Rational
 
 
 def cube(size: int) -> Box:
@@ -14,6 +14,16 @@ def form_range(form: Affine, box: Box) -> Interval:
     """Return the least and the greatest value of a form on a box."""
     low = sum((a * box[i][a < 0] for i, a in form.terms), form.constant)
     return low, sum((a * box[i][a > 0] for i, a in form.terms), form.constant)
+
+
+def bent_range(form: Affine, weight: Rational, argument: Affine, box: Box) -> Interval:
+    """Return an interval that holds form + weight·ReLU(argument) on a box.
+
+    That is the greater or the lesser of two forms, which gives a clamp its true range.
+    """
+    off, on = form_range(form, box), form_range(form + argument * weight, box)
+    pick = max if weight > 0 else min
+    return pick(off[0], on[0]), pick(off[1], on[1])
 
 
 def row_ranges(layer: Layer, box: Box) -> Box:

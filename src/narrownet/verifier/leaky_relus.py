@@ -4,20 +4,26 @@ Backward reachability needs neurons that are bounded below, and a leaky ReLU is 
 cube many of them never bend, and σ(u) beside a copy of u gives ReLU(u).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
 
 from narrownet.model.activation import IDENTITY, RELU
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.intervals import cube, output_ranges, row_ranges
+from narrownet.model.intervals import bent_range, cube, form_range, output_ranges
+from narrownet.model.linear import coefficient, echelon, in_terms_of, replaced
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import Box
+from narrownet.model.numbers import Box, Interval
 from narrownet.model.problem import Problem
 from narrownet.model.query import stated_box
 from narrownet.verifier.cube import leaves_cube
 
 _MAX_WIDTH = 12
 _CUBE_SECONDS = 5.0
+
+_Ranges: TypeAlias = Callable[[Affine], Interval]
 
 
 def as_relus(problem: Problem, budget: Budget) -> Problem:
@@ -29,7 +35,7 @@ def as_relus(problem: Problem, budget: Budget) -> Problem:
     boxes = [stated_box(case.init, problem.states) for case in problem.cases]
     if not all(box and all(low >= 0 and high <= 1 for low, high in box) for box in boxes):
         return problem
-    plain = _on_cube(network)
+    plain = on_cube(network)
     if all(layer.activation != RELU for layer in plain.layers):
         return problem
     iterated = problem.horizon.last is None or problem.horizon.last > 1
@@ -38,40 +44,52 @@ def as_relus(problem: Problem, budget: Budget) -> Problem:
     return replace(problem, network=plain)
 
 
-def _on_cube(network: Network) -> Network:
+def on_cube(network: Network) -> Network:
     """Return a network that equals this one on the cube."""
     box = cube(network.inputs)
+    ranges: _Ranges = partial(form_range, box=box)
     values = [Affine.variable(i) for i in range(network.inputs)]
     layers = []
     for old in network.layers:
         rows = [row.substitute(values) for row in old.rows]
-        new, values = _rewritten(Layer(rows, len(box), old.activation, old.carry), box)
+        new, values = _rewritten(Layer(rows, len(box), old.activation, old.carry), ranges)
         layers.append(new)
-        box = output_ranges(new, row_ranges(new, box))
+        box = output_ranges(new, tuple(map(ranges, new.rows)))
+        ranges = _ranges_after(new, box)
     if layers[-1].bends or values != [Affine.variable(i) for i in range(len(box))]:
         layers.append(Layer(values, len(box), IDENTITY))
     return Network(tuple(layers))
 
 
-def _rewritten(layer: Layer, box: Box) -> tuple[Layer, list[Affine]]:
+def _ranges_after(layer: Layer, box: Box) -> _Ranges:
+    """Return how to bound a form of the outputs. A lone ReLU is tied to its argument."""
+    lone = layer.activation == RELU and layer.bends == 1
+    argument = in_terms_of(layer.rows[0], [Affine(), *layer.rows[1:]]) if lone else None
+
+    def ranges(form: Affine) -> Interval:
+        if argument is None:
+            return form_range(form, box)
+        return bent_range(replaced(form, 0, Affine()), coefficient(form, 0), argument, box)
+
+    return ranges
+
+
+def _rewritten(layer: Layer, ranges: _Ranges) -> tuple[Layer, list[Affine]]:
     """Return a layer that carries what never bends, and the old outputs as forms of its own."""
-    ranges = row_ranges(layer, box)
-    bent = [i for i in range(layer.bends) if ranges[i][0] < 0]
-    order = [*bent, *(i for i in range(layer.size) if i not in bent)]
-    rows, carry = [layer.rows[i] for i in order], layer.size - len(bent)
-    values = [Affine.variable(order.index(i)) for i in range(layer.size)]
-    copies = {i: copy for i in bent if (copy := _copy(layer.rows[i], rows, len(bent))) is not None}
-    if not bent or len(copies) < len(bent):
-        return Layer(rows, layer.inputs, layer.activation if bent else IDENTITY, carry), values
+    bent = [i for i in range(layer.bends) if ranges(layer.rows[i])[0] < 0]
+    straight = [i for i in range(layer.size) if i not in bent]
+    rows = [layer.rows[i] for i in bent + straight]
+    # An echelon basis parts the values that a narrow network has mixed to save a neuron.
+    basis = echelon(rows)
+    if not bent or (len(bent) > 1 and len(echelon(rows[len(bent) :])) < len(basis)):
+        values = [Affine.variable((bent + straight).index(i)) for i in range(layer.size)]
+        activation = layer.activation if bent else IDENTITY
+        return Layer(rows, layer.inputs, activation, len(straight)), values
+    values = [
+        Affine.of(enumerate((coefficient(row, j) for j in basis), len(bent)), row.constant)
+        for row in layer.rows
+    ]
     slope = layer.activation.parameter
-    for i, copy in copies.items():
-        values[i] = values[i] * (1 - slope) + copy * slope
-    return Layer(rows, layer.inputs, RELU, carry), values
-
-
-def _copy(row: Affine, rows: list[Affine], first: int) -> Affine | None:
-    """Return `row` as a form of a neuron, from `first` on, that carries it with some offset."""
-    for j in range(first, len(rows)):
-        if rows[j].terms == row.terms:
-            return Affine.variable(j) + (row.constant - rows[j].constant)
-    return None
+    for neuron, i in enumerate(bent):
+        values[i] = Affine.variable(neuron) * (1 - slope) + values[i] * slope
+    return Layer([*rows[: len(bent)], *basis.values()], layer.inputs, RELU, len(basis)), values

@@ -11,6 +11,7 @@ from narrownet.construct.smooth.arithmetic import Arithmetic
 from narrownet.construct.smooth.dyadic import log_above, power_above, power_below
 from narrownet.construct.smooth.gates import Link, gate
 from narrownet.construct.smooth.leaky import leaky_layers
+from narrownet.construct.smooth.narrow_leaky import narrow_leaky_layers
 from narrownet.construct.smooth.source import REGISTERS, Source, variables
 from narrownet.model.activation import IDENTITY, Activation
 from narrownet.model.affine import Affine
@@ -64,7 +65,7 @@ def error_bound(
 def rebuild(source: Source, activation: Activation, bits: int, budget: Budget) -> tuple[Layer, ...]:
     """Return the layers for K = 2^bits, or raise `OutOfTime`."""
     if activation.name == "leaky_relu":
-        return tuple(leaky_layers(source, activation))
+        return tuple(narrow_leaky_layers(source, activation) or leaky_layers(source, activation))
     if activation.name in RELU_LIKE:
         return tuple(_sharpened(source, activation, _sharpness(activation, bits)))
     arithmetic = _arithmetic(source, activation, bits)
@@ -79,6 +80,8 @@ def recognise(source: Source, network: Network, budget: Budget) -> tuple[Activat
     candidates = range(_most_bits(activation) + 1)
     if activation.name in ("leaky_relu", "identity"):
         activation, bits = Activation("leaky_relu", activation.parameter), 0
+        if tuple(leaky_layers(source, activation)) == network.layers:
+            return activation, bits
     elif activation.name in RELU_LIKE:
         unit = _largest_weight(_entry(source)) * abs(_sharpness(activation, 0))
         bits = log_above(first / unit) if first else 0
