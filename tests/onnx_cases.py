@@ -6,6 +6,8 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from narrownet.formats.float_run import run_in_floats
+from narrownet.formats.onnx_graph import machine_learning
 from narrownet.formats.onnx_reader import parse_onnx
 
 FUNCTIONS = {
@@ -37,11 +39,24 @@ def in_floats(network, point):
     return point
 
 
+def image(network, point):
+    """By the graph, and also by the chain where that is small."""
+    result = run_in_floats(network.graph, np.asarray(point, float)[None])[0]
+    if network.graph.size < 3000 and {a.name for a in network.activations} <= set(FUNCTIONS):
+        assert np.allclose(in_floats(network, point), result, equal_nan=True)
+    return result
+
+
 def session(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options)
+
+
+def flat(output):
+    """ZipMap gives a dictionary for each sample."""
+    return np.ravel([*output[0].values()] if isinstance(output, list) else output).astype(float)
 
 
 def assert_agrees(model, network=None, points=8, spread=2.0, tolerance=2e-5):
@@ -54,8 +69,8 @@ def assert_agrees(model, network=None, points=8, spread=2.0, tolerance=2e-5):
             shape = [n if isinstance(n, int) else 1 for n in end.shape]
             kind = np.float64 if "double" in end.type else np.float32
             feed[end.name] = random.uniform(-spread, spread, shape).astype(kind)
-        expected = np.concatenate([np.ravel(y) for y in runtime.run(None, feed)])
-        got = in_floats(network, np.concatenate([x.ravel() for x in feed.values()]))
+        expected = np.concatenate([flat(y) for y in runtime.run(None, feed)])
+        got = image(network, np.concatenate([x.ravel() for x in feed.values()]))
         assert got.shape == expected.shape
         assert np.abs(got - expected).max() <= tolerance * max(1, np.abs(expected).max())
     return network
@@ -69,7 +84,7 @@ def node(text, **attributes):
     """`y = Gemm x w b`; an underscore leaves an optional input out."""
     outputs, call = text.split("=")
     operator, *inputs = call.split()
-    domain = "ai.onnx.ml" if operator in ("Scaler", "LinearRegressor") else ""
+    domain = "ai.onnx.ml" if operator in machine_learning.operators else ""
     inputs = [name.strip("_") for name in inputs]
     return helper.make_node(operator, inputs, outputs.split(), domain=domain, **attributes)
 

@@ -214,7 +214,14 @@ CASES = {
     "mask": model(["p = Greater x b", node("m = Cast p", to=1), "y = Mul x m"], b=B),
     "sign and threshold": model(["a = Sign x", "b = ThresholdedRelu x", "y = Add a b"]),
     "celu": model([node("y = Celu x", alpha=0.3)]),
-    "unused unsupported node": model(["z = Softmax x", "y = Relu x"]),
+    "unused unsupported node": model(["z = NonZero x", "y = Relu x"]),
+    "softmax": model(["s = Gemm x w b", "y = Softmax s"], w=W, b=B),
+    "irrational batch normalization": model(
+        ["y = BatchNormalization x b b b v"], b=B, v=[1.0, 2, 3]
+    ),
+    "gelu by tanh": model([node("y = Gelu x", approximate="tanh")], opset=20),
+    "division by data": model(["y = Div b x"], b=B),
+    "cast of data to integers": model([node("k = Cast x", to=7), node("y = Cast k", to=1)]),
     "constant output": model(["y = Tanh b"], b=B),
 }
 
@@ -306,12 +313,7 @@ REFUSED = {
     ),
     r"node 0 \(Gemm\): a weight is NaN": model(["y = Gemm x w"], w=W * np.nan),
     r"node 0 \(Add\): a weight is NaN or infinite": model(["y = Add x w"], w=np.inf),
-    r"\(Softmax\).*--until 'scores'": CLASSIFIER,
-    r"\(BatchNormalization\).*irrational": NORMALISED,
-    "tanh approximation": model([node("y = Gelu x", approximate="tanh")], opset=20),
-    r"\(Div\): input 1 depends": model(["y = Div b x"], b=B),
     "divides by zero": model(["y = Div x z"], z=0.0),
-    "cast of data to int64": model([node("y = Cast x", to=7)]),
     "fixed number of trips": model([node("y = Loop _ go x", body=DATA_DEPENDENT)], go=ONE, z=0.0),
     "unroll to more than": model([node("y z = Loop n go x", body=STEP)], n=2**62, go=ONE, w=W),
     "cannot be multiplied": model(["y = MatMul x w"], w=weights(4, 2)),
@@ -371,16 +373,12 @@ def test_other_float_types(kind):
     assert parse_onnx(source.SerializeToString())([0, 0]) == (-1.5, 0.375)
 
 
-PUBLIC_FOLDERS = [
-    "control",
-    "ladder",
-    "pairs",
-    "vnncomp/acasxu",
-    "vnncomp/dist_shift",
-    "vnncomp/rl_benchmarks",
-    "vnncomp/safenlp",
-    "vnncomp/sat_relu",
-    "vnncomp/tllverifybench",
+PUBLIC_FOLDERS = ["control", "ladder", "pairs"] + [
+    f"vnncomp/{name}"
+    for name in (
+        *("acasxu", "cgan", "collins_rul", "dist_shift", "lsnc", "ml4acopf", "nn4sys"),
+        *("rl_benchmarks", "safenlp", "sat_relu", "tllverifybench"),
+    )
 ]
 
 

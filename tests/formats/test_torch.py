@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from onnx_cases import assert_agrees, in_floats
+from onnx_cases import assert_agrees, image
 
 from narrownet import InputError, NarrownetWarning, load_network
 
@@ -51,6 +51,8 @@ def assigned(x, layer):
 torch.manual_seed(0)
 ACTIVATIONS = [nn.ReLU(), nn.ReLU6(), nn.LeakyReLU(), nn.PReLU(5), nn.Hardtanh(), nn.Tanh()]
 ACTIVATIONS += [nn.Sigmoid(), nn.Softplus(2), nn.ELU(0.5), nn.SiLU(), nn.GELU(), nn.Dropout()]
+ACTIVATIONS += [nn.BatchNorm1d(5), nn.LayerNorm(5), nn.Softmax(1), nn.LogSoftmax(1), nn.Softsign()]
+ACTIVATIONS += [nn.Hardshrink(0.2), nn.Softshrink(0.2), nn.LogSigmoid()]
 MODULES = {type(part).__name__: (around(part), (1, 3)) for part in ACTIVATIONS} | {
     "tanh GELU": (around(nn.GELU("tanh")), (1, 3)),
     "Gaussian": (around(Custom(lambda x: torch.exp(-(x**2)))), (1, 3)),
@@ -99,7 +101,7 @@ def test_exports_and_modules_agree_with_their_sources(name):
     assert module.training
     x = torch.rand(shape) * 4 - 2
     expected = module.eval()(x).detach().numpy().ravel()
-    assert np.allclose(in_floats(network, x.numpy().ravel()), expected, atol=1e-5)
+    assert np.allclose(image(network, x.numpy().ravel()), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,3 @@ def test_what_cannot_be_read_is_refused():
             load_network(around(Custom(escape)))
     with pytest.raises(InputError, match="check input_shape"):
         load_network(around(nn.ReLU()), input_shape=(1, 4))
-    with pytest.raises(InputError, match="irrational"):
-        load_network(around(nn.BatchNorm1d(5)))
-    with pytest.raises(InputError, match="Softmax"):
-        load_network(around(nn.Softmax(1)))

@@ -68,7 +68,7 @@ def _measure(exact: Network, saved: Network, precision: str, steps: int) -> floa
     starts = [*inside, *corners][: min(_MOST_POINTS, max(_FEWEST_POINTS, affordable))]
     states = [np.array(starts, precision)]
     for _ in range(steps):
-        states.append(run_in_floats(saved, states[-1]))
+        states.append(run_in_floats(saved.graph, states[-1]))
     if not np.isfinite(states).all():
         return math.inf
     worst = 0.0

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,17 @@ from google.protobuf.message import DecodeError
 
 from narrownet.formats.carry import unpaired
 from narrownet.formats.files import PathLike, read_bytes
-from narrownet.formats.onnx_graph.evaluation import STANDARD_DOMAINS, Evaluation
-from narrownet.formats.onnx_graph.node import Condition, Value
-from narrownet.formats.onnx_graph.tensors import FLOAT_TYPES
+from narrownet.formats.onnx_graph.element_types import FLOATS, NAMES, TEXT
+from narrownet.formats.onnx_graph.evaluation import Evaluation, opset_of
+from narrownet.formats.onnx_graph.node import Typed, as_tensor
+from narrownet.formats.onnx_graph.spot_check import spot_check
 from narrownet.formats.onnx_graph.trace import MAX_ELEMENTS, Symbolic, Trace
+from narrownet.formats.onnx_graph.written_out import chain_of
 from narrownet.formats.onnx_proto import CARRIED_KEY, NOTES_KEY, proto
 from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.graph import Graph
-from narrownet.model.network import Network
+from narrownet.model.network import GraphNetwork, Network
+from narrownet.model.signature import Signature, Tensor
 from narrownet.passes.chain import network_of
 
 OPSETS = range(6, 30)
@@ -38,7 +42,7 @@ def parse_onnx(
     """Return the network in a serialised model, whose external data is in `folder`.
 
     Inputs, and outputs, are flattened row-major and joined in order. `until` names a tensor to take
-    as the output. `approximate` rounds irrational constants where they would be refused.
+    as the output. `approximate` rounds irrational constants, which else become nodes.
     """
     try:
         model = proto.ModelProto.FromString(data)
@@ -46,65 +50,73 @@ def parse_onnx(
         raise InputError("not an ONNX model, or a damaged one; export it again", name) from error
     try:
         with np.errstate(all="ignore"):
-            graph, cautions = _graph(model, folder, until, approximate)
+            network, cautions = _network(model, folder, until, approximate)
     except InputError as error:
         raise InputError(str(error), name) from error
     for caution in cautions:
         warn(f"{name}: {caution}")
     if until:
-        return network_of(graph)
-    ours = {entry.key: entry.value for entry in model.metadata_props}
+        return network
+    ours, signature = {entry.key: entry.value for entry in model.metadata_props}, network.signature
     try:
-        notes = json.loads(ours.get(NOTES_KEY, "{}"))
+        notes = {**json.loads(ours.get(NOTES_KEY, "{}"))}
         counts = json.loads(ours.get(CARRIED_KEY, "0"))
-        return unpaired(network_of(graph).with_notes({**notes}), counts, ["relu"])
+        return unpaired(network, counts, ["relu"]).with_notes(notes, signature)
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError("narrownet's entries in the metadata are damaged", name) from error
 
 
-def _graph(
+def _network(
     model: proto.ModelProto, folder: Path | None, until: str | None, approximate: bool
-) -> tuple[Graph, list[str]]:
-    graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer}
-    shapes = {end.name: _shape(end) for end in graph.input if end.name not in weights}
-    if not shapes or not graph.output:
+) -> tuple[Network, list[str]]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    ends = [end for end in model.graph.input if end.name not in weights]
+    if not ends or not model.graph.output:
         raise InputError("not an ONNX model with an input and an output; export it again")
-    opset = max(
-        (entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS),
-        default=OPSETS[0],
-    )
-    given: dict[str, Value] = {}
-    size = 0
-    for name, shape in shapes.items():
-        if size + math.prod(shape) > MAX_ELEMENTS:
-            raise InputError(f"the inputs have more than {MAX_ELEMENTS:,} elements")
-        given[name] = Symbolic(np.arange(size, size := size + math.prod(shape)).reshape(shape))
-    evaluation = Evaluation(trace := Trace(size), opset, folder, approximate)
+    inputs = tuple(Tensor(end.name, _shape(end)) for end in ends)
+    if sum(tensor.size for tensor in inputs) > MAX_ELEMENTS:
+        raise InputError(f"the inputs have more than {MAX_ELEMENTS:,} elements")
+    given, size = {}, 0
+    for end, tensor in zip(ends, inputs, strict=True):
+        ids = np.arange(size, size := size + tensor.size).reshape(tensor.shape)
+        given[end.name] = Typed(Symbolic(ids), NAMES[end.type.tensor_type.elem_type])
+    trace, opset = Trace(size), opset_of(model.opset_import, OPSETS[0])
     if opset > OPSETS[-1]:
         trace.caution(f"opset {opset} is read as opset {OPSETS[-1]}, the newest known")
-    for end in graph.input:
+    for end in ends:
         if any(axis.dim_value <= 0 for axis in end.type.tensor_type.shape.dim[1:]):
             trace.caution(f"the open axis of {quoted(end.name)} is read as a batch of one")
-    outputs = []
-    for value in evaluation.run(
-        graph, given, [until] if until else [end.name for end in graph.output]
-    ):
-        if isinstance(value, Condition) or not math.prod(value.shape):
-            raise InputError(
-                "an output is empty or a comparison; choose one with `convert --until`"
-            )
-        outputs.append(trace.lifted(value).ids.ravel())
-    return trace.graph(np.concatenate(outputs)), list(trace.cautions)
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    evaluation = Evaluation(trace, opset, folder, approximate, functions)
+    names = [until] if until else [end.name for end in model.graph.output]
+    results = evaluation.run(model.graph, given, names)
+    values = [_output(trace, *pair) for pair in zip(names, results, strict=True)]
+    outputs = np.concatenate([value.ids.ravel() for value in values])
+    network = network_of(trace.graph(outputs))
+    if trace.convolutions:
+        whole = Graph(size, tuple(trace.nodes), outputs)
+        network = GraphNetwork(network.graph, partial(chain_of, whole, trace.convolutions))
+    spot_check(model, evaluation, given, names, network.graph)
+    signature = Signature(inputs, tuple(map(Tensor, names, (value.shape for value in values))))
+    return network.with_notes({}, signature), list(trace.cautions)
 
 
-def _shape(end: proto.ValueInfoProto) -> list[int]:
+def _output(trace: Trace, name: str, result: Typed) -> Symbolic:
+    tensor = as_tensor(trace, result.value)
+    if not math.prod(tensor.shape):
+        raise InputError(f"the output {quoted(name)} is empty; choose one with `convert --until`")
+    if result.type == TEXT:
+        trace.caution(f"the labels of {quoted(name)} are text, and are read as 0, 1, 2, ...")
+    return trace.lifted(tensor)
+
+
+def _shape(end: proto.ValueInfoProto) -> tuple[int, ...]:
     """An open axis is the batch, and has length 1."""
     tensor, place = end.type.tensor_type, f"input {quoted(end.name)}"
-    if tensor.elem_type not in FLOAT_TYPES:
+    if NAMES.get(tensor.elem_type) not in FLOATS:
         raise InputError("only tensors of floats are supported", place)
     lengths = [axis.dim_value for axis in tensor.shape.dim]
     open_axes = sum(length <= 0 for length in lengths)
     if not tensor.HasField("shape") or open_axes > 1 or len(lengths) > 32:
         raise InputError("the shape is open; export with every axis fixed but the batch", place)
-    return [max(length, 1) for length in lengths]
+    return tuple(max(length, 1) for length in lengths)

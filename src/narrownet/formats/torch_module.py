@@ -70,7 +70,7 @@ def read_torch(module: Any, input_shape: Sequence[int] | None, approximate: bool
     ):
         warn(f"{name}: an activation's parameter was rounded to float32")
     network = parse_onnx(stream.getvalue(), name, approximate=approximate)
-    got = run_in_floats(network, _flat(points).reshape(_SAMPLES, -1))
+    got = run_in_floats(network.graph, _flat(points).reshape(_SAMPLES, -1))
     gap = np.abs(got - expected).max() if got.shape == np.shape(expected) else np.inf
     if gap > max(_TOLERANCE, 8 * torch.finfo(example.dtype).eps) * max(1, np.abs(expected).max()):
         warn(

@@ -58,26 +58,29 @@ def inverse(trace: Trace, divisor: Array | int) -> Array:
     return exactly(trace, np.divide, np.array(1.0), np.asarray(divisor))
 
 
-def allow_rounding(node: Node, what: str) -> None:
-    """Refuse an irrational constant, unless the user has asked to have it rounded."""
-    if not node.scope.approximate:
-        raise InputError(
-            f"{what} is irrational, so no exact weights exist; `narrownet convert --approximate` "
-            "(approximate=True) rounds it"
-        )
-    node.trace.caution("irrational constants were rounded to float64")
+def rounds_irrationals(node: Node) -> bool:
+    """Whether the user has asked for floats in place of irrational constants; if so, say so."""
+    if node.scope.approximate:
+        node.trace.caution("irrational constants were rounded to float64")
+    return node.scope.approximate
 
 
-def square_roots(node: Node, squares: Array) -> Array:
-    """Return the root of each element."""
+def exact_root(square: Rational) -> Rational | None:
+    """Return the square root, if that is rational."""
+    root = Rational(isqrt(abs(square.numerator)), isqrt(square.denominator))
+    return root if root * root == square else None
+
+
+def folded_roots(node: Node, squares: Array) -> Array | None:
+    """Return the root of each element, or None if one is irrational and may not be rounded."""
+    if (squares < 0).any():
+        raise InputError("it takes the square root of a negative number")
     node.trace.fold(8 * squares.size * (1 + _longest(squares) // 512))
     roots = []
     for square in rationals(squares).flat:
-        if square < 0:
-            raise InputError("it takes the square root of a negative number")
-        root = Rational(isqrt(square.numerator), isqrt(square.denominator))
-        if root * root != square:
-            allow_rounding(node, "a square root")
+        if (root := exact_root(square)) is None:
+            if not rounds_irrationals(node):
+                return None
             root = Rational(math.sqrt(nearest_float(square)))
         roots.append(root)
     return narrowed(np.array(roots, object).reshape(squares.shape))

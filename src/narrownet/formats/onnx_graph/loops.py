@@ -6,43 +6,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from narrownet.formats.onnx_graph.indexing import taken
-from narrownet.formats.onnx_graph.node import Condition, Node, Operators, Value
+from narrownet.formats.onnx_graph.node import Node, Operators, Typed, as_tensor
 from narrownet.formats.onnx_graph.shapes import joined
-from narrownet.formats.onnx_graph.trace import Tensor
 from narrownet.model.errors import InputError
 
 operators = Operators()
 
 
-def _known(value: Value | None) -> int:
-    if not isinstance(value, np.ndarray):
-        raise InputError("its course depends on the input; export it with a fixed number of trips")
-    return int(value.item())
+def _known(typed: Typed) -> int:
+    if not isinstance(typed.value, np.ndarray):
+        raise InputError(
+            "its course depends on the input; export it with a fixed number of trips, "
+            "and with Where in place of If"
+        )
+    return int(typed.value.item())
 
 
-def _stacked(node: Node, values: Sequence[Value], axis: int = 0) -> Tensor:
-    tensors = [value for value in values if not isinstance(value, Condition)]
-    if len(tensors) < len(values):
-        raise InputError("it collects comparisons that depend on the input")
-    return joined(node.trace, tensors, axis, stack=True) if tensors else np.zeros(0)
+def _stacked(node: Node, values: Sequence[Typed], axis: int = 0) -> Typed:
+    if not values:
+        return Typed(np.zeros(0), "float32")
+    tensors = [as_tensor(node.trace, typed.value) for typed in values]
+    return Typed(joined(node.trace, tensors, axis, stack=True), values[0].type)
 
 
 @operators("If")
-def _if(node: Node) -> list[Value]:
-    return node.scope.call(node.get("then_branch" if _known(node.inputs[0]) else "else_branch"), [])
+def _if(node: Node) -> list[Typed]:
+    return node.scope.call(node.get("then_branch" if _known(node.typed(0)) else "else_branch"), [])
 
 
 @operators("Loop")
-def _loop(node: Node) -> list[Value]:
+def _loop(node: Node) -> list[Typed]:
     body = node.get("body")
-    trips = _known(node.inputs[0]) if node.has(0) else None
-    going = _known(node.inputs[1]) if node.has(1) else True
-    state: list[Value] = [node.tensor(i) for i in range(2, len(node.inputs))]
-    collected: list[list[Value]] = [[] for _ in body.output[1 + len(state) :]]
+    trips = _known(node.typed(0)) if node.has(0) else None
+    going = _known(node.typed(1)) if node.has(1) else True
+    state = [node.typed(i) for i in range(2, len(node.inputs))]
+    collected: list[list[Typed]] = [[] for _ in body.output[1 + len(state) :]]
     for trip in itertools.count() if trips is None else range(trips):
         if not going:
             break
-        condition, *results = node.scope.call(body, [np.array(trip), np.array(True), *state])
+        counters = Typed(np.array(trip), "int64"), Typed(np.array(True), "bool")
+        condition, *results = node.scope.call(body, [*counters, *state])
         # Without a condition the specification ignores the body's, but runtimes obey it.
         going = _known(condition)
         if not going and not node.has(1) and trip + 1 != trips:
@@ -54,11 +57,12 @@ def _loop(node: Node) -> list[Value]:
 
 
 @operators("Scan")
-def _scan(node: Node) -> list[Value]:
+def _scan(node: Node) -> list[Typed]:
     if node.scope.opset < 9:
         raise InputError("Scan is supported from opset 9 on; export with a newer opset")
     body, count, tensors = node.get("body"), node.get("num_scan_inputs"), node.tensors()
-    state: list[Value] = [*tensors[:-count]]
+    inputs = [node.typed(i) for i in range(len(tensors))]
+    state, types = inputs[:-count], [typed.type for typed in inputs[-count:]]
     sequences, extra = tensors[-count:], len(body.output) - len(state)
     axes = node.get("scan_input_axes", [0] * len(sequences))
     directions = node.get("scan_input_directions", [0] * len(sequences))
@@ -70,7 +74,7 @@ def _scan(node: Node) -> list[Value]:
     for trip in range(trips):
         scanned = zip(sequences, axes, directions, strict=True)
         items = [taken(x, ~trip if backward else trip, axis) for x, axis, backward in scanned]
-        results.append(node.scope.call(body, [*state, *items]))
+        results.append(node.scope.call(body, [*state, *map(Typed, items, types)]))
         state = results[-1][: len(state)]
     layout = zip(
         *(node.get(f"scan_output_{key}", [0] * extra) for key in ("axes", "directions")),

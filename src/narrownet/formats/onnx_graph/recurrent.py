@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from narrownet.formats.onnx_graph.activations import activated, clipped
+from narrownet.formats.onnx_graph.activations import activated, clipped, hard_sigmoid, softsign
 from narrownet.formats.onnx_graph.arithmetic import add, multiply
 from narrownet.formats.onnx_graph.indexing import taken
 from narrownet.formats.onnx_graph.matrices import matmul
@@ -21,6 +21,23 @@ _DIRECTIONS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
 _NODES_PER_GATE = 4
 
 
+def _activations(node: Node) -> list[Callable[[Tensor], Tensor]]:
+    """Only the activations that have an alpha, or a beta, take the next one from its list."""
+    trace = node.trace
+    alphas, betas = (iter(node.get(f"activation_{key}", [])) for key in ("alpha", "beta"))
+
+    def function(name: str) -> Callable[[Tensor], Tensor]:
+        if name == "HardSigmoid":
+            slope, shift = next(alphas, float(np.float32(0.2))), next(betas, 0.5)
+            return lambda z: hard_sigmoid(trace, z, slope, shift)
+        if name == "Softsign":
+            return lambda z: softsign(trace, z)
+        alpha = next(alphas, None) if name in ("LeakyRelu", "Elu") else None
+        return lambda z: activated(trace, name, z, alpha)
+
+    return [*map(function, node.get("activations", _ACTIVATIONS[node.operator] * 2))]
+
+
 class _Cell:
     """One direction's weights. Each step takes an input and the states, and returns the states."""
 
@@ -30,12 +47,7 @@ class _Cell:
         self.size = node.constant(2).shape[-1]
         zeros = np.zeros(2 * self.weights.shape[1])
         self.biases = (node.constant(3)[side] if node.has(3) else zeros).reshape(2, -1)
-        usual = _ACTIVATIONS[node.operator]
-        names, alphas = node.get("activations", usual * 2), node.get("activation_alpha", [])
-        if alphas and len(alphas) != len(names):
-            raise InputError("give activation_alpha for every activation or for none")
-        pairs = list(zip(names, alphas or [None] * len(names), strict=True))
-        self.activations = pairs[side * len(usual) :]
+        self.activations = _activations(node)[side * len(_ACTIVATIONS[node.operator]) :]
 
     def gates(self, first: int, count: int = 1) -> slice:
         return slice(first * self.size, (first + count) * self.size)
@@ -47,8 +59,7 @@ class _Cell:
     def bent(self, index: int, z: Tensor) -> Tensor:
         if limit := self.node.get("clip", 0):
             z = clipped(self.trace, z, np.array(-limit), np.array(limit))
-        name, alpha = self.activations[index]
-        return activated(self.trace, name, z, alpha)
+        return self.activations[index](z)
 
     def split(self, z: Tensor) -> list[Tensor]:
         return [taken(z, part, 1) for part in np.arange(z.shape[1]).reshape(-1, self.size)]
@@ -74,8 +85,7 @@ class _Cell:
         admit, show, keep = self.split(self.bent(0, self.affine(x, h, self.gates(0, 3))))
         fresh = self.bent(1, self.affine(x, h, self.gates(3)))
         c = add(trace, multiply(trace, keep, c), multiply(trace, admit, fresh))
-        name, alpha = self.activations[2]
-        return [multiply(trace, show, activated(trace, name, c, alpha)), c]
+        return [multiply(trace, show, self.activations[2](c)), c]
 
 
 @operators("RNN", "GRU", "LSTM")

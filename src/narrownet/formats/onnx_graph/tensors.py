@@ -6,56 +6,58 @@ from pathlib import Path
 import numpy as np
 
 from narrownet.formats.files import reading
-from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, Array, require_size
+from narrownet.formats.onnx_graph.element_types import FLOATS, TEXT, as_integers, type_name
+from narrownet.formats.onnx_graph.node import Typed
+from narrownet.formats.onnx_graph.trace import MAX_WEIGHTS, require_size
 from narrownet.formats.onnx_proto import proto
 from narrownet.model.errors import InputError, quoted
 
-_T = proto.TensorProto
-FLOAT_TYPES: dict[int, str] = {
-    _T.FLOAT16: "float16",
-    _T.BFLOAT16: "bfloat16",
-    _T.FLOAT: "float32",
-    _T.DOUBLE: "float64",
-}
 # The layout of raw data, and the field that is used without it.
-STORAGE: dict[int, tuple[str, str]] = {
-    _T.FLOAT: ("<f4", "float_data"),
-    _T.DOUBLE: ("<f8", "double_data"),
-    _T.FLOAT16: ("<u2", "int32_data"),
-    _T.BFLOAT16: ("<u2", "int32_data"),
-    _T.BOOL: ("?", "int32_data"),
-    _T.INT8: ("i1", "int32_data"),
-    _T.UINT8: ("u1", "int32_data"),
-    _T.INT16: ("<i2", "int32_data"),
-    _T.INT32: ("<i4", "int32_data"),
-    _T.INT64: ("<i8", "int64_data"),
+_STORAGE = {
+    "float32": ("<f4", "float_data"),
+    "float64": ("<f8", "double_data"),
+    "float16": ("<u2", "int32_data"),
+    "bfloat16": ("<u2", "int32_data"),
+    "bool": ("?", "int32_data"),
+    "int4": ("u1", "int32_data"),
+    "uint4": ("u1", "int32_data"),
+    "int8": ("i1", "int32_data"),
+    "uint8": ("u1", "int32_data"),
+    "int16": ("<i2", "int32_data"),
+    "uint16": ("<u2", "int32_data"),
+    "int32": ("<i4", "int32_data"),
+    "uint32": ("<u4", "uint64_data"),
+    "int64": ("<i8", "int64_data"),
+    "uint64": ("<u8", "uint64_data"),
 }
 
 
-def array_of(tensor: proto.TensorProto, folder: Path | None) -> Array:
-    """Return a stored tensor as float64, int64 or booleans. External data must be in `folder`."""
-    kind, shape = tensor.data_type, tuple(tensor.dims)
-    if kind not in STORAGE:
-        raise InputError(
-            f"the tensor {quoted(tensor.name)} has the unsupported element type {kind}"
-        )
+def stored_constant(tensor: proto.TensorProto, folder: Path | None) -> Typed:
+    """Return a stored tensor. External data must be in `folder`."""
+    kind, shape = type_name(tensor.data_type), tuple(tensor.dims)
     require_size(shape, MAX_WEIGHTS)
-    layout, field = STORAGE[kind]
-    length = math.prod(shape) * np.dtype(layout).itemsize
-    if tensor.data_location == _T.EXTERNAL:
+    if kind == TEXT:
+        return Typed(np.arange(len(tensor.string_data)).reshape(shape), kind)
+    layout, field = _STORAGE[kind]
+    size, packed = math.prod(shape), kind.endswith("int4")
+    length = (size + 1) // 2 if packed else size * np.dtype(layout).itemsize
+    if tensor.data_location == tensor.EXTERNAL:
         raw = _external(tensor, folder, max(length, 0))
     else:
         raw = tensor.raw_data or np.array(getattr(tensor, field)).astype(layout).tobytes()
     if len(raw) != length or min(shape, default=0) < 0:
         raise InputError(f"the data of {quoted(tensor.name)} does not fit its shape {[*shape]}")
-    values = np.frombuffer(raw, layout).reshape(shape)
-    if kind == _T.FLOAT16:
+    values = np.frombuffer(raw, layout)
+    if packed:
+        values = np.stack([values & 15, values >> 4], -1).ravel()[:size]
+    elif kind == "float16":
         values = values.view("<f2")
-    elif kind == _T.BFLOAT16:
-        values = np.asarray(values.astype(np.uint32) << 16).view(np.float32)
-    return values.astype(
-        np.float64 if kind in FLOAT_TYPES else bool if kind == _T.BOOL else np.int64
-    )
+    elif kind == "bfloat16":
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    values = values.reshape(shape)
+    if kind == "bool":
+        return Typed(values.view(np.uint8).astype(bool), kind)
+    return Typed(values.astype(np.float64) if kind in FLOATS else as_integers(values, kind), kind)
 
 
 def _external(tensor: proto.TensorProto, folder: Path | None, length: int) -> bytes:

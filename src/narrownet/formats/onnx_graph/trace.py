@@ -5,19 +5,21 @@ So reshaping, slicing and joining are NumPy's own, and only arithmetic adds a st
 """
 
 import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from narrownet.formats.onnx_graph.written_out import Convolution
 from narrownet.model.activation import Activation
 from narrownet.model.errors import InputError
 from narrownet.model.graph import Apply, Builder, Dense, Ids, Node, Sparse
 from narrownet.model.numbers import Rational, nearest_float
 
-# Weights that the file holds, and that matrix products use: a shared matrix counts each time.
+# Weights that the file holds, and that its nodes hold; multiplications by them in one run.
 MAX_WEIGHTS = 2**26
+MAX_PRODUCTS = 2**30
 # A short file can ask for much, so less may be computed: in one tensor, and in all.
 MAX_ELEMENTS = 2**22
 MAX_COMPUTED = 2**25
@@ -87,6 +89,14 @@ def narrowed(array: Array | Rational) -> Array:
     return np.array(floats).reshape(exact.shape) if floats == exact.ravel().tolist() else exact
 
 
+def others(ids: Ids) -> Ids:
+    """Return for each element the others of its row, along a new last axis."""
+    count = ids.shape[-1]
+    require_size([*ids.shape, count - 1])
+    columns = np.arange(count - 1)
+    return ids[..., columns + (columns >= np.arange(count)[:, None])]
+
+
 def _spread(array: Array, shape: tuple[int, ...]) -> Array:
     return array if array.shape == shape else np.full(shape, array, array.dtype)
 
@@ -96,8 +106,15 @@ class Trace(Builder):
 
     def __init__(self, inputs: int) -> None:
         super().__init__(inputs)
-        self.weights = self.computed = self.folded = 0
+        self.weights = self.products = self.computed = self.folded = 0
         self.cautions: dict[str, None] = {}
+        # The node of the file that is being read.
+        self.place = ""
+        # For a result of ArgMax: the scalars of which the one at that index is 1, and the rest 0.
+        self.indices: dict[int, Ids] = {}
+        # For the rows of a softmax, by their length and their scalars: the scores.
+        self.scores: dict[tuple[int, bytes], Ids] = {}
+        self.convolutions: list[Convolution] = []
 
     def caution(self, message: str) -> None:
         """Keep a warning until the model has been read."""
@@ -117,12 +134,15 @@ class Trace(Builder):
     def add(self, node: Node) -> Ids:
         """Add a node, within the limits."""
         if isinstance(node, Dense):
-            self.weights += node.weights.size * len(node.sources)
-        else:
+            self.weights += node.weights.size
+            self.products += node.weights.size * len(node.sources)
+        if not isinstance(node, Dense) or len(node.sources) > 1:
             self.compute(node.sources.size)
         if self.size + node.size > MAX_SCALARS or self.weights > MAX_WEIGHTS:
             cause = f"the graph has over {MAX_SCALARS:,} neurons or {MAX_WEIGHTS:,} weights"
             raise InputError(cause)
+        if self.products > MAX_PRODUCTS:
+            raise InputError(f"one run takes over {MAX_PRODUCTS:,} multiplications")
         return super().add(node)
 
     def dense(self, sources: Ids, weights: Array, bias: Array | None = None) -> Ids:
@@ -152,8 +172,11 @@ class Trace(Builder):
         require_size((*np.broadcast_shapes(*(tensor.shape for tensor in tensors)), len(tensors)))
         return np.stack(np.broadcast_arrays(*(self.lifted(tensor).ids for tensor in tensors)), -1)
 
-    def bend(self, activation: Activation, *arguments: Tensor) -> Symbolic:
-        """Record an activation, element by element."""
+    def applied(self, operator: Activation | str, *arguments: Tensor) -> Symbolic:
+        """Record an operator of the table, element by element."""
+        activation = Activation(operator) if isinstance(operator, str) else operator
+        if activation.undefined:
+            activation = replace(activation, place=self.place)
         ids = (
             self.stacked(*arguments) if arguments[1:] else self.lifted(arguments[0]).ids[..., None]
         )
@@ -165,6 +188,15 @@ class Trace(Builder):
         if isinstance(tensor, Symbolic):
             return tensor
         return self.sparse(np.zeros((*tensor.shape, 0), np.int64), 0.0, tensor)
+
+    def one_hot(self, indices: Symbolic) -> Ids:
+        """Return, along a new last axis, scalars that are 1 at each index and 0 elsewhere."""
+        rows = [self.indices.get(scalar) for scalar in indices.ids.ravel().tolist()]
+        found = [row for row in rows if row is not None]
+        if len(found) < len(rows):
+            raise InputError("an index that depends on the input must come from ArgMax or ArgMin")
+        require_size([len(found), len(found[0])])
+        return np.reshape(found, (*indices.shape, -1))
 
     def origin(self, x: Symbolic) -> tuple[Node, Ids] | None:
         """Return the one step that defines all of `x`, if there is one, and the rows of it."""
