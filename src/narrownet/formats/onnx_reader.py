@@ -22,7 +22,8 @@ from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.graph import Graph
 from narrownet.model.network import GraphNetwork, Network
 from narrownet.model.signature import Signature, Tensor
-from narrownet.passes.chain import network_of
+from narrownet.passes.biases import with_folded_biases
+from narrownet.passes.chain import layers_of
 
 OPSETS = range(6, 30)
 
@@ -92,10 +93,11 @@ def _network(
     results = evaluation.run(model.graph, given, names)
     values = [_output(trace, *pair) for pair in zip(names, results, strict=True)]
     outputs = np.concatenate([value.ids.ravel() for value in values])
-    network = network_of(trace.graph(outputs))
+    # The chain is made of the nodes as they were read, since stored proofs are about that one.
+    lower = partial(layers_of, graph := trace.graph(outputs))
     if trace.convolutions:
-        whole = Graph(size, tuple(trace.nodes), outputs)
-        network = GraphNetwork(network.graph, partial(chain_of, whole, trace.convolutions))
+        lower = partial(chain_of, Graph(size, tuple(trace.nodes), outputs), trace.convolutions)
+    network = GraphNetwork(with_folded_biases(graph), lower)
     spot_check(model, evaluation, given, names, network.graph)
     signature = Signature(inputs, tuple(map(Tensor, names, (value.shape for value in values))))
     return network.with_notes({}, signature), list(trace.cautions)

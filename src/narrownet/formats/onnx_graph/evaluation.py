@@ -179,7 +179,8 @@ class Evaluation:
         results = _operated(node)
         if node.operator in ("Constant", "Identity"):
             return results
-        source = node.inputs[0] and getattr(node.inputs[0].value, "ids", node.inputs[0].value)
+        first = node.typed().value if node.has(0) else None
+        source = getattr(first, "ids", first)
         for result in results:
             # Bound the memory that results take; a view of the input takes none.
             new = getattr(result.value, "ids", result.value)

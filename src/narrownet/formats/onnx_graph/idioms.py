@@ -164,7 +164,7 @@ def _norm(trace: Trace, x: Symbolic) -> _Norm | None:
     if x.ids.size * step.sources.shape[1] > MAX_ELEMENTS:
         return None
     entries = argument_of(trace, squares := Symbolic(step.sources[origin[1]]), "square")
-    return entries and _Norm(entries, squares, weight, outer.shift, least)
+    return _Norm(entries, squares, weight, outer.shift, least) if entries else None
 
 
 def named_quotient(trace: Trace, a: Symbolic, b: Symbolic) -> Symbolic | None:

@@ -64,7 +64,7 @@ def _interpolation(node: Node, places: Array, length: int) -> tuple[Array, Array
         [-1, 0, 1, 2] if cubic else [0, 1]
     )
     distances = abs(places[:, None] - indices.astype(object))
-    weights = np.frompyfunc(_cubic, 2, 1)(distances, a) if cubic else 1 - distances
+    weights = np.frompyfunc(lambda d: _cubic(d, a), 1, 1)(distances) if cubic else 1 - distances
     if node.get("exclude_outside", 0):
         weights[(indices < 0) | (indices >= length)] = 0
         weights /= weights.sum(1, keepdims=True)

@@ -107,7 +107,7 @@ def _range(node: Node) -> Tensor:
         raise InputError("its length depends on rounding; count in whole numbers, and scale them")
     require_size([count := max(math.ceil(steps), 0)])
     if whole:
-        return np.arange(count) * int(step) + int(start)
+        return np.asarray(np.arange(count) * int(step) + int(start))
     node.trace.fold(count)
     return narrowed(rationals(np.arange(count)) * step + start)
 

@@ -108,8 +108,9 @@ def winners(trace: Trace, x: Tensor, last: bool = False) -> Tensor:
     pairs, signs = np.zeros((count, count), np.int64), np.ones((count, count))
     pairs[earlier, later] = pairs[later, earlier] = np.arange(len(earlier))
     signs[later, earlier] = -1
-    pairs, signs = (np.take_along_axis(a, others(np.arange(count)), 1) for a in (pairs, signs))
-    tally = trace.sparse(holds.ids[..., pairs], signs, 0.5 - np.arange(count)[::-1])
+    own = np.arange(count)
+    rivals = own[:, None], others(own)
+    tally = trace.sparse(holds.ids[..., pairs[rivals]], signs[rivals], 0.5 - own[::-1])
     return trace.applied(GATE, tally, np.array(1.0))
 
 
