@@ -9,13 +9,15 @@ from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
+import onnx
 import pytest
 from text_mutations import assert_only_input_errors
 
 import narrownet
 from narrownet import Layer, Monitor, Network, save_network
 from narrownet.api import batch_rows
-from narrownet.formats.instances import read_instances, read_results
+from narrownet.formats.instances import read_instances
+from narrownet.formats.results import read_results
 from narrownet.verifier.spread import Workers
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -175,3 +177,92 @@ def test_competition_scripts(folder):
     assert run("prepare_instance.sh", "v1", "test", "unread.onnx", "unread.vnnlib") == 0
     assert results("net.json", "unsat.vnnlib") == "unsat\n"
     assert results("net.json", "unsat.vnnlib", "0") == "timeout\n"
+
+
+def test_answers_are_reused_only_for_the_same_contents(folder):
+    Path("other").mkdir()
+    save_network(Network((Layer.dense([[2]], [0]),)), "other/net.json")
+    for name in "sat.vnnlib", "unsat.vnnlib", "list.csv":
+        shutil.copy(name, "other")
+    shutil.copytree("other", "copy")
+    narrownet.batch("list.csv", "out.csv")
+    assert narrownet.batch("other/list.csv", "out.csv").resumed == 0 and verdicts() == ["sat"] * 2
+    assert narrownet.batch(folder / "copy/list.csv", "out.csv").resumed == 2
+    os.replace("net.json", "copy/net.json")
+    assert narrownet.batch("copy/list.csv", "out.csv").resumed == 0
+    assert verdicts() == ["sat", "unsat"]
+
+
+def test_weights_in_a_neighbouring_file_count_as_contents(folder):
+    for name, weight in ("a", 1), ("b", 2):
+        save_network(Network((Layer.dense([[weight]], [0]),)), f"{name}/net.onnx")
+        outside = {"save_as_external_data": True, "location": "w", "size_threshold": 0}
+        onnx.save(onnx.load(f"{name}/net.onnx"), f"{name}/net.onnx", **outside)
+        Path(name, "list.csv").write_text("net.onnx,../unsat.vnnlib\n")
+    assert Path("a/net.onnx").read_bytes() == Path("b/net.onnx").read_bytes()
+    assert narrownet.batch("a/list.csv", "out.csv").counts == {"unsat": 1}
+    assert narrownet.batch("b/list.csv", "out.csv").counts == {"sat": 1}
+    assert narrownet.batch("b/list.csv", "out.csv").resumed == 1
+
+
+def test_results_without_digests_count_only_beside_their_list(cli, folder):
+    Path("far").mkdir()
+    shutil.copy(SAMPLES / "results_v1.csv", "far/out.csv")
+    outcome = cli("batch", "list.csv", "-o", "far/out.csv", "--json")
+    assert outcome.json["resumed"] == 0 and "old-out.csv" in outcome.err
+    assert Path("far/old-out.csv").read_text() == (SAMPLES / "results_v1.csv").read_text()
+    # An older file is moved into place after the table was written.
+    shutil.copy("sat.vnnlib", "older.vnnlib")
+    os.utime("older.vnnlib", (0, 0))
+    shutil.copy(SAMPLES / "results_v1.csv", "out.csv")
+    while Path("older.vnnlib").stat().st_ctime_ns <= Path("out.csv").stat().st_mtime_ns:
+        os.utime("older.vnnlib", (0, 0))
+    os.replace("older.vnnlib", "unsat.vnnlib")
+    assert narrownet.batch("list.csv", "out.csv").resumed == 1 and verdicts() == ["sat", "sat"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ACAS Xu, all properties, 2026\n\nFile,Property,Seconds\n{},{},30.5",
+        ",net,spec,limit\n0,{},{},30.5",
+        "1\t{}\t{}\t30.5\tsat",
+        "{},{},30.5,a note; and; more",
+        "sep=;\nNetz;Frage;Zeit\n{};{};30,5",
+        "A title, with, commas\n{};{};30,5;",
+        '{},{},"30,5"',
+        "spec,model,expected,Timeout (s)\n{1},{0},sat,30.5",
+    ],
+)
+def test_lists_as_people_keep_them(text, folder):
+    Path("list.csv").write_text(text.format("a.onnx.gz", "b.vnnlib"))
+    (row,) = read_instances("list.csv")
+    assert (row.onnx, row.vnnlib, row.timeout, row.fault) == ("a.onnx.gz", "b.vnnlib", 30.5, "")
+
+
+@pytest.mark.parametrize("text", ["a.onnx;b.vnnlib;1,800", "a.onnx,c.onnx,b.vnnlib", "b.vnnlib,30"])
+def test_rows_that_could_mean_two_things_are_faults(text, folder):
+    Path("list.csv").write_text(text)
+    assert read_instances("list.csv")[0].fault
+
+
+def test_rows_with_systems_and_lists_of_networks(folder):
+    save_network(Network((Layer.dense([[2]], [0]),)), "twice.json")
+    Path("pair.vnnlib").write_text(
+        "(declare-network f (declare-input A real []) (declare-output B real []))"
+        "(declare-network g (declare-input C real []) (declare-output D real []))"
+        "(assert (and (<= 0 A 1) (== A C) (> D B)))"
+    )
+    Path("loop.toml").write_text(
+        '[state]\nx = [0, 1]\n[networks]\nn = "twice.json"\n[next]\nx = "n(x)[0]"\n'
+        '[property]\nunsafe = "x > 3"\nwithin = 2\n'
+    )
+    pair = "\"[('f', '{}.json'), ('g', '{}.json')]\",pair.vnnlib,30"
+    rows = ["loop.toml,30", ",loop.toml,30", "loop.toml,,30"]
+    rows += [pair.format("net", "twice"), pair.format("twice", "net")]
+    Path("list.csv").write_text("\n".join(rows))
+    assert {row.timeout for row in read_instances("list.csv")} == {30}
+    assert narrownet.batch("list.csv", "out.csv").counts == {"sat": 4, "unsat": 1}
+    assert narrownet.batch("list.csv", "out.csv").resumed == 5
+    shutil.copy("net.json", "twice.json")
+    assert narrownet.batch("list.csv", "out.csv").counts == {"unsat": 5}

@@ -18,10 +18,14 @@ HEAD = "(declare-const X_0 Real)(declare-const X_1 Real)(declare-const Y_0 Real)
 SECOND = (SAMPLES / "query_2.vnnlib").read_text()
 
 
+def form_in_z3(form, variables):
+    terms = [z3.RealVal(str(a)) * variables[i] for i, a in form.terms]
+    return z3.Sum([z3.RealVal(str(form.constant)), *terms])
+
+
 def in_z3(formula, variables):
     if isinstance(formula, Constraint):
-        terms = [z3.RealVal(str(a)) * variables[i] for i, a in formula.form.terms]
-        value = z3.Sum([z3.RealVal(str(formula.form.constant)), *terms])
+        value = form_in_z3(formula.form, variables)
         return value < 0 if formula.strict else value <= 0
     parts = [in_z3(part, variables) for part in formula.parts]
     return z3.And(parts) if isinstance(formula, And) else z3.Or(parts)
@@ -30,8 +34,11 @@ def in_z3(formula, variables):
 def assert_means(query, text):
     """z3 reads `text` as SMT-LIB, and finds no point on which the query differs."""
     names = [f"X_{i}" for i in range(query.inputs)] + [f"Y_{j}" for j in range(query.outputs)]
-    solver = z3.Solver()
-    solver.add(z3.And(z3.parse_smt2_string(text)) != in_z3(query.formula, z3.Reals(names)))
+    solver, variables = z3.Solver(), z3.Reals(names)
+    for term in query.terms:
+        factors = [form_in_z3(form, variables) for form in term.arguments]
+        variables.append(factors[0] * factors[-1])
+    solver.add(z3.And(z3.parse_smt2_string(text)) != in_z3(query.formula, variables))
     assert solver.check() == z3.unsat
 
 
@@ -48,6 +55,9 @@ def assert_means(query, text):
         "(=> (<= X_0 1) (or false (< Y_0 (* (- 2) (+ X_1 0.3)))))",
         "(and (or (<= X_0 X_0) (< X_1 X_1)) (not true))",
         "(or true (<= Y_0 0))",
+        "(and (<= X_0 1) (<= X_0 -0.5) (> X_0 -7) (> X_0 -007.50) (< 1 X_1) (< 1 2) (<= X_0 1))",
+        "(<= (* X_0 Y_0) (* 2 X_1 X_1 X_1 (- X_0 (/ 1 3))))",
+        "(> (* (+ (* X_0 X_0) 1) (* Y_0 X_0)) (/ (* X_0 X_0 X_0 X_0) 3))",
     ],
 )
 def test_formulas_mean_what_z3_reads(assertion):
@@ -138,8 +148,13 @@ def test_long_chains_of_one_connective_are_flattened():
         (HEAD + "(assert (and (<= X_0 1)\n(assert true)", "query:2: this assertion runs into"),
         (HEAD + "(assert\n(<= X_0 1)", "query:2: the file ends"),
         (HEAD + "(assert true))", "query:2: expected '\\('"),
-        (HEAD + "(assert\n(<= (* X_0 X_1) 1))", "query:3: the term is not linear"),
-        (HEAD + "(assert (<= (/ 1 X_0) 1))", "not linear"),
+        (HEAD + "(assert\n(<= (/ 1 X_0) 1))", "query:3: the term is not linear"),
+        (HEAD + "(assert (and (<= X_0 1)\n(<= X_7 1)))", "query:3: 'X_7' is not declared"),
+        (HEAD + "(assert (<= (-1 X_0) 1))", "unknown operator '-1'"),
+        (HEAD + "(check-sat)(assert true)", "an assertion follows \\(check-sat\\)"),
+        (HEAD + "(exit)\n(assert true)", "query:3: an assertion follows \\(exit\\)"),
+        (HEAD + "(declare-const Y_0-1 Real)", "another count of indices"),
+        (HEAD + "(declare-const Z_999999999-999999999 Real)", "Z_0-0 is not declared"),
         (HEAD + "(assert (<= X_0 (/ 1 0)))", "divides by zero"),
         (HEAD + "(assert (<= X_0 0,5))", "'0,5' is not a number"),
         (HEAD + "(assert (<= X_0))", "lacks an argument"),
@@ -157,8 +172,8 @@ def test_long_chains_of_one_connective_are_flattened():
         (SECOND.replace("X[0,0]", "X[0,2]"), "query:6: 'X\\[0,2\\]' is no element"),
         (SECOND.replace("X[0,0]", "X[0]"), "is no element"),
         (SECOND.replace("[1, 2]", "[99999, 99999]"), "tensors may have"),
-        (SECOND.replace("declare-output", "declare-hidden"), "'declare-hidden' is not supported"),
-        (SECOND + "(declare-network g)", "only one network"),
+        (SECOND.replace("declare-output", "declare-hidden"), "end a hidden tensor with its name"),
+        (SECOND + "(declare-network g)", "before the first assertion"),
         (SECOND.replace("<2.0>", "<3.0>"), "version '<3.0>' is unknown"),
     ],
     ids=lambda text: text[-25:],

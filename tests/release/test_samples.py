@@ -19,6 +19,7 @@ PROOFS = {
     **{name: [f"{name}.vnnlib", f"{name}.onnx"] for name in GRAPHS},
     "tied": ["tied.vnnlib", "residual.onnx"],
     "tied_loop": ["tied.vnnlib", "residual.onnx"],
+    "many_ors": ["many_ors.vnnlib", "scores.nnet"],
     "tied_nnet": ["tied.vnnlib", "scores.nnet"],
 }
 
@@ -53,5 +54,7 @@ def test_a_stored_suite_and_its_audit(tmp_path):
 
 
 def test_stored_results(tmp_path):
-    results = shutil.copy(SAMPLES / "results.csv", tmp_path)
-    assert narrownet.batch(SAMPLES / "instances.csv", results).counts == {"unsat": 2}
+    for path in *SAMPLES.glob("*.onnx"), *SAMPLES.glob("*.vnnlib"), *SAMPLES.glob("*.csv"):
+        shutil.copy(path, tmp_path)
+    done = narrownet.batch(tmp_path / "instances.csv", tmp_path / "results.csv")
+    assert (done.resumed, done.counts) == (2, {"unsat": 2})

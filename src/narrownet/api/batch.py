@@ -1,31 +1,23 @@
 """Verifies a VNN-COMP list, and keeps a table of results from which it can resume."""
 
 import contextlib
-import math
-import os
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from narrownet.api.batch_resume import resumed
 from narrownet.api.batch_rows import answered_by, answered_here, loaded
 from narrownet.api.workers import cluster
 from narrownet.formats.files import PathLike
-from narrownet.formats.instances import (
-    Answered,
-    Listed,
-    read_instances,
-    read_results,
-    write_results,
-)
+from narrownet.formats.instances import Listed, read_instances
+from narrownet.formats.results import Answered, write_results
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import warn
 
 # The table is rewritten after each row, unless that would take more than this share of the time.
 _SAVING_SHARE = 0.02
-# A row that timed out is tried again if it then had less than this share of its present limit.
-_FAIR_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,7 @@ class _Table(Monitor):
 
     def __init__(self, rows: Sequence[Listed], output: PathLike, whole: Monitor) -> None:
         self.total, self.output, self.whole = len(rows), output, whole
-        self.answers, self.unlisted = _resumed(rows, Path(output))
+        self.answers, self.unlisted = resumed(rows, Path(output))
         self.save()
 
     @property
@@ -87,19 +79,25 @@ def batch(
 ) -> Batch:
     """Verify each row `onnx,vnnlib,seconds`, writing `onnx,vnnlib,verdict,seconds` to `output`.
 
-    `timeout` caps each row's own limit. A bad row gets `error` and a warning. Answers already in
-    `output` are kept, unless a file has changed since, or a row that timed out now has longer.
+    A row may also name a system, or a list of networks. `timeout` caps each row's own limit. A bad
+    row gets `error` and a warning. Answers already in `output` are kept, unless a file has other
+    contents, or a row that timed out now has longer.
     With `scheduler`, rows go to that Dask cluster, whose workers need none of the files.
     """
     budget = Budget.of(timeout, 1 if jobs is None else jobs, monitor)
     rows = read_instances(instances)
     if timeout is not None:
-        rows = [replace(row, timeout=min(timeout, _limit(row))) for row in rows]
+        rows = [
+            row
+            if row.timeout is not None and row.timeout < timeout
+            else replace(row, timeout=timeout)
+            for row in rows
+        ]
     with contextlib.ExitStack() as stack:
         workers = None if scheduler is None else stack.enter_context(cluster(scheduler))
         table = _Table(rows, output, budget.monitor)
         stack.callback(table.save)
-        resumed = len(table.answers)
+        kept = len(table.answers)
         work = loaded(
             [entry for entry in enumerate(rows) if entry[0] not in table.answers], as_real
         )
@@ -113,26 +111,4 @@ def batch(
             table.update(f"the last was {answer.verdict}")
             if table.stopped:
                 break
-    return Batch(table.ordered(), resumed, len(rows) - len(table.answers))
-
-
-def _limit(row: Listed) -> float:
-    return math.inf if row.timeout is None else row.timeout
-
-
-def _resumed(rows: Sequence[Listed], output: Path) -> tuple[dict[int, Answered], list[Answered]]:
-    """Return the earlier answers that still stand, by row, and those to rows no longer listed."""
-    if not os.path.exists(output):
-        return {}, []
-    earlier: defaultdict[tuple[str, str], list[Answered]] = defaultdict(list)
-    for answer in read_results(output):
-        earlier[answer.onnx, answer.vnnlib].append(answer)
-    written, answers = output.stat().st_mtime_ns, {}
-    for i, row in enumerate(rows):
-        if found := earlier[row.onnx, row.vnnlib]:
-            answer = found.pop(0)
-            changed = any(os.path.exists(f) and f.stat().st_mtime_ns > written for f in row.files)
-            hurried = answer.verdict == "timed-out" and answer.seconds < _FAIR_SHARE * _limit(row)
-            if not changed and not hurried:
-                answers[i] = answer
-    return answers, [answer for found in earlier.values() for answer in found]
+    return Batch(table.ordered(), kept, len(rows) - len(table.answers))

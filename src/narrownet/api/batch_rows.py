@@ -3,23 +3,31 @@
 import contextlib
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
-from narrownet.api.files import load_network, load_query
+from narrownet.api.batch_resume import relative
+from narrownet.api.declared import Networks
+from narrownet.api.files import NetworkSource, load_network
+from narrownet.api.question import load_subject
+from narrownet.api.system import System
 from narrownet.api.verify import verify
-from narrownet.formats.instances import Answered, Listed
+from narrownet.formats.files import recording
+from narrownet.formats.instances import Listed
+from narrownet.formats.results import Answered
+from narrownet.formats.vnnlib import DeclaredQuery
 from narrownet.model.budget import Monitor
 from narrownet.model.errors import InputError
-from narrownet.model.network import Network
 from narrownet.model.query import Query
 from narrownet.verifier.spread import Workers
 
-_CACHED_WEIGHTS = 2_000_000
-_CACHED_QUERIES = 16
+_NETWORK_BYTES = 16 * 2**20
+_SUBJECT_BYTES = 2**20
+# About what gzip makes of a query.
+_PACKING = 8
 _POLL_SECONDS = 0.1
 
 _Loaded = TypeVar("_Loaded")
@@ -30,9 +38,10 @@ class Task:
     """A row with the contents of its files, which took `seconds` to read."""
 
     row: Listed
-    network: Network
-    query: Query
+    network: Networks | None
+    query: Query | System
     seconds: float
+    digests: Mapping[str, str]
 
 
 # A row's position in the list, and its task or, if it could not be read, its answer.
@@ -40,42 +49,58 @@ Work: TypeAlias = Iterable[tuple[int, Task | Answered]]
 
 
 class _Cache(Generic[_Loaded]):
-    """The files used last, up to a total size."""
+    """The files used last, up to a size on disk, each with the digests of all that it read."""
 
-    def __init__(
-        self, load: Callable[[Path], _Loaded], size: Callable[[_Loaded], int], room: int
-    ) -> None:
-        self.load, self.size, self.room = load, size, room
-        self.held: dict[Path, _Loaded] = {}
+    def __init__(self, load: Callable[[Path], _Loaded], room: int) -> None:
+        self.load, self.room = load, room
+        self.held: dict[Path, tuple[_Loaded, dict[Path, str], int]] = {}
 
-    def __call__(self, path: Path) -> _Loaded:
-        if path not in self.held:
-            self.held[path] = self.load(path)
-            self.room -= self.size(self.held[path])
-        self.held[path] = self.held.pop(path)
+    def __call__(self, path: Path, digests: dict[Path, str]) -> _Loaded:
+        if path in self.held:
+            self.held[path] = self.held.pop(path)
+        else:
+            with recording() as read:
+                value = self.load(path)
+            self.held[path] = value, read, sum(map(_size, read))
+            self.room -= self.held[path][2]
         while self.room < 0 and len(self.held) > 1:
-            self.room += self.size(self.held.pop(next(iter(self.held))))
-        return self.held[path]
+            self.room += self.held.pop(next(iter(self.held)))[2]
+        digests |= self.held[path][1]
+        return self.held[path][0]
 
 
-def _weights(network: Network) -> int:
-    return sum(layer.size * layer.inputs for layer in network.layers)
+def _size(path: Path) -> int:
+    return path.stat().st_size * (_PACKING if path.suffix.lower() == ".gz" else 1)
 
 
 def loaded(rows: Iterable[tuple[int, Listed]], as_real: bool) -> Work:
     """Read each row's files when its turn comes."""
-    networks = _Cache(load_network, _weights, _CACHED_WEIGHTS)
-    queries = _Cache(lambda path: load_query(path, as_real=as_real), lambda _: 1, _CACHED_QUERIES)
+    networks = _Cache(load_network, _NETWORK_BYTES)
+    subjects = _Cache(lambda path: load_subject(path, as_real), _SUBJECT_BYTES)
     for i, row in rows:
-        started = time.monotonic()
+        started, read = time.monotonic(), dict[Path, str]()
         try:
             if row.fault:
                 raise InputError(row.fault)
-            network, query = networks(row.files[0]), queries(row.files[1])
+            given = [(name, networks(path, read)) for name, path in row.networks]
+            subject = subjects(row.subject, read)
+            network = _handed_on(row, subject, given)
         except Exception as error:
             yield i, _failed(row, error)
         else:
-            yield i, Task(row, network, query, time.monotonic() - started)
+            yield i, Task(row, network, subject, time.monotonic() - started, relative(row, read))
+
+
+def _handed_on(
+    row: Listed, subject: Query | System, given: Sequence[tuple[str | None, NetworkSource]]
+) -> Networks | None:
+    if isinstance(subject, DeclaredQuery) and any(n.hidden for n in subject.networks):
+        # Hidden tensors are read from the file.
+        given = row.networks
+    if len(given) != len(dict(given)):
+        raise InputError("a network is named twice; keep one")
+    named = {name: network for name, network in given if name}
+    return named or (given[0][1] if given else None)
 
 
 def _failed(row: Listed, error: BaseException) -> Answered:
@@ -92,7 +117,8 @@ def _solved(task: Task, jobs: int | None, monitor: Monitor) -> Answered:
         result = verify(task.query, task.network, timeout=left, jobs=jobs, monitor=monitor)
     except Exception as error:
         return _failed(row, error)
-    return Answered(row.onnx, row.vnnlib, result.verdict, time.monotonic() - started, result.reason)
+    seconds = time.monotonic() - started
+    return Answered(row.onnx, row.vnnlib, result.verdict, seconds, result.reason, task.digests)
 
 
 def answered_here(work: Work, jobs: int | None, monitor: Monitor) -> Iterator[tuple[int, Answered]]:

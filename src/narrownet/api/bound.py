@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from narrownet.api.files import NetworkSource
+from narrownet.api.declared import Networks
 from narrownet.api.question import (
     Question,
     Subject,
@@ -51,7 +51,7 @@ class Bounds:
 @reported
 def bound(
     query: Subject,
-    network: NetworkSource | None = None,
+    network: Networks | None = None,
     *,
     steps: int | str | None = None,
     within: int | str | None = None,

@@ -1,17 +1,26 @@
 """Checking a proof of `unsat`."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from narrownet.api.files import NetworkSource
-from narrownet.api.question import Subject, asked_horizon, load_declared, load_subject, pose
+from narrownet.api.declared import Networks
+from narrownet.api.question import (
+    Question,
+    Subject,
+    asked_horizon,
+    load_declared,
+    load_subject,
+    pose,
+)
 from narrownet.api.system import System
 from narrownet.checker.proof import check_proof, claimed_horizon
 from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import reading_proof
 from narrownet.model.network import Network
 from narrownet.model.problem import Horizon
-from narrownet.model.proof import ProofError
-from narrownet.model.query import Query
+from narrownet.model.proof import ProofError, header
+from narrownet.model.query import Query, expands
+from narrownet.passes.disjunctions import fold_disjunctions
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Check:
 def check(
     proof: PathLike,
     query: Subject,
-    network: NetworkSource | None = None,
+    network: Networks | None = None,
     *,
     steps: int | str | None = None,
     within: int | str | None = None,
@@ -50,6 +59,8 @@ def check(
             if asked and not horizon.covers(asked):
                 raise ProofError(f"the proof holds {horizon}, which is less than {asked}")
             question = pose(subject, block, horizon)
+            if _expanded_by_an_earlier_release(question, head):
+                question = pose(subject, block, horizon, expanded=True)
             check_proof(question.problem, head, records)
         except ProofError as error:
             place = f"line {records.line}: " if records.line > 1 else ""
@@ -58,6 +69,14 @@ def check(
         about = question.system.description
         return Check(True, f"unsat {horizon}: the unsafe set is not reached by {about}")
     return Check(True, f"unsat {horizon}: no start meets the target")
+
+
+def _expanded_by_an_earlier_release(question: Question, head: Any) -> bool:
+    """Whether the proof may be about `or`s multiplied out that are now folded into the network."""
+    query, problem = question.query, question.problem
+    if query is None or question.wiring or query.terms or fold_disjunctions(query) is query:
+        return False
+    return expands(query.formula) and head[2].get("query") != header(problem)[2]["query"]
 
 
 def _users_horizon(subject: Query | System, block: Network | None, claimed: Horizon) -> Horizon:

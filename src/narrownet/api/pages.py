@@ -111,6 +111,9 @@ def _simulates(run: Run) -> bool:
 
 
 def _start_names(question: Question) -> list[str]:
+    if wiring := question.wiring:
+        offset = [len(wiring.inputs[i].terms) > 1 for i in wiring.free]
+        return [f"{'offset of ' * o}X_{i}" for i, o in zip(wiring.free, offset, strict=True)]
     return [f"X_{i}" for i in range(question.query.inputs)] if question.query else []
 
 
@@ -134,7 +137,9 @@ def _facts(result: Verification | Bounds, question: Question) -> list[tuple[str,
 def _verdict(result: Verification, question: Question, title: str, budget: Budget) -> Page:
     verdict = None
     if result.witness is not None and result.step is not None:
-        verdict = Sat(result.witness, result.step, result.reached or (), result.inputs)
+        start, reached = result.witness, result.reached or ()
+        start = question.wiring.joint(start, reached) if question.wiring else start
+        verdict = Sat(start, result.step, reached, result.inputs)
     tapes: list[Picture] = []
     if question.network and result.witness and result.step and result.step > 1:
         tapes, _ = diagrams(

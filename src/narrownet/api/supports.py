@@ -11,12 +11,11 @@ def supports() -> dict[str, tuple[str, ...]]:
         "onnx-element-types": ("real",),
         "onnx-operators": tuple(sorted(OPERATORS)),
         "vnnlib-versions": ("1.0", "2.0"),
-        "hidden-node-theories": ("NH",),
+        "hidden-node-theories": ("NH", "H"),
         "multiple-input-output-theories": ("SIO", "MIO"),
-        "multiple-network-theories": ("SNET",),
+        "multiple-network-theories": ("SNET", "MENET", "MINET", "MNET"),
         "multiple-node-comparison-theories": ("SNC", "MNC"),
-        "arithmetic-complexity-theories": ("BND", "OUTC", "LIN"),
-        # Formulas are expanded to an `or` of `and`s.
-        "optimised-disjunctive-reasoning": ("false",),
+        "arithmetic-complexity-theories": ("BND", "OUTC", "LIN", "POLY"),
+        "optimised-disjunctive-reasoning": ("true",),
         "serialise-assignments": ("false",),
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from narrownet.api.declared import Networks, named_sources
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.api.question import (
     Question,
@@ -79,7 +80,7 @@ class Verification:
 @reported
 def verify(
     query: Subject,
-    network: NetworkSource | None = None,
+    network: Networks | None = None,
     *,
     steps: int | str | None = None,
     within: int | str | None = None,
@@ -96,12 +97,13 @@ def verify(
 ) -> Verification:
     """Decide a VNN-LIB query about `network`, or the property of a system.
 
+    A query that declares several networks takes a mapping from their names.
     The horizon is exactly `steps` steps, any step `within` a bound, or `forever`; by default one
     step, or a system's own. After `unsat`, a proof is written to `proof` if that is given. With
     `delta` the question is the δ-robust one, and `source` is the block that `smooth` was given.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
-    refuse_overwriting(proof, query, network, source)
+    refuse_overwriting(proof, query, source, *(given for _, given in named_sources(network)))
     subject = load_subject(query, as_real)
     horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
     question = pose(subject, load_declared(subject, network), horizon)
@@ -185,9 +187,8 @@ def _explained(question: Question, verdict: Verdict, seconds: float) -> Verifica
     if question.system:
         verdict, trace = question.system.explain(verdict)
     elif question.query and isinstance(verdict, Sat):
-        start, reached = verdict.witness, verdict.reached
-        sizes = question.query.inputs, question.query.outputs
-        verdict = replace(verdict, witness=start[: sizes[0]], reached=reached[: sizes[1]])
+        start = question.declared_start(verdict.witness, verdict.reached)
+        verdict = replace(verdict, witness=start, reached=verdict.reached[: question.query.outputs])
     system = question.system.description if question.system else None
     result = Verification(
         verdict.status, seconds, str(question.horizon), system=system, _question=question

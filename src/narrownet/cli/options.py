@@ -28,7 +28,9 @@ def add_workers(parser: ArgumentParser) -> None:
 def add_question(parser: ArgumentParser) -> None:
     """Add what `verify`, `check` and `bound` are asked about, with the horizon."""
     parser.add_argument("query", metavar="QUERY", help="a VNN-LIB query, or a SYSTEM.toml")
-    parser.add_argument("--network", metavar="[NAME=]NET", help="the network of a query")
+    parser.add_argument(
+        "--network", action="append", metavar="[NAME=]NET", help="once for each network of a query"
+    )
     parser.add_argument(
         "--as-real", action="store_true", help="read tensors declared as floats as real numbers"
     )

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from narrownet.formats.files import PathLike, read_text
@@ -13,6 +14,9 @@ MAX_TABLE_LINES = 250_000
 
 # A spreadsheet takes a cell that starts with one of these for a formula, or drops the quote.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
+_NO_SEPARATORS = re.compile(r'"[^"\n]*+"|\[[^\[\]\n]*+\]|(?<=[0-9]),(?=[0-9])')
+_FILE_ENDING = re.compile(r"\.[a-z]{3}", re.IGNORECASE)
+_SAMPLED_CHARACTERS = 2**16
 
 
 def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
@@ -20,8 +24,7 @@ def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
     name, text = os.fspath(path), read_text(path, MAX_TABLE_BYTES)
     if text.count("\n") > MAX_TABLE_LINES:
         raise InputError(f"the table has more than {MAX_TABLE_LINES:,} lines; split it", name)
-    separator = max(",;\t", key=text.count)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]
@@ -31,6 +34,13 @@ def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
                 yield f"{name}:{reader.line_num}", stripped
     except csv.Error as error:
         raise InputError(f"this is not CSV: {error}", f"{name}:{reader.line_num}") from error
+
+
+def _separator(text: str) -> str:
+    """Return the separator of most rows. Quotes, lists, titles and decimal commas do not count."""
+    lines = [line for line in text[:_SAMPLED_CHARACTERS].split("\n") if not line.startswith("#")]
+    rows = [_NO_SEPARATORS.sub("", line) for line in [*filter(_FILE_ENDING.search, lines)] or lines]
+    return max(",;\t", key=lambda mark: sum(min(row.count(mark), 2) for row in rows))
 
 
 def inert(cell: str) -> str:

@@ -3,9 +3,10 @@
 import contextlib
 import gzip
 import os
-import secrets
+import stat
 import zlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
 
@@ -14,6 +15,8 @@ from narrownet.model.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 2**20
+
+_RECORD: ContextVar[dict[Path, str] | None] = ContextVar("record", default=None)
 
 
 def kind(path: PathLike) -> str:
@@ -25,9 +28,36 @@ def _gzipped(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(".gz")
 
 
+def digest(path: PathLike) -> str:
+    """Return the SHA-256 of a file's bytes."""
+    import hashlib
+
+    try:
+        # A pipe could be read only once, and a device for ever.
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise InputError("cannot read the file: it is no regular file", os.fspath(path))
+        with open(path, "rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", os.fspath(path)) from error
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[dict[Path, str]]:
+    """Collect the digest of every file that is read, as it was just before."""
+    record: dict[Path, str] = {}
+    token = _RECORD.set(record)
+    try:
+        yield record
+    finally:
+        _RECORD.reset(token)
+
+
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file for reading; any failure to read it becomes an `InputError`."""
+    if (record := _RECORD.get()) is not None and Path(path) not in record:
+        record[Path(path)] = digest(path)
     try:
         with gzip.open(path) if _gzipped(path) else open(path, "rb") as stream:
             yield cast(BinaryIO, stream)
@@ -61,7 +91,7 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(path)
     if target.is_dir():
         raise InputError("this is a folder; name a file", os.fspath(path))
-    draft = target.parent / f".narrownet-{secrets.token_hex(6)}.part"
+    draft = target.parent / f".narrownet-{os.urandom(6).hex()}.part"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

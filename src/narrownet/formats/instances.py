@@ -1,23 +1,34 @@
-"""VNN-COMP's list of instances, and the table of results that `batch` writes."""
+"""VNN-COMP's list of instances, as the competition and as spreadsheets write it."""
 
 import math
 import os
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
-from narrownet.formats.csv_table import csv_text, read_rows
-from narrownet.formats.files import PathLike, write_file
+from narrownet.formats.csv_table import read_rows
+from narrownet.formats.files import PathLike, kind
 from narrownet.model.errors import InputError, quoted
-from narrownet.model.verdict import Status
 
-HEADER = ["onnx", "vnnlib", "verdict", "seconds"]
+_PAIR = r"""[(\[]\s*+['"]([^'"]++)['"]\s*+,\s*+['"]([^'"]++)['"]\s*+[)\]]"""
+_LIST = re.compile(rf"\[(?:\s*+{_PAIR}\s*+,?)++\s*+\]")
+_LIMIT_HEADING = re.compile(r"time.?out|limit")
+# Before three digits, a comma may as well group thousands.
+_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?![0-9]{3}$)")
+_SHAPE = "write the row as onnx,vnnlib,seconds"
+
+
+def network_list(text: str) -> list[tuple[str, str]]:
+    """Return the names and files in `[('f', 'a.onnx'), ('g', 'b.onnx')]`; none for other text."""
+    return re.findall(_PAIR, text) if _LIST.fullmatch(text.strip()) else []
 
 
 @dataclass(frozen=True)
 class Listed:
-    """A row of the list, whose files are relative to `folder`. `fault` says what is wrong in it."""
+    """A row of the list, whose files are relative to `folder`. `fault` says what is wrong in it.
+
+    A system stands as `vnnlib`, with no `onnx`.
+    """
 
     folder: Path
     place: str
@@ -27,68 +38,77 @@ class Listed:
     fault: str = ""
 
     @property
-    def files(self) -> tuple[Path, Path]:
-        """Where the network and the query are. A list saved on Windows may use backslashes."""
-        network, query = (name.replace("\\", "/") for name in (self.onnx, self.vnnlib))
-        return self.folder / network, self.folder / query
+    def networks(self) -> list[tuple[str | None, Path]]:
+        """Each network's name, if it has one, and where it is."""
+        if listed := network_list(self.onnx):
+            return [(name, self._path(file)) for name, file in listed]
+        return [(None, self._path(self.onnx))] if self.onnx else []
 
+    @property
+    def subject(self) -> Path:
+        """Where the query or the system is."""
+        return self._path(self.vnnlib)
 
-@dataclass(frozen=True)
-class Answered:
-    """A row of the results. `verdict` is `error` for a bad row, and `reason` then says why."""
-
-    onnx: str
-    vnnlib: str
-    verdict: str
-    seconds: float
-    reason: str = ""
+    def _path(self, name: str) -> Path:
+        """A list saved on Windows may use backslashes."""
+        return self.folder / name.replace("\\", "/")
 
 
 def read_instances(path: PathLike) -> list[Listed]:
-    """Return the rows `onnx,vnnlib[,seconds]`, bad ones included. A header is skipped."""
-    folder = Path(path).parent
-    rows = [
-        _listed(folder, place, cells)
-        for place, cells in read_rows(path)
-        if cells[0].lower() not in ("onnx", "network", "model")
-    ]
+    """Return the rows `onnx,vnnlib[,seconds]` and `system.toml[,seconds]`, bad ones included.
+
+    Files are known by their endings, so titles, a header and further columns do no harm.
+    """
+    rows: list[Listed] = []
+    table = [(place, cells, list(map(_role, cells))) for place, cells in read_rows(path)]
+    first = next((i for i, (_, _, roles) in enumerate(table) if any(roles)), 0)
+    limit_column = None
+    for i, (place, cells, roles) in enumerate(table):
+        if i >= first and cells[0].lower() not in ("onnx", "network", "model"):
+            rows.append(_listed(Path(path).parent, place, cells, roles, limit_column))
+        elif len(cells) > 2:
+            headed = (i for i, cell in enumerate(cells) if _LIMIT_HEADING.search(cell.lower()))
+            limit_column = next(headed, None)
     if not any(row.vnnlib for row in rows):
         raise InputError("no row reads onnx,vnnlib,seconds; add one", os.fspath(path))
     return rows
 
 
-def _listed(folder: Path, place: str, cells: list[str]) -> Listed:
-    onnx, vnnlib, limit, *rest = (*cells, "", "")
+def _role(cell: str) -> str:
+    if kind(cell) in (".onnx", ".nnet", ".json") or network_list(cell):
+        return "network"
+    return {".vnnlib": "query", ".toml": "system"}.get(kind(cell), "")
+
+
+def _listed(
+    folder: Path, place: str, cells: list[str], roles: list[str], limit_column: int | None
+) -> Listed:
+    def cell(column: int) -> str:
+        return cells[column] if 0 <= column < len(cells) else ""
+
+    # A file with another ending is known by its place beside its partner.
+    first = next((i for i, role in enumerate(roles) if role), 0)
+    if roles[first] == "system":
+        network, query = -1, first
+        last = first + (not cell(first + 1))
+    elif roles[first] == "query":
+        network, query = (
+            first + 1 if "network" in roles[first + 1 : first + 2] else first - 1,
+            first,
+        )
+        last = max(network, query)
+    else:
+        network = first
+        query = last = roles.index("query") if "query" in roles else first + 1
+    onnx, vnnlib = cell(network), cell(query)
+    limit = cell(last + 1 if limit_column in (None, network, query) else limit_column or 0)
+    named = vnnlib and (onnx or roles[first] == "system")
+    if not named or "\0" in onnx + vnnlib or roles[:query].count("network") > 1:
+        return Listed(folder, place, onnx, vnnlib, fault=_SHAPE)
     try:
-        seconds = float(limit) if limit else None
+        seconds = float(_DECIMAL_COMMA.sub(".", limit)) if limit else None
     except ValueError:
         seconds = math.nan
-    if not onnx or not vnnlib or any(rest) or "\0" in onnx + vnnlib:
-        return Listed(folder, place, onnx, vnnlib, fault="write the row as onnx,vnnlib,seconds")
     if seconds is not None and not seconds >= 0:
         return Listed(folder, place, onnx, vnnlib, fault=f"{quoted(limit)} is not a time limit")
     return Listed(folder, place, onnx, vnnlib, seconds)
-
-
-def read_results(path: PathLike) -> list[Answered]:
-    """Return the rows that hold an answer. Those with an error, or cut short, do not."""
-    rows = read_rows(path)
-    place, header = next(rows, ("", HEADER))
-    if [name.lower() for name in header] != HEADER:
-        cause = f"a table from `batch` starts with {','.join(HEADER)}; remove this or name another"
-        raise InputError(cause, place)
-    answers = []
-    for _, cells in rows:
-        try:
-            onnx, vnnlib, verdict, seconds = (cell.removeprefix("'") for cell in cells)
-            if verdict.lower() in get_args(Status) and math.isfinite(float(seconds)):
-                answers.append(Answered(onnx, vnnlib, verdict.lower(), float(seconds)))
-        except ValueError:
-            continue
-    return answers
-
-
-def write_results(path: PathLike, answers: Iterable[Answered]) -> None:
-    """Write the whole table, atomically."""
-    rows = [[row.onnx, row.vnnlib, row.verdict, f"{row.seconds:.6f}"] for row in answers]
-    write_file(path, csv_text([HEADER, *rows]))

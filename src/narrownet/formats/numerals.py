@@ -1,5 +1,6 @@
 """Parses one file's numbers: each spelling once, and within a limit on their total size."""
 
+import re
 from typing import Any
 
 from narrownet.model.errors import InputError
@@ -9,6 +10,8 @@ from narrownet.model.numbers import Rational, rational
 MAX_EXPANSION_BITS = 2**27
 # No float64 is longer.
 LONG_BITS = 1_200
+
+SHORT_DECIMAL = re.compile(r"-?[0-9]{1,60}(?:\.[0-9]{1,160})?")
 
 
 def bits(value: Rational) -> int:
@@ -25,8 +28,12 @@ class Numerals:
 
     def value(self, entry: Any, place: str | None = None) -> Rational:
         """Return a number, given as text or as a value from JSON."""
-        if isinstance(entry, str) and entry in self.known:
-            return self.known[entry]
+        if isinstance(entry, str):
+            if entry in self.known:
+                return self.known[entry]
+            if SHORT_DECIMAL.fullmatch(entry):
+                value = self.known[entry] = Rational(entry)
+                return value
         value = rational(entry, place)
         size = bits(value)
         if size > LONG_BITS and size > 8 * len(str(entry)):

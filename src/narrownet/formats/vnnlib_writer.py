@@ -1,15 +1,21 @@
 """Writes VNN-LIB with exact decimals, in the competition's subset wherever the query fits it."""
 
-import itertools
 from collections.abc import Sequence
 
 from gmpy2 import lcm
 
 from narrownet.formats.files import PathLike, write_file
-from narrownet.formats.vnnlib import Declaration, DeclaredQuery
+from narrownet.formats.vnnlib import (
+    DeclaredQuery,
+    NamedQuery,
+    constant_names,
+    elements,
+    flat_network,
+)
+from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.numbers import Rational, as_decimal
-from narrownet.model.query import And, Constraint, Formula, Or, Query
+from narrownet.model.query import And, Constraint, Formula, Or, Query, conjuncts
 
 
 def write_vnnlib(
@@ -24,42 +30,50 @@ def vnnlib_text(query: Query, version: str | None = None, comment: str = "") -> 
     lines = [f"; {line}".rstrip() for line in comment.splitlines()]
     match version or ("2.0" if isinstance(query, DeclaredQuery) else "1.0"):
         case "1.0":
-            names = [f"X_{i}" for i in range(query.inputs)]
-            names += [f"Y_{j}" for j in range(query.outputs)]
+            names = constant_names(query)
             lines += [f"(declare-const {name} Real)" for name in names]
         case "2.0":
             head, names = _declarations(query)
             lines += head
         case _:
             raise InputError(f"{quoted(version)} is neither 1.0 nor 2.0", "version")
-    lines += ["", *(f"(assert {_formula(part, names)})" for part in _conjuncts(query.formula))]
+    for term in query.terms:
+        factors = [_sum(form, names) for form in term.arguments]
+        names.append(f"(* {factors[0]} {factors[-1]})")
+    lines += ["", *(f"(assert {_formula(part, names)})" for part in conjuncts(query.formula))]
     return "\n".join(lines) + "\n"
 
 
 def _declarations(query: Query) -> tuple[list[str], list[str]]:
+    if isinstance(query, NamedQuery) and [tensor.name for tensor in query.tensors] != ["X", "Y"]:
+        raise InputError("only the model says which tensors are inputs; keep 1.0", "version")
     if not isinstance(query, DeclaredQuery):
-        x, y = (
-            Declaration("X", "real", (1, query.inputs)),
-            Declaration("Y", "real", (1, query.outputs)),
-        )
-        query = DeclaredQuery(query.inputs, query.outputs, query.formula, "N", (x,), (y,))
-    lines, names = ["(vnnlib-version <2.0>)", f"(declare-network {query.network_name}"], []
-    for role, tensors in (("input", query.input_tensors), ("output", query.output_tensors)):
-        for tensor in tensors:
-            lines.append(
-                f"    (declare-{role} {tensor.name} {tensor.element_type} {[*tensor.shape]})"
-            )
-            for index in itertools.product(*map(range, tensor.shape)):
-                names.append(
-                    f"{tensor.name}[{','.join(map(str, index))}]" if index else tensor.name
-                )
-    return [*lines, ")"], names
+        network = flat_network(query.inputs, query.outputs)
+        query = DeclaredQuery(query.inputs, query.outputs, query.formula, (network,))
+    lines = ["(vnnlib-version <2.0>)"]
+    for network in query.networks:
+        lines.append(f"(declare-network {network.name}")
+        lines += [f"    ({network.relation} {network.original})"] * bool(network.relation)
+        roles = {"input": network.inputs, "hidden": network.hidden, "output": network.outputs}
+        for role, tensors in roles.items():
+            for t in tensors:
+                node = f' "{t.node}"' if t.node else ""
+                lines.append(f"    (declare-{role} {t.name} {t.element_type} {[*t.shape]}{node})")
+        lines.append(")")
+    return lines, [
+        f"{tensor.name}[{','.join(index)}]" if index else tensor.name
+        for tensor in (*query.input_tensors, *query.output_tensors)
+        for index in elements(tensor)
+    ]
 
 
-def _conjuncts(formula: Formula) -> list[Formula]:
-    if isinstance(formula, And):
-        return [conjunct for part in formula.parts for conjunct in _conjuncts(part)]
-    return [formula]
+def _sum(form: Affine, names: Sequence[str]) -> str:
+    def number(value: Rational) -> str:
+        return as_decimal(value) or f"(/ {value.numerator}.0 {value.denominator}.0)"
+
+    terms = [names[i] if a == 1 else f"(* {number(a)} {names[i]})" for i, a in form.terms]
+    terms += [number(form.constant)] if form.constant or not terms else []
+    return f"(+ {' '.join(terms)})" if len(terms) > 1 else terms[0]
 
 
 def _formula(formula: Formula, names: Sequence[str]) -> str:
@@ -68,7 +82,7 @@ def _formula(formula: Formula, names: Sequence[str]) -> str:
     if isinstance(formula, Or):
         options = [_formula(And((part,)), names) for part in formula.parts]
         return "(or\n    " + "\n    ".join(options) + ")" if options else "(<= 1.0 0.0)"
-    parts = [_formula(part, names) for part in _conjuncts(formula)]
+    parts = [_formula(part, names) for part in conjuncts(formula)]
     return f"(and {' '.join(parts or ['(<= 0.0 1.0)'])})"
 
 
@@ -80,9 +94,7 @@ def _comparison(constraint: Constraint, names: Sequence[str]) -> str:
     numbers = [form.constant, *(weight for _, weight in form.terms)]
     if any(as_decimal(number) is None for number in numbers):
         form *= Rational(lcm(*(number.denominator for number in numbers)))
-    terms = [names[i] if a == 1 else f"(* {as_decimal(a)} {names[i]})" for i, a in form.terms]
-    left = f"(+ {' '.join(terms)})" if len(terms) > 1 else (*terms, "0.0")[0]
-    right = as_decimal(-form.constant)
+    left, right = _sum(Affine(form.terms), names), as_decimal(-form.constant)
     if [a for _, a in form.terms] == [1, -1] and not form.constant:
         left, right = (names[i] for i, _ in form.terms)
     return f"({sign}{'' if constraint.strict else '='} {left} {right})"

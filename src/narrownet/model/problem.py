@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
+from narrownet.model.memory import collector_paused
 from narrownet.model.network import GraphNetwork, Layer, Network
 from narrownet.model.numbers import Box, count
 from narrownet.model.query import Constraint, Polytope, Query, branches
@@ -103,30 +104,51 @@ class Problem:
         iterated = horizon != Horizon(1, 1)
         if iterated:
             network.require_block()
-        n, m = query.inputs, query.outputs
-        # In a state, Y comes first and the copy of X after it.
-        renamed = [Affine.variable(m + i) for i in range(n)] + list(map(Affine.variable, range(m)))
-        cases: dict[Polytope, list[Polytope]] = {}
-        tied = False
-        for branch in branches(query.formula):
-            init, target = [], []
-            for constraint in branch:
-                terms = constraint.form.terms
-                if terms and terms[-1][0] >= n:
-                    tied |= terms[0][0] < n
-                    target.append(constraint.substitute(renamed))
-                else:
-                    init.append(constraint)
-            cases.setdefault(tuple(init), []).append(tuple(target))
+        if query.terms:
+            raise InputError("the query has products of variables, which only `verify` takes")
+        n = query.inputs
+        with collector_paused():
+            cases, tied = _cases(query)
         copied: Polytope = ()
         if tied and iterated:
             gaps = [Affine.variable(n + i) - Affine.variable(i) for i in range(n)]
             copied = tuple(Constraint(gap * sign) for gap in gaps for sign in (1, -1))
         return Problem(
             _handing_on_start(network, iterated) if tied else network.with_notes({}),
-            tuple(Case(init + copied, tuple(targets)) for init, targets in cases.items()),
+            tuple(Case(case.init + copied, case.targets) for case in cases) if copied else cases,
             horizon,
         )
+
+
+def _cases(query: Query) -> tuple[tuple[Case, ...], bool]:
+    """Return the branches grouped by their starts, and whether a constraint ties X to Y."""
+    n, m = query.inputs, query.outputs
+    # Branches share most constraints, so each is looked at once: one on X alone gets a number by
+    # its value, and the others are renamed.
+    seen: dict[int, int | Constraint] = {}
+    numbers: dict[object, int] = {}
+    cases: dict[tuple[int, ...], tuple[Polytope, list[Polytope]]] = {}
+    tied = False
+    for branch in branches(query.formula):
+        init, key, target = [], [], []
+        for constraint in branch:
+            if (known := seen.get(id(constraint))) is None:
+                terms, constant = constraint.form.terms, constraint.form.constant
+                if terms and terms[-1][0] >= n:
+                    tied |= terms[0][0] < n
+                    # In a state, Y comes first and the copy of X after it.
+                    moved = sorted([(i - n if i >= n else m + i, a) for i, a in terms])
+                    known = Constraint(Affine(tuple(moved), constant), constraint.strict)
+                else:
+                    known = numbers.setdefault((terms, constant, constraint.strict), len(numbers))
+                seen[id(constraint)] = known
+            if isinstance(known, int):
+                init.append(constraint)
+                key.append(known)
+            else:
+                target.append(known)
+        cases.setdefault(tuple(key), (tuple(init), []))[1].append(tuple(target))
+    return tuple([Case(init, tuple(targets)) for init, targets in cases.values()]), tied
 
 
 def _handing_on_start(network: Network, iterated: bool) -> Network:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias, cast
 
+from narrownet.model.activation import Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
-from narrownet.model.numbers import Box, Number, Rational, rational
+from narrownet.model.numbers import ONE, ZERO, Box, Number, Rational, rational
 
 MAX_BRANCHES = 100_000
 MAX_EXPANDED_CONSTRAINTS = 5_000_000
+
+_MINUS_ONE = -ONE
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,10 @@ class And:
         """Return the complement."""
         return Or(tuple(part.negated() for part in self.parts))
 
+    def substitute(self, forms: Sequence[Affine]) -> And:
+        """Return this formula with forms[i] in place of x[i]."""
+        return And(tuple(part.substitute(forms) for part in self.parts))
+
 
 @dataclass(frozen=True, slots=True)
 class Or:
@@ -63,6 +70,10 @@ class Or:
     def negated(self) -> And:
         """Return the complement."""
         return And(tuple(part.negated() for part in self.parts))
+
+    def substitute(self, forms: Sequence[Affine]) -> Or:
+        """Return this formula with forms[i] in place of x[i]."""
+        return Or(tuple(part.substitute(forms) for part in self.parts))
 
 
 Formula: TypeAlias = Constraint | And | Or
@@ -86,20 +97,28 @@ def stated_ends(constraints: Iterable[Constraint]) -> tuple[Ends, Ends]:
     """Return the lower and the upper ends that the one-variable constraints set, strict or not."""
     lows: Ends = {}
     highs: Ends = {}
-    for form in (c.form for c in constraints if len(c.form.terms) == 1):
-        ((index, weight),) = form.terms
-        edge = -form.constant / weight
-        ends, tighter = (highs, min) if weight > 0 else (lows, max)
-        ends[index] = tighter(edge, ends.get(index, edge))
+    for constraint in constraints:
+        form = constraint.form
+        if len(form.terms) == 1:
+            ((index, weight),) = form.terms
+            if weight > ZERO:
+                edge = -form.constant if weight == ONE else -form.constant / weight
+                if index not in highs or edge < highs[index]:
+                    highs[index] = edge
+            else:
+                edge = form.constant if weight == _MINUS_ONE else -form.constant / weight
+                if index not in lows or edge > lows[index]:
+                    lows[index] = edge
     return lows, highs
 
 
 def stated_box(polytope: Polytope, size: int) -> Box | None:
     """Return the closed box of the one-variable constraints, or None if a side is missing."""
     lows, highs = stated_ends(polytope)
-    if any(i not in lows or i not in highs for i in range(size)):
+    try:
+        return tuple([(lows[i], highs[i]) for i in range(size)])
+    except KeyError:
         return None
-    return tuple((lows[i], highs[i]) for i in range(size))
 
 
 def contradictory(polytope: Polytope) -> bool:
@@ -116,10 +135,25 @@ def contradictory(polytope: Polytope) -> bool:
     return False
 
 
+def conjuncts(formula: Formula) -> list[Formula]:
+    """Return the parts that must all hold, none of them an `and`."""
+    if isinstance(formula, And):
+        return [conjunct for part in formula.parts for conjunct in conjuncts(part)]
+    return [formula]
+
+
+def constraints_of(formula: Formula) -> Iterator[Constraint]:
+    """Yield every constraint in a formula."""
+    if isinstance(formula, Constraint):
+        yield formula
+    else:
+        for part in formula.parts:
+            yield from constraints_of(part)
+
+
 def branches(formula: Formula) -> list[Polytope]:
     """Return the formula as an `or` of `and`s."""
-    count, constraints = _expanded_size(formula)
-    if count > MAX_BRANCHES or constraints > MAX_EXPANDED_CONSTRAINTS:
+    if not expands(formula):
         raise InputError(
             f"the formula expands past {MAX_BRANCHES:,} branches or "
             f"{MAX_EXPANDED_CONSTRAINTS:,} constraints; split it into several queries"
@@ -127,17 +161,25 @@ def branches(formula: Formula) -> list[Polytope]:
     return _expand(formula)
 
 
-def _expanded_size(formula: Formula) -> tuple[int, int]:
+def expands(formula: Formula) -> bool:
+    """Whether `branches` is within its limits. Branches that are written out do not count."""
+    count, constraints = expanded_size(formula)
+    listed = [len(part.parts) for part in conjuncts(formula) if isinstance(part, Or)]
+    return count <= max([MAX_BRANCHES, *listed]) and constraints <= MAX_EXPANDED_CONSTRAINTS
+
+
+def expanded_size(formula: Formula) -> tuple[int, int]:
     """Return upper bounds on the branches and constraints at any stage of the expansion."""
     if isinstance(formula, Constraint):
         return 1, 1
-    sizes = [_expanded_size(part) for part in formula.parts]
+    sizes = [expanded_size(part) for part in formula.parts if type(part) is not Constraint]
+    plain = len(formula.parts) - len(sizes)
     if isinstance(formula, Or):
-        return max(1, sum(n for n, _ in sizes)), sum(c for _, c in sizes)
-    count, constraints = 1, 0
+        return max(1, plain + sum(n for n, _ in sizes)), plain + sum(c for _, c in sizes)
+    count, constraints = 1, plain
     for n, c in sizes:
         count, constraints = count * n, constraints * n + c * count
-        if count > MAX_BRANCHES:
+        if constraints > MAX_EXPANDED_CONSTRAINTS or count > MAX_EXPANDED_CONSTRAINTS:
             break
     return count, constraints
 
@@ -145,9 +187,11 @@ def _expanded_size(formula: Formula) -> tuple[int, int]:
 def _expand(formula: Formula) -> list[Polytope]:
     if isinstance(formula, Constraint):
         return [(formula,)]
-    options = [_expand(part) for part in formula.parts]
     if isinstance(formula, Or):
-        return [branch for option in options for branch in option]
+        return [branch for part in formula.parts for branch in _expand(part)]
+    if set(map(type, formula.parts)) == {Constraint}:
+        return [cast(Polytope, formula.parts)]
+    options = [_expand(part) for part in formula.parts]
     result = [tuple(c for option in options if len(option) == 1 for c in option[0])]
     for option in options:
         if len(option) != 1:
@@ -155,23 +199,53 @@ def _expand(formula: Formula) -> list[Polytope]:
     return result
 
 
+class Term(NamedTuple):
+    """An operator on affine forms of a query's variables, earlier terms included."""
+
+    activation: Activation
+    arguments: tuple[Affine, ...]
+
+
 @dataclass(frozen=True)
 class Query:
     """Unwanted behaviour: a formula over the start X and the state reached Y.
 
-    Variable i is X_i for i < inputs; variable inputs + j is Y_j.
+    Variable i is X_i for i < inputs; variable inputs + j is Y_j. The non-linear `terms` follow.
     """
 
     inputs: int
     outputs: int
     formula: Formula
+    terms: tuple[Term, ...] = field(default=(), kw_only=True)
+    # The formula with each float read as the short decimal that it prints as, if that differs.
+    _as_printed: Formula | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     @staticmethod
     def boxes(init: Sequence[Range], target: Sequence[Range]) -> Query:
         """Return the query "X is in `init` and Y is in `target`"; None leaves a side open."""
-        constraints = box_constraints(init) + box_constraints(target, len(init))
-        return Query(len(init), len(target), And(constraints))
+        ranges = [*init, *target]
+        formula = And(box_constraints(ranges))
+        printed = And(box_constraints([(_printed(low), _printed(high)) for low, high in ranges]))
+        other = None if printed == formula else printed
+        return Query(len(init), len(target), formula, _as_printed=other)
 
     def holds(self, start: Sequence[Rational], reached: Sequence[Rational]) -> bool:
         """Whether this pair is a counterexample."""
-        return self.formula.holds((*start, *reached))
+        point = [*start, *reached]
+        for term in self.terms:
+            point.append(term.activation(*(form(point) for form in term.arguments)))
+        return self.formula.holds(point)
+
+    def substitute(self, inputs: int, outputs: int, forms: Sequence[Affine]) -> Query:
+        """Return the query about other variables, with forms[i] in place of variable i."""
+        forms = [*forms, *(Affine.variable(inputs + outputs + k) for k in range(len(self.terms)))]
+        terms = tuple(
+            Term(term.activation, tuple(form.substitute(forms) for form in term.arguments))
+            for term in self.terms
+        )
+        return Query(inputs, outputs, self.formula.substitute(forms), terms=terms)
+
+
+def _printed(end: Number | None) -> Number | None:
+    """Return a float as the decimal that was probably typed for it."""
+    return f"{end:.12g}" if isinstance(end, float) and float(f"{end:.12g}") == end else end
