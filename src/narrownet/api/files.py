@@ -101,7 +101,7 @@ def write_network(
     network: Network, path: PathLike, precision: str, allow_inexact: bool, unroll: int = 1
 ) -> Rounding:
     """Write `unroll` copies of a network in a row, leaving it to the caller to report rounding."""
-    from narrownet.formats import nnet, onnx_writer, rounding
+    from narrownet.formats import nnet_writer, onnx_writer, rounding
 
     ending, float_error = network_kind(path), None
     if ending == ".onnx" and "smooth" in network.notes:
@@ -115,7 +115,7 @@ def write_network(
     if ending == ".onnx":
         return replace(onnx_writer.write_onnx(network, path, precision), float_error=float_error)
     if ending == ".nnet":
-        return nnet.write_nnet(network, path)
+        return nnet_writer.write_nnet(network, path)
     write_network_json(network, path)
     return rounding.Rounding(network)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from decimal import Decimal
 from typing import Any
 
 from narrownet.formats.carry import carried_rows, paired, unpaired
@@ -13,10 +14,11 @@ from narrownet.formats.json_file import (
     read_json,
     require_format,
 )
-from narrownet.formats.numerals import Numerals
+from narrownet.formats.numerals import LARGE_MATRIX, Numerals
 from narrownet.model.activation import DEFAULT_PARAMETERS, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
+from narrownet.model.memory import collector_paused
 from narrownet.model.network import MAX_LAYERS, Layer, Network
 from narrownet.model.numbers import as_text, rational
 from narrownet.model.operators import OPERATORS
@@ -26,7 +28,8 @@ FORMAT, VERSION = "narrownet-network", 1
 
 def read_network_json(path: PathLike) -> Network:
     """Return the network in a file."""
-    return network_of(read_json(path), os.fspath(path))
+    with collector_paused():
+        return network_of(read_json(path), os.fspath(path))
 
 
 def network_of(document: dict[str, Any], place: str) -> Network:
@@ -46,18 +49,39 @@ def network_of(document: dict[str, Any], place: str) -> Network:
     return unpaired(network, document.get("carried"))
 
 
-def _layers(entries: list[object]) -> tuple[Layer, ...]:
+def _layers(entries: list[Any]) -> tuple[Layer, ...]:
     """Equal entries share a layer: unrolled and smooth networks repeat a few many times."""
     numbers, layers = Numerals(), []
-    seen: dict[str, Layer] = {}
+    seen: dict[object, Layer] = {}
     for i, entry in enumerate(entries):
-        if (key := repr(entry)) not in seen:
-            seen[key] = _layer(entry, numbers, f"layers[{i}]")
-        layers.append(seen[key])
+        text = _large_matrix(entry)
+        key = (text, repr({**entry, "weights": len(entry["weights"])})) if text else repr(entry)
+        if (layer := seen.get(key)) is None:
+            layer = seen[key] = _layer(entry, text, numbers, f"layers[{i}]")
+        layers.append(layer)
     return tuple(layers)
 
 
-def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
+def _large_matrix(entry: Any) -> str:
+    """Return a layer's weights with commas between, if they are many and in rows of one length."""
+    rows = entry.get("weights") if isinstance(entry, dict) else None
+    if not isinstance(rows, list) or not rows or not isinstance(rows[0], list):
+        return ""
+    inputs = len(rows[0])
+    if len(rows) * inputs < LARGE_MATRIX:
+        return ""
+    if not all(isinstance(row, list) and len(row) == inputs for row in rows):
+        return ""
+    try:
+        text = ",".join(map(",".join, rows))
+    except TypeError:
+        if not {type(value) for row in rows for value in row} <= {str, int, Decimal}:
+            return ""
+        text = ",".join([",".join(map(str, row)) for row in rows])
+    return text if text.count(",") + 1 == len(rows) * inputs else ""
+
+
+def _layer(entry: object, text: str, numbers: Numerals, place: str) -> Layer:
     if not isinstance(entry, dict):
         raise InputError('a layer is an object with "weights", "bias" and "activation"', place)
     for key in ("weights", "bias", "activation"):
@@ -66,6 +90,16 @@ def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
     bias, weights = numbers.row(entry["bias"], f"{place}.bias"), entry["weights"]
     if not isinstance(weights, list) or len(weights) != len(bias):
         raise InputError(f'"weights" must be a list of {len(bias)} rows, one per bias', place)
+    parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
+    activation = Activation.named(str(entry["activation"]), parameter, f"{place}.activation")
+    carry = entry.get("carry", 0)
+    if type(carry) is not int or not 0 <= carry <= len(bias):
+        raise InputError(f"{quoted(carry)} is not a count from 0 to {len(bias)}", f"{place}.carry")
+    if text and (len(bias) - carry) % activation.arity == 0:
+        from narrownet.formats.matrix_text import dense_layer
+
+        if layer := dense_layer(text, len(weights[0]), bias, activation, carry):
+            return layer
     rows = []
     for i, constant in enumerate(bias):
         row = numbers.row(weights[i], f"{place}.weights[{i}]")
@@ -73,13 +107,6 @@ def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
             cause = f"has {len(row)} weights, but the first row has {len(weights[0])}"
             raise InputError(cause, f"{place}.weights[{i}]")
         rows.append(Affine(tuple([term for term in enumerate(row) if term[1]]), constant))
-    parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
-    activation = Activation.named(
-        str(entry["activation"]), parameter, f"{place}.activation", OPERATORS
-    )
-    carry = entry.get("carry", 0)
-    if type(carry) is not int or not 0 <= carry <= len(rows):
-        raise InputError(f"{quoted(carry)} is not a count from 0 to {len(rows)}", f"{place}.carry")
     try:
         return Layer(rows, len(weights[0]), activation, carry)
     except InputError as error:

@@ -2,22 +2,21 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable
 
-from narrownet.formats.carry import paired
-from narrownet.formats.files import PathLike, read_text, write_file
-from narrownet.formats.numerals import Numerals
-from narrownet.formats.rounding import OPEN_BOUND, Rounding
-from narrownet.model.activation import IDENTITY, RELU
+from narrownet.formats.files import PathLike, read_text
+from narrownet.formats.numerals import LARGE_MATRIX, Numerals
+from narrownet.formats.rounding import OPEN_BOUND
+from narrownet.model.activation import IDENTITY, RELU, Activation
 from narrownet.model.affine import Affine
-from narrownet.model.errors import InputError, quoted, warn
+from narrownet.model.errors import InputError, warn
 from narrownet.model.network import MAX_LAYERS, Layer, Network
-from narrownet.model.numbers import ONE, ZERO, Rational, as_decimal, nearest_float, rational
+from narrownet.model.numbers import ONE, Rational
 
 MAX_NNET_BYTES = 64 * 2**20
 
 _OPEN = Rational(OPEN_BOUND)
+_LONE_ZERO = re.compile(r"0+(\.0*)?\s*")
 _LINE = re.compile(r"\s++|//.*|(.+)")
 
 
@@ -40,56 +39,103 @@ class _Lines:
         self.position, self.place = line.start(), f"{self.name}:{self.number}"
         return line[1].partition("//")[0].strip()
 
-    def take(self, count: int, what: str, limits: bool = False) -> list[Rational]:
-        if not (text := self.advance().lower()):
+    def line(self, what: str) -> tuple[str, str]:
+        """Return the next line without its last comma, and its place."""
+        if not (text := self.advance()):
             raise InputError(f"the file ends where {what} should follow", self.place)
-        text = text.removesuffix(",")
-        if (found := text.count(",") + 1) != count:
-            raise InputError(f"expected {count} numbers for {what}, not {found}", self.place)
-        if "inf" in text and not limits:
-            raise InputError(f"{what} must be finite", self.place)
-        return [self.numerals.value(entry.strip(), self.place) for entry in text.split(",")]
+        return text.removesuffix(","), self.place
 
-    def counts(self, count: int, what: str) -> list[int]:
-        values = self.take(count, what)
+    def numbers(
+        self, line: tuple[str, str], count: int, what: str, limits: bool = False
+    ) -> list[Rational]:
+        text, place = line
+        if (found := text.count(",") + 1) != count:
+            raise InputError(f"expected {count} numbers for {what}, not {found}", place)
+        if "inf" in (text := text.lower()) and not limits:
+            raise InputError(f"{what} must be finite", place)
+        return [self.numerals.value(entry.strip(), place) for entry in text.split(",")]
+
+    def counts(self, line: tuple[str, str], count: int, what: str) -> list[int]:
+        values = self.numbers(line, count, what)
         if any(value.denominator != 1 or not 0 < value < MAX_NNET_BYTES for value in values):
-            raise InputError(f"{what} must be whole numbers above zero", self.place)
+            raise InputError(f"{what} must be whole numbers above zero", line[1])
         return [int(value) for value in values]
+
+
+def _sizes(lines: _Lines) -> list[int]:
+    """Return the count of inputs, and of each layer's neurons."""
+    what = "the counts of layers, inputs, outputs and width"
+    first = lines.line(what)
+    # Some writers give only the count of layers, and some repeat the last size.
+    depth, *ends = lines.counts(first, 4 if "," in first[0] else 1, what)
+    if depth > MAX_LAYERS:
+        raise InputError(f"there are more than {MAX_LAYERS:,} layers", lines.place)
+    second = lines.line("the layer sizes")
+    repeated = second[0].count(",") == depth + 1
+    sizes = lines.counts(second, depth + 1 + repeated, "the layer sizes")
+    if repeated and sizes.pop() != sizes[-1]:
+        raise InputError(f"expected {depth + 1} layer sizes, not {depth + 2}", lines.place)
+    if ends and [sizes[0], sizes[-1]] != ends[:2]:
+        raise InputError(f"the sizes must start with {ends[0]} and end with {ends[1]}", lines.place)
+    return sizes
+
+
+def _scaling(lines: _Lines, inputs: int) -> list[list[Rational]]:
+    """Return the minima, maxima, means and ranges; none if each of their lines is a lone 0."""
+    lines.advance()  # A flag that the format no longer uses.
+    names = "the input minima", "the input maxima", "the means", "the ranges"
+    found = [lines.line(name) for name in names]
+    if all(_LONE_ZERO.fullmatch(text) for text, _ in found):
+        return []
+    lows, highs = (lines.numbers(found[i], inputs, names[i], limits=True) for i in (0, 1))
+    if any(low > high for low, high in zip(lows, highs, strict=True)):
+        raise InputError("an input's maximum is below its minimum", found[1][1])
+    means, ranges = (lines.numbers(found[i], inputs + 1, names[i]) for i in (2, 3))
+    if not all(ranges):
+        raise InputError("a range is zero", lines.place)
+    return [lows, highs, means, ranges]
+
+
+def _layer(lines: _Lines, number: int, inputs: int, size: int, activation: Activation) -> Layer:
+    a_row, a_bias = f"a row of layer {number}", f"a bias of layer {number}"
+    rows = []
+    for _ in range(size):
+        rows.append(row := lines.line(a_row))
+        if row[0].count(",") + 1 != inputs:
+            lines.numbers(row, inputs, a_row)
+    bias = [lines.numbers(lines.line(a_bias), 1, a_bias)[0] for _ in rows]
+    if size * inputs >= LARGE_MATRIX:
+        from narrownet.formats.matrix_text import dense_layer
+
+        if layer := dense_layer(",".join([text for text, _ in rows]), inputs, bias, activation):
+            return layer
+    return Layer.dense([lines.numbers(row, inputs, a_row) for row in rows], bias, activation)
 
 
 def read_nnet(path: PathLike, unscaled: bool = False) -> Network:
     """Return the file's full evaluation, or only its layers if `unscaled`."""
     lines = _Lines(path)
-    depth, inputs, outputs, _ = lines.counts(4, "the counts of layers, inputs, outputs and width")
-    if depth > MAX_LAYERS:
-        raise InputError(f"there are more than {MAX_LAYERS:,} layers", lines.place)
-    sizes = lines.counts(depth + 1, "the layer sizes")
-    if (sizes[0], sizes[-1]) != (inputs, outputs):
-        raise InputError(f"the sizes must start with {inputs} and end with {outputs}", lines.place)
-    lines.advance()  # A flag that the format no longer uses.
-    lows, highs = (lines.take(inputs, f"the input {end}", True) for end in ("minima", "maxima"))
-    if any(low > high for low, high in zip(lows, highs, strict=True)):
-        raise InputError("an input's maximum is below its minimum", lines.place)
-    means, ranges = (lines.take(inputs + 1, f"the {what}") for what in ("means", "ranges"))
-    if not all(ranges):
-        raise InputError("a range is zero", lines.place)
-    layers = []
-    for i in range(depth):
-        rows = [lines.take(sizes[i], f"a row of layer {i + 1}") for _ in range(sizes[i + 1])]
-        bias = [lines.take(1, f"a bias of layer {i + 1}")[0] for _ in rows]
-        layers.append(Layer.dense(rows, bias, RELU if i + 1 < depth else IDENTITY))
+    sizes = _sizes(lines)
+    inputs, depth = sizes[0], len(sizes) - 1
+    scaling = _scaling(lines, inputs)
+    layers = [
+        _layer(lines, i, sizes[i - 1], sizes[i], RELU if i < depth else IDENTITY)
+        for i in range(1, depth + 1)
+    ]
     if lines.advance():
         raise InputError("numbers follow the last layer", lines.place)
-
+    if unscaled or not scaling:
+        return Network(tuple(layers))
+    lows, highs, means, ranges = scaling
     clamps, clamped = _clamping(lows, highs)
-    if unscaled or not (clamps or any(means) or set(ranges) != {ONE}):
+    if not (clamps or any(means) or set(ranges) != {ONE}):
         return Network(tuple(layers))
     warn(
         f"{lines.name}: inputs are clamped and normalised and outputs rescaled, as the header says;"
         " for queries in normalised units, first use `narrownet convert --unscaled`"
     )
     scaled = [(x - mean) / size for x, mean, size in zip(clamped, means, ranges, strict=False)]
-    layers[0] = _after(layers[0], scaled, clamps[0].size if clamps else inputs)
+    layers[0] = after(layers[0], scaled, clamps[0].size if clamps else inputs)
     rescaled = [row * ranges[-1] + means[-1] for row in layers[-1].rows]
     return Network((*clamps, *layers[:-1], Layer(rescaled, layers[-1].inputs, IDENTITY)))
 
@@ -112,58 +158,7 @@ def _clamping(lows: list[Rational], highs: list[Rational]) -> tuple[list[Layer],
     return [Layer(rows, len(lows))], clamped
 
 
-def _after(layer: Layer, forms: Iterable[Affine], inputs: int) -> Layer:
+def after(layer: Layer, forms: Iterable[Affine], inputs: int) -> Layer:
+    """Return the layer that reads `forms` in place of its own inputs."""
     values = list(forms)
     return Layer([row.substitute(values) for row in layer.rows], inputs, layer.activation)
-
-
-def write_nnet(network: Network, path: PathLike) -> Rounding:
-    """Write a ReLU network without clamps or scaling. Decimals that do not end are rounded."""
-    exact = _chain(network)
-    errors: list[Rational] = []
-
-    def decimal(value: Rational) -> Rational:
-        if as_decimal(value):
-            return value
-        if abs(value) > sys.float_info.max:
-            raise InputError("a number is beyond the range of floats; save as .json")
-        errors.append(abs((near := rational(repr(nearest_float(value)))) - value))
-        return near
-
-    def line(values: Iterable[Rational]) -> str:
-        return "".join(f"{as_decimal(value) if value else '0.0'}," for value in values)
-
-    n, sizes = network.inputs, [network.inputs, *(layer.size for layer in exact)]
-    lines = [
-        "// narrownet-nnet version 1: inputs are neither clamped nor normalised",
-        f"{len(exact)},{n},{network.outputs},{max(sizes)},",
-        "".join(f"{size}," for size in sizes),
-        "0,",
-        *map(line, ([-_OPEN] * n, [_OPEN] * n, [ZERO] * (n + 1), [ONE] * (n + 1))),
-    ]
-    layers = []
-    for layer in exact:
-        rows = [
-            Affine.of(((i, decimal(a)) for i, a in row.terms), decimal(row.constant))
-            for row in layer.rows
-        ]
-        layers.append(Layer(rows, layer.inputs, layer.activation))
-        lines += [line(row.dense(layer.inputs)) for row in rows]
-        lines += [line([row.constant]) for row in rows]
-    write_file(path, "\n".join(lines) + "\n")
-    return Rounding(Network(tuple(layers)), len(errors), max(errors, default=ZERO))
-
-
-def _chain(network: Network) -> list[Layer]:
-    """Return the same function as ReLU layers and one affine layer at the end."""
-    layers: list[Layer] = []
-    for layer in paired(network).layers:
-        if layer.activation not in (RELU, IDENTITY):
-            name = quoted(layer.activation.name)
-            raise InputError(f".nnet holds only ReLU networks, not {name}; save as .json or .onnx")
-        before = layers.pop() if layers and layers[-1].activation == IDENTITY else None
-        layers.append(_after(layer, before.rows, before.inputs) if before else layer)
-    if layers[-1].activation == RELU:
-        size = network.outputs
-        layers.append(Layer([*map(Affine.variable, range(size))], size, IDENTITY))
-    return layers

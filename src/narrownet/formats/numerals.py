@@ -10,8 +10,12 @@ from narrownet.model.numbers import Rational, rational
 MAX_EXPANSION_BITS = 2**27
 # No float64 is longer.
 LONG_BITS = 1_200
+# A matrix with fewer numbers is not worth loading NumPy for.
+LARGE_MATRIX = 1_024
 
-SHORT_DECIMAL = re.compile(r"-?[0-9]{1,60}(?:\.[0-9]{1,160})?")
+SHORT_DECIMAL = re.compile(r"-?[0-9]{1,60}(?:\.[0-9]{1,100})?")
+# What GMP reads by itself, and is never long.
+_PLAIN = re.compile(SHORT_DECIMAL.pattern + r"(?:e[-+]?[0-9]{1,2})?|-?[0-9]{1,99}/[1-9][0-9]{0,99}")
 
 
 def bits(value: Rational) -> int:
@@ -31,7 +35,7 @@ class Numerals:
         if isinstance(entry, str):
             if entry in self.known:
                 return self.known[entry]
-            if SHORT_DECIMAL.fullmatch(entry):
+            if _PLAIN.fullmatch(entry):
                 value = self.known[entry] = Rational(entry)
                 return value
         value = rational(entry, place)
