@@ -71,3 +71,12 @@ def dask_cluster():
 def scheduler(dask_cluster):
     """The address of that scheduler."""
     return dask_cluster.scheduler_address
+
+
+@pytest.fixture
+def only_enumeration(monkeypatch):
+    """Leave the exact search alone in the table of methods."""
+    from narrownet.verifier import methods
+
+    (method,) = (method for method in methods.METHODS if method.name == "enumeration")
+    monkeypatch.setattr(methods, "METHODS", (method._replace(role=lambda _: methods.Role.LEADS),))

@@ -10,7 +10,8 @@ from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.proof import header
-from narrownet.model.query import Constraint, box_constraints
+from narrownet.model.query import Constraint, Or, Query, box_constraints
+from narrownet.model.verdict import Unsat
 from narrownet.verifier.enumeration import engine
 
 LEAKY = Activation("leaky_relu", Rational(1, 4))
@@ -102,6 +103,17 @@ def proved(problem, seconds=120):
     """Return the exact engine's verdict and records; after `unsat` they have been checked."""
     records = []
     verdict = engine.decide(problem, Budget.of(seconds), records.append)
-    if verdict.status == "unsat":
+    if verdict == Unsat():
         check_proof(problem, header(problem), iter(records))
     return verdict, records
+
+
+def folds(count):
+    """Return a query that is unsat, and a network of 2^count pieces, none of which is pruned."""
+    fold = (
+        Layer.dense([[1, -2], [1, -2]], [0, -1]),
+        Layer.dense([[2, 0], [0, 2]], [0, 0], "identity"),
+    )
+    network = Network(fold * count)
+    far = [Query.boxes([(0, 1), (0, 0)], [side, (None, None)]) for side in ((9, None), (None, -9))]
+    return Query(2, 2, Or(tuple(query.formula for query in far))), network

@@ -18,7 +18,7 @@ from narrownet import Layer, Monitor, Network, save_network
 from narrownet.api import batch_rows
 from narrownet.formats.instances import read_instances
 from narrownet.formats.results import read_results
-from narrownet.verifier.spread import Workers
+from narrownet.verifier.workers import Workers
 
 SAMPLES = Path(__file__).parent / "samples"
 SCRIPTS = Path(__file__).parents[2] / "vnncomp"

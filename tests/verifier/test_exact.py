@@ -32,6 +32,7 @@ def test_verdicts_agree_with_z3_and_every_unsat_has_a_proof(seed):
     for _ in range(40):
         problem = random_problem(rng)
         verdict, _ = proved(problem)
+        assert getattr(verdict, "unproved", "") in ("", ON_A_FACE)
         if getattr(verdict, "reason", "") != ON_A_FACE:
             assert verdict.status == z3_verdict(problem)
             seen.add(verdict.status)

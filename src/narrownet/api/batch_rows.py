@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
+from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.batch_resume import relative
 from narrownet.api.declared import Networks
 from narrownet.api.files import NetworkSource, load_network
@@ -19,10 +20,10 @@ from narrownet.formats.files import recording
 from narrownet.formats.instances import Listed
 from narrownet.formats.results import Answered
 from narrownet.formats.vnnlib import DeclaredQuery
-from narrownet.model.budget import Monitor
+from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.query import Query
-from narrownet.verifier.spread import Workers
+from narrownet.verifier.workers import Workers
 
 _NETWORK_BYTES = 16 * 2**20
 _SUBJECT_BYTES = 2**20
@@ -82,9 +83,13 @@ def loaded(rows: Iterable[tuple[int, Listed]], as_real: bool) -> Work:
         try:
             if row.fault:
                 raise InputError(row.fault)
-            given = [(name, networks(path, read)) for name, path in row.networks]
-            subject = subjects(row.subject, read)
-            network = _handed_on(row, subject, given)
+            with enforced(Budget.of(row.timeout)):
+                given = [(name, networks(path, read)) for name, path in row.networks]
+                subject = subjects(row.subject, read)
+                network = _handed_on(row, subject, given)
+        except Overdue:
+            seconds = time.monotonic() - started
+            yield i, Answered(row.onnx, row.vnnlib, "timed-out", seconds, WHILE_READING)
         except Exception as error:
             yield i, _failed(row, error)
         else:

@@ -1,8 +1,10 @@
 """The least and greatest value of each output."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks
 from narrownet.api.question import (
     Question,
@@ -20,6 +22,7 @@ from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Box, Number, rational
 from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.verdict import Ranges
 from narrownet.verifier import ranges
 
 
@@ -76,18 +79,23 @@ def bound(
     wanted = None if gap is None else rational(gap, "gap")
     if wanted is not None and wanted < 0:
         raise InputError("it cannot be negative; give 0 or more", "gap")
-    subject = load_subject(query, as_real)
-    horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
-    if steps is None and within is None and horizon.last is not None:
-        horizon = Horizon(horizon.last, horizon.last)
-    if fixed_points:
-        if steps is not None or within is not None or forever:
-            raise InputError("they have no horizon; leave that out", "fixed_points")
-        horizon = Horizon.of(forever=True)
-    question = pose(subject, load_declared(subject, network), horizon, with_target=False)
+    if fixed_points and (steps is not None or within is not None or forever):
+        raise InputError("they have no horizon; leave that out", "fixed_points")
+    try:
+        with enforced(budget):
+            subject = load_subject(query, as_real)
+            horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
+            if steps is None and within is None and horizon.last is not None:
+                horizon = Horizon(horizon.last, horizon.last)
+            horizon = Horizon.of(forever=True) if fixed_points else horizon
+            question = pose(subject, load_declared(subject, network), horizon, with_target=False)
+    except Overdue:
+        return Bounds(None, None, (), 0.0, "unread", reason=WHILE_READING)
     started = time.perf_counter()
     enclose = ranges.fixed_points if fixed_points else ranges.bound
-    found = enclose(_without_targets(question), wanted, budget)
+    found = Ranges(None, None, reason="time ran out")
+    with suppress(Overdue), enforced(budget):
+        found = enclose(_without_targets(question), wanted, budget)
     return Bounds(
         found.inner,
         found.outer,

@@ -53,6 +53,8 @@ def page_of(result: object, title: str | None, budget: Budget) -> Page:
                 return _verdict(result, question, title or "A verdict", budget)
             case Bounds(_question=Question() as question):
                 return _bounds(result, question, title or "Bounds", budget)
+            case Verification() | Bounds():
+                return Page(title or "No answer", "timed-out", "open", result.reason, ())
             case Audit():
                 return _audit(result, title or "An audit")
     cause = f"a {type(result).__name__} has no page; give what run, verify, bound or audit returned"

@@ -3,9 +3,12 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
+from narrownet.api.deadline import GRACE_SECONDS, WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks, named_sources
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.api.question import (
@@ -25,14 +28,16 @@ from narrownet.model.errors import InputError, SoundnessError, warn
 from narrownet.model.numbers import ZERO, Number, Point, Rational, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
-from narrownet.model.query import contradictory
-from narrownet.model.verdict import Sat, Status, Unsat, Verdict
-from narrownet.verifier import portfolio, spread
+from narrownet.model.query import Query, contradictory
+from narrownet.model.verdict import Sat, Status, TimedOut, Unsat, Verdict
+from narrownet.verifier import portfolio
 from narrownet.verifier.shape import Shape
+from narrownet.verifier.workers import Remote
 
 MANY_INPUTS = 32
 # About what it costs to start them.
 SECONDS_BEFORE_PROCESSES = 0.5
+_GRACE_TO_SAVE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ def verify(
     proof: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    checkpoint: PathLike | None = None,
     as_real: bool = False,
     report: PathLike | None = None,
     monitor: Monitor | None = None,
@@ -101,56 +107,84 @@ def verify(
     The horizon is exactly `steps` steps, any step `within` a bound, or `forever`; by default one
     step, or a system's own. After `unsat`, a proof is written to `proof` if that is given. With
     `delta` the question is the δ-robust one, and `source` is the block that `smooth` was given.
+    The open work is kept in the file `checkpoint`, from which the same call resumes.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
-    refuse_overwriting(proof, query, source, *(given for _, given in named_sources(network)))
-    subject = load_subject(query, as_real)
-    horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
-    question = pose(subject, load_declared(subject, network), horizon)
-    _warn_of_oddities(question)
-    started = time.perf_counter()
-    if delta is not None:
-        if scheduler is not None:
-            raise InputError("δ-robust questions run on one machine; leave this out", "scheduler")
-        verdict = _decide_delta(question, delta, source, proof, budget)
-    elif source is not None:
-        raise InputError("it serves the δ-robust question only; give delta too", "source")
-    else:
-        decide = partial(_decide, question.problem, budget, jobs, scheduler)
-        verdict = decide(None) if proof is None else write_proof(question.problem, proof, decide)
-    if proof is not None and verdict.status == "unsat" and verdict.unproved:
-        warn(f"no proof was written: {verdict.unproved}")
-    result = _explained(question, verdict, time.perf_counter() - started)
-    query_met = question.query.holds if question.query and delta is None else None
+    for output in (proof, checkpoint):
+        refuse_overwriting(output, query, source, *(given for _, given in named_sources(network)))
     if (
-        query_met
-        and result.witness
-        and result.reached
-        and not query_met(result.witness, result.reached)
+        proof is not None
+        and checkpoint is not None
+        and Path(proof).resolve() == Path(checkpoint).resolve()
     ):
-        raise SoundnessError("the witness does not satisfy the formula as it was written")
-    if proof is not None and verdict.status == "unsat" and not verdict.unproved:
-        return replace(result, proof=os.fspath(proof))
-    return result
+        raise InputError("the proof goes to this file too; name another", "checkpoint")
+    if delta is None and source is not None:
+        raise InputError("it serves the δ-robust question only; give delta too", "source")
+    for name, given in (("scheduler", scheduler), ("checkpoint", checkpoint)):
+        if delta is not None and given is not None:
+            raise InputError("δ-robust questions take none; leave this out", name)
+    horizon = None
+    try:
+        with enforced(budget):
+            subject = load_subject(query, as_real)
+            horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
+            question = pose(subject, load_declared(subject, network), horizon)
+            _warn_of_oddities(question)
+    except Overdue:
+        return Verification("timed-out", 0.0, str(horizon or "unread"), reason=WHILE_READING)
+
+    started = time.perf_counter()
+    verdict: Verdict = TimedOut()
+    # An interrupted search cannot be saved, so one that is to be gets longer to end by itself.
+    grace = GRACE_SECONDS if checkpoint is None else _GRACE_TO_SAVE_SECONDS
+    with suppress(Overdue), enforced(budget, grace):
+        if delta is None:
+            verdict = _decide(question.problem, budget, _remote(jobs, scheduler), proof, checkpoint)
+        else:
+            verdict = _decide_delta(question, delta, source, proof, budget)
+    result = _explained(question, verdict, time.perf_counter() - started)
+    if question.query and delta is None and result.witness and result.reached:
+        _confirm(question.query, result.witness, result.reached)
+    if proof is None or not isinstance(verdict, Unsat):
+        return result
+    if verdict.unproved:
+        warn(f"no proof was written: {verdict.unproved}")
+        return result
+    return replace(result, proof=os.fspath(proof))
+
+
+def _remote(jobs: int | None, scheduler: str | None) -> Remote | None:
+    """Compiled searches have threads anyway; the rest get processes only when asked for."""
+    if scheduler is not None:
+        return Remote(partial(cluster, scheduler))
+    return Remote(partial(processes, jobs), SECONDS_BEFORE_PROCESSES) if jobs and jobs > 1 else None
 
 
 def _decide(
-    problem: Problem, budget: Budget, jobs: int | None, scheduler: str | None, proof: Sink | None
+    problem: Problem,
+    budget: Budget,
+    remote: Remote | None,
+    proof: PathLike | None,
+    checkpoint: PathLike | None,
 ) -> Verdict:
-    """Compiled kernels have threads of their own; the rest gets processes, when asked for."""
-    if scheduler is not None:
-        pool = cluster(scheduler)
-    elif jobs and jobs > 1 and Shape(problem).program:
-        quick = portfolio.decide(problem, budget.slice(SECONDS_BEFORE_PROCESSES))
-        if quick.status == "unsat" and proof:
-            return portfolio.decide(problem, budget, proof)
-        if quick.status in ("sat", "unsat") or budget.spent:
-            return quick
-        pool = processes(jobs)
-    else:
-        return portfolio.decide(problem, budget, proof)
-    with pool as workers:
-        return spread.decide(problem, budget, workers, proof)
+    saved = None
+    if checkpoint is not None:
+        from narrownet.api.checkpoint import CheckpointFile
+
+        saved = CheckpointFile(checkpoint, proving=proof is not None)
+
+    def decide(sink: Sink | None) -> Verdict:
+        return portfolio.decide(problem, budget, sink, remote, saved)
+
+    verdict = decide(None) if proof is None else write_proof(problem, proof, decide)
+    if saved and (isinstance(verdict, Sat) or verdict == Unsat()):
+        saved.discard()
+    return verdict
+
+
+def _confirm(query: Query, witness: Point, reached: Point) -> None:
+    if not query.holds(witness, reached):
+        raise SoundnessError("the witness does not satisfy the formula as it was written")
 
 
 def _warn_of_oddities(question: Question) -> None:

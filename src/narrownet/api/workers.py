@@ -3,18 +3,25 @@
 import contextlib
 import os
 import signal
+import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from functools import partial
 from multiprocessing import resource_tracker
-from typing import Any
+from typing import Any, TypeVar
 
 from narrownet.model.budget import Monitor
 from narrownet.model.errors import InputError, quoted, warn
-from narrownet.verifier.spread import Workers
+from narrownet.verifier.workers import Workers
 
 _CONNECT_SECONDS = 10
 _ASK_EVERY_SECONDS = 0.25
+# A task that brings its worker down this often is itself the cause.
+_ATTEMPTS = 4
+
+_T = TypeVar("_T")
 
 
 def cores() -> int:
@@ -24,25 +31,75 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+class _Processes(Executor):
+    """A pool of processes. When one is killed, the pool is replaced and its tasks are run again."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._lock, self._closed = count, threading.RLock(), False
+        self._pool = self._started()
+
+    def _started(self) -> Any:
+        # Unlike the standard library's, these can be killed, and never import the caller's script.
+        from loky import ProcessPoolExecutor
+
+        pool = ProcessPoolExecutor(self._count, initializer=_end_with, initargs=(os.getpid(),))
+        # A signal to stop may reach the whole process group, and is for the parent to handle. The
+        # first task starts the workers, which inherit the mask. Starting the tracker would lift it.
+        resource_tracker.ensure_running()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pool
+
+    def submit(self, task: Callable[..., _T], /, *args: Any, **named: Any) -> Future[_T]:
+        outcome: Future[_T] = Future()
+        self._attempt(partial(task, *args, **named), outcome, _ATTEMPTS)
+        return outcome
+
+    def _attempt(self, task: Callable[[], _T], outcome: Future[_T], attempts: int) -> None:
+        def ended(attempt: Future[_T]) -> None:
+            error = attempt.exception()
+            if isinstance(error, BrokenExecutor) and attempts > 1:
+                self._attempt(task, outcome, attempts - 1)
+            elif error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(attempt.result())
+
+        with self._lock:
+            if self._closed:
+                return
+            try:
+                attempt = self._pool.submit(task)
+            except BrokenExecutor:
+                self._pool = self._started()
+                attempt = self._pool.submit(task)
+        attempt.add_done_callback(ended)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._lock:
+            self._closed = True
+        self._pool.shutdown(kill_workers=True)
+
+
+def _end_with(parent: int) -> None:
+    """Make a worker end soon after its parent, even if that is killed outright."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_ASK_EVERY_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextlib.contextmanager
 def processes(count: int) -> Iterator[Workers]:
     """Yield worker processes, and end them on leaving, whatever they are doing."""
-    # Unlike the standard library's, these can be killed, and never import the caller's script.
-    from loky import ProcessPoolExecutor
-
-    executor = ProcessPoolExecutor(count)
-    try:
-        # Ctrl-C reaches the whole process group, and is for the parent to handle. The first task
-        # starts the workers, which inherit the mask. Starting the tracker would lift it.
-        resource_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            executor.submit(int)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    with _Processes(count) as executor:
         yield Workers(executor, count, Monitor())
-    finally:
-        executor.shutdown(kill_workers=True)
 
 
 class _ClusterStop(Monitor):
@@ -53,6 +110,7 @@ class _ClusterStop(Monitor):
 
     @property
     def stopped(self) -> bool:  # type: ignore[override]
+        self._asked = self._asked or time.monotonic()
         if not self._set and time.monotonic() - self._asked > _ASK_EVERY_SECONDS:
             from distributed import Event
 

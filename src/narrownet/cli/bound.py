@@ -37,7 +37,7 @@ def execute(args: Namespace) -> None:
             **options.question(args),
             fixed_points=args.fixed_points,
             gap=args.gap,
-            timeout=args.timeout,
+            timeout=options.time_left(args),
             jobs=args.jobs,
             monitor=monitor,
         )

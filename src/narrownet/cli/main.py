@@ -9,13 +9,15 @@ import argparse
 import importlib
 import os
 import re
+import signal
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import narrownet
-from narrownet.cli.terminal import escape_unencodable, tell
+from narrownet.cli.terminal import escape_unencodable, handling, tell
 from narrownet.model.errors import InputError, NarrownetWarning
 
 COMMANDS = {
@@ -80,12 +82,15 @@ def _join_negative_values(argv: Sequence[str]) -> list[str]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     escape_unencodable()
+    started = time.monotonic()
     words = _join_negative_values(sys.argv[1:] if argv is None else argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), handling(signal.default_int_handler, signal.SIGTERM):
             warnings.simplefilter("always", NarrownetWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-            args = _parser(words[0] if words else None).parse_args(words)
+            args = _parser(words[0] if words else None).parse_args(
+                words, argparse.Namespace(started=started)
+            )
             status: int = args.execute(args) or 0
             sys.stdout.flush()
             return status

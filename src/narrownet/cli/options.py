@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -12,6 +13,14 @@ def add_json(parser: ArgumentParser) -> None:
 def add_timeout(parser: ArgumentParser) -> None:
     """Add `--timeout`."""
     parser.add_argument("--timeout", type=float, metavar="S", help="give up after S seconds")
+
+
+def time_left(args: Namespace) -> float | None:
+    """Return what remains of `--timeout`, which counts from the start of the command."""
+    seconds: float | None = args.timeout
+    if seconds is None or not seconds > 0:
+        return seconds
+    return max(seconds - (time.monotonic() - float(args.started)), 0.0)
 
 
 def add_report(parser: ArgumentParser) -> None:

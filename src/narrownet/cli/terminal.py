@@ -7,7 +7,8 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import FrameType
 
 from narrownet.model.budget import Monitor
 
@@ -15,6 +16,7 @@ _ERASE_LINE = "\r\x1b[K"
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 _BAR = 20
+_ECHO_SECONDS = 0.5
 
 
 def plain(text: str) -> str:
@@ -74,19 +76,32 @@ class _ProgressLine(Monitor):
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[Monitor]:
-    """Show progress on a terminal. Ctrl-C asks the work to stop; a second one aborts it."""
-    monitor = _ProgressLine()
-
-    def stop(*_: object) -> None:
-        if monitor.stopped:
-            raise KeyboardInterrupt
-        monitor.stopped = True
-
-    before = signal.signal(signal.SIGINT, stop)
+def handling(handler: Callable[[int, FrameType | None], object], *signals: int) -> Iterator[None]:
+    """Send these signals to `handler` during the block."""
+    before = {number: signal.signal(number, handler) for number in signals}
     try:
-        yield monitor
+        yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Monitor]:
+    """Show progress on a terminal. Ctrl-C or SIGTERM asks the work to stop; a second aborts it."""
+    monitor, asked = _ProgressLine(), 0.0
+
+    def stop(number: int, _: object) -> None:
+        nonlocal asked
+        # `timeout` sends its signal twice: to the command, and to its process group.
+        echo = number == signal.SIGTERM and time.monotonic() < asked + _ECHO_SECONDS
+        if monitor.stopped and not echo:
+            raise KeyboardInterrupt
+        monitor.stopped, asked = True, time.monotonic()
+
+    try:
+        with handling(stop, signal.SIGINT, signal.SIGTERM):
+            yield monitor
+    finally:
         if monitor.drawn:
             print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

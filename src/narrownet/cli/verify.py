@@ -26,16 +26,20 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--source", metavar="NET", help="the block that `smooth` was given")
     parser.add_argument("--proof", metavar="FILE", help="after unsat, write a proof for `check`")
     options.add_workers(parser)
+    parser.add_argument("--checkpoint", metavar="FILE", help="keep the open work there, and resume")
     options.add_report(parser)
     options.add_json(parser)
 
 
 def execute(args: Namespace) -> None:
-    chosen = ("timeout", "delta", "source", "proof", "jobs", "scheduler")
+    chosen = ("delta", "source", "proof", "jobs", "scheduler", "checkpoint")
     reporting.check(args)
     with watching() as monitor:
         result = narrownet.verify(
-            **options.question(args), **{key: getattr(args, key) for key in chosen}, monitor=monitor
+            **options.question(args),
+            **{key: getattr(args, key) for key in chosen},
+            timeout=options.time_left(args),
+            monitor=monitor,
         )
     _print(args, result)
     reporting.write(args, result, args.query, monitor)
@@ -43,18 +47,18 @@ def execute(args: Namespace) -> None:
 
 def _print(args: Namespace, result: "Verification") -> None:
     question = result._question
-    assert question is not None
-    tell(f"horizon: {result.horizon}{_hint(args, question)}")
+    if question:
+        tell(f"horizon: {result.horizon}{_hint(args, question)}")
     if result.system:
         tell(f"about {result.system}")
     if args.json:
         say_json(public_fields(result) | {"decoded": result.decoded or None})
         return
     say(result.verdict)
-    if result.verdict == "sat":
+    if question and result.verdict == "sat":
         _say_witness(result, question)
     elif result.verdict != "unsat":
-        if result.safe_steps > question.horizon.first:
+        if question and result.safe_steps > question.horizon.first:
             tell(f"proved safe through step {result.safe_steps - 1}")
         if result.reason:
             tell(result.reason)

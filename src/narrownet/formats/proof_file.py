@@ -1,6 +1,7 @@
 """Proof files: one JSON array per line, written and read as a stream."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
@@ -31,11 +32,21 @@ class _NoProof(Exception):  # noqa: N818
 
 def write_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
     """Return what `decide` does; its records become the file if it is `unsat` and proved."""
-    with contextlib.suppress(_NoProof), writing_proof(path) as sink:
-        sink(header(problem))
-        verdict = decide(sink)
+    # A path that cannot be written is reported now, but a long search leaves no draft lying about.
+    with contextlib.suppress(_NoProof), writing(path):
+        raise _NoProof
+    with contextlib.suppress(_NoProof), contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def opened() -> Sink:
+            sink = stack.enter_context(writing_proof(path))
+            sink(header(problem))
+            return sink
+
+        verdict = decide(lambda record: opened()(record))
         if verdict != Unsat():
             raise _NoProof
+        opened()
     return verdict
 
 

@@ -19,6 +19,7 @@ from narrownet.model.numbers import Box, Interval
 from narrownet.model.problem import Problem
 from narrownet.model.query import stated_box
 from narrownet.verifier.cube import leaves_cube
+from narrownet.verifier.shape import Shape
 
 _MAX_WIDTH = 12
 _CUBE_SECONDS = 5.0
@@ -29,8 +30,12 @@ _Ranges: TypeAlias = Callable[[Affine], Interval]
 def as_relus(problem: Problem, budget: Budget) -> Problem:
     """Return a problem with the same orbits, in ReLU as far as that can be shown; or this one."""
     network = problem.network
-    names = {layer.activation.name for layer in network.layers} - {"identity"}
-    if names != {"leaky_relu"} or network.width > _MAX_WIDTH or problem.disturbances:
+    names = {activation.name for activation in network.activations} - {"identity"}
+    if (
+        names != {"leaky_relu"}
+        or problem.disturbances
+        or not Shape(problem).no_wider_than(_MAX_WIDTH)
+    ):
         return problem
     boxes = [stated_box(case.init, problem.states) for case in problem.cases]
     if not all(box and all(low >= 0 and high <= 1 for low, high in box) for box in boxes):

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from narrownet.model.problem import Problem
 from narrownet.verifier.shape import Shape
 
+# A box with more has too many vertices to list.
+_MOST_FREE_SIDES = 14
+
 
 class Role(Enum):
     """The seconds of a method's first turn, and of each later one. They start in this order."""
@@ -39,8 +42,9 @@ class Method(NamedTuple):
 
 
 def _only_enumeration(shape: Shape) -> bool:
-    few = shape.free + shape.noise == 0 or (shape.deep_and_narrow and shape.free <= 2)
-    return shape.piecewise_linear and few
+    if not shape.piecewise_linear:
+        return False
+    return shape.free + shape.noise == 0 or (shape.free <= 2 and shape.deep_and_narrow)
 
 
 def _unrolls(shape: Shape) -> bool:
@@ -54,6 +58,8 @@ def _enumeration(shape: Shape) -> Role | None:
         return None
     if _only_enumeration(shape) or shape.program:
         return Role.LEADS
+    if shape.free > _MOST_FREE_SIDES and shape.boxed:
+        return None
     if shape.one_step and _unrolls(shape):
         # Input splitting hands on by itself what floats cannot decide.
         return Role.OPENS if shape.narrow and shape.free <= 4 else None

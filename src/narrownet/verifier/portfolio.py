@@ -1,8 +1,9 @@
 """Gives turns to the methods that suit a problem, until one decides it. None is ever restarted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import SoundnessError
@@ -10,11 +11,12 @@ from narrownet.model.problem import Problem
 from narrownet.model.proof import Sink
 from narrownet.model.verdict import Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
 from narrownet.verifier.methods import METHODS, Method, Role, suited
-from narrownet.verifier.search import Search
+from narrownet.verifier.search import NO_TIME_TO_PROVE, Search, proved
 from narrownet.verifier.transcript import Archive, Transcript
+from narrownet.verifier.workers import Crew, Remote
 
-NO_TIME_TO_PROVE = "time ran out while proving"
 _NO_PROVER = "only piecewise-linear networks and systems have proofs"
+_TOO_LARGE = "no method that writes proofs can take a problem of this size"
 # Of the time left, so that a short limit still reaches every method.
 _LONGEST_TURN, _SHORTEST_SECONDS = 0.6, 0.05
 
@@ -23,7 +25,7 @@ _T = TypeVar("_T")
 
 def simplified(problem: Problem, budget: Budget) -> Problem:
     """Return a problem with the same orbits, without leaky ReLUs that only imitate a ReLU."""
-    if not any(layer.activation.name == "leaky_relu" for layer in problem.network.layers):
+    if not any(activation.name == "leaky_relu" for activation in problem.network.activations):
         return problem
     from narrownet.verifier.leaky_relus import as_relus
 
@@ -31,71 +33,124 @@ def simplified(problem: Problem, budget: Budget) -> Problem:
 
 
 def turns(roles: dict[_T, Role], budget: Budget) -> Iterator[tuple[_T, Budget]]:
-    """Yield each key with its turn, round after round, for as long as it stays in `roles`."""
-    later = False
+    """Yield each key with its turn, round after round, for as long as it stays in `roles`.
+
+    One that overstays a turn makes up for that in its later ones.
+    """
+    overstayed, later = dict.fromkeys(roles, 0.0), False
     while roles:
         for key in list(roles):
             budget.check()
             if key in roles:
-                seconds = min(roles[key].value[later], budget.left * _LONGEST_TURN)
-                yield key, budget.slice(max(seconds, _SHORTEST_SECONDS))
+                share = min(roles[key].value[later], budget.left * _LONGEST_TURN)
+                overstayed[key] -= max(share, _SHORTEST_SECONDS)
+                if overstayed[key] < 0:
+                    turn = budget.slice(-overstayed[key])
+                    yield key, turn
+                    overstayed[key] = max(0.0, -turn.left)
         later = True
+
+
+@dataclass
+class Progress:
+    """The searches under way and the verdicts of those that have ended, by their methods' names."""
+
+    archive: Archive = field(default_factory=Archive)
+    searches: dict[str, Search] = field(default_factory=dict)
+    ended: dict[str, Undecided | Unsat] = field(default_factory=dict)
+
+
+class Checkpoint(Protocol):
+    """Keeps progress between runs."""
+
+    def load(self, problem: Problem, progress: Progress) -> None:
+        """Fill in what was saved for this problem, if anything was."""
+
+    def save(self, progress: Progress, last: bool) -> None:
+        """Hear of the progress after each turn, and for the `last` time when the budget ends."""
 
 
 def decide(
     problem: Problem,
     budget: Budget,
     proof: Sink | None = None,
-    share: Callable[[Search], Search] = lambda search: search,
+    remote: Remote | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Verdict:
-    """Decide a problem. After `Unsat`, the records are in `proof`, or the verdict says why not.
-
-    `share` may wrap each search in one that spreads it over workers.
-    """
+    """Decide a problem. After `Unsat`, the records are in `proof`, or the verdict says why not."""
     if not proof:
         problem = simplified(problem, budget)
-    roles = dict(suited(problem, lambda method: method.decides))
-    searches: dict[Method, Search] = {}
-    ended: dict[Method, Undecided | Unsat] = {}
-    with closing(Archive()) as archive, suppress(OutOfTime):
-        for method, turn in turns(roles, budget):
-            if method not in searches:
-                transcript = Transcript() if proof and method.proves else None
-                searches[method] = share(method.load().search(problem, transcript))
-            search = searches[method]
+    progress = Progress()
+    with closing(progress.archive):
+        if checkpoint:
+            checkpoint.load(problem, progress)
+        methods = dict(suited(problem, lambda m: m.decides and m.name not in progress.ended))
+        with Crew(budget.jobs, remote) as crew:
+            winner = None
+            with suppress(OutOfTime):
+                winner = _race(problem, methods, progress, bool(proof), crew, budget, checkpoint)
+        if isinstance(winner, Search) and proof and winner.proof:
+            return proved(winner, progress.archive.records(winner.proof.name), proof, budget)
+        if isinstance(winner, Sat | Unsat):
+            return winner
+        stopped = bool(methods) or any(isinstance(v, TimedOut) for v in progress.ended.values())
+        if checkpoint and stopped:
+            checkpoint.save(progress, last=True)
+    standings = {name: search.standing() for name, search in progress.searches.items()}
+    return _best(progress.ended | standings, stopped, problem if proof else None)
+
+
+def _race(
+    problem: Problem,
+    methods: dict[Method, Role],
+    progress: Progress,
+    proving: bool,
+    crew: Crew,
+    budget: Budget,
+    checkpoint: Checkpoint | None,
+) -> Sat | Unsat | Search | None:
+    """Return the verdict, or the search that can prove it. A method that gives up is removed."""
+    searches, ended = progress.searches, progress.ended
+    for method, turn in turns(methods, budget):
+        unsat = any(isinstance(verdict, Unsat) for verdict in ended.values())
+        if unsat and not method.proves:
+            del methods[method]
+            continue
+        search = searches.get(method.name) or method.load().search(
+            problem, Transcript() if proving and method.proves else None
+        )
+        search = searches[method.name] = crew.share(search)
+        try:
             verdict = search.advance(budget, turn)
-            archive.add(search.proof.take() if search.proof else ())
-            if verdict is None:
-                continue
-            if isinstance(verdict, Sat):
-                if any(isinstance(other, Unsat) for other in ended.values()):
-                    raise SoundnessError("two methods disagree")
-                return verdict
-            if isinstance(verdict, Unsat):
-                if not proof:
-                    return verdict
-                if search.proof and not verdict.unproved:
-                    for record in archive.records(search.proof.name):
-                        proof(record)
-                    return verdict
-                for other in [other for other in roles if not other.proves]:
-                    del roles[other]
-            ended[method] = verdict
-            roles.pop(method, None)
-    standings = {method: searches[method].standing() for method in roles if method in searches}
-    return _best(ended | standings, bool(roles), bool(proof))
+        finally:
+            progress.archive.add(search.proof.take() if search.proof else ())
+        if isinstance(verdict, Sat) and unsat:
+            raise SoundnessError("two methods disagree")
+        if isinstance(verdict, Sat) or (isinstance(verdict, Unsat) and not proving):
+            return verdict
+        if verdict == Unsat() and search.proof:
+            return search
+        if verdict:
+            ended[method.name] = verdict
+            del searches[method.name], methods[method]
+        if checkpoint:
+            checkpoint.save(progress, last=False)
+    return None
 
 
-def _best(verdicts: dict[Method, Undecided | Unsat], stopped: bool, proving: bool) -> Verdict:
+def _best(
+    verdicts: dict[str, Undecided | Unsat], stopped: bool, proving: Problem | None
+) -> Verdict:
     """Return the most that can be said when no method has settled the question, proof and all."""
-    ordered = [(method, verdicts[method]) for method in METHODS if method in verdicts]
+    ordered = [(method, verdicts[method.name]) for method in METHODS if method.name in verdicts]
     undecided = [(m, verdict) for m, verdict in ordered if not isinstance(verdict, Unsat)]
-    stopped |= any(isinstance(verdict, TimedOut) for _, verdict in undecided)
     if len(undecided) < len(ordered):
+        if proving is None:
+            return Unsat()
         reasons = [verdict.unproved for _, verdict in ordered if isinstance(verdict, Unsat)]
         reasons += [verdict.reason for method, verdict in undecided if method.proves]
-        cause = NO_TIME_TO_PROVE if stopped else next(filter(None, reasons), _NO_PROVER)
-        return Unsat(cause if proving else "")
+        reasons.append(_TOO_LARGE if proving.network.piecewise_linear else _NO_PROVER)
+        return Unsat(NO_TIME_TO_PROVE if stopped else next(filter(None, reasons)))
     reason = next((verdict.reason for _, verdict in undecided if verdict.reason), "")
     safe = max((verdict.safe_steps for _, verdict in undecided), default=0)
     return TimedOut(reason, safe) if stopped else Unknown(reason, safe)

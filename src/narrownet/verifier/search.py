@@ -19,20 +19,21 @@ from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
 from typing import Any, Self, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Problem
-from narrownet.model.proof import Sink
+from narrownet.model.proof import Records, Sink
 from narrownet.model.verdict import Ranges, Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.transcript import Archive, Transcript
 
+NO_TIME_TO_PROVE = "time ran out while proving"
+
 _T = TypeVar("_T")
-_PART_SECONDS = 0.25
-# A hard part must not hide another's witness, but each that has begun takes memory.
-_PARTS_AT_ONCE = 8
+_PART_SECONDS = 0.1
 _COLLECT_SECONDS = 1.0
 
 
@@ -68,6 +69,13 @@ class Search(ABC):
         """Return what can be said of this part if it gets no more time."""
         return TimedOut()
 
+    def prove(self, written: Records, sink: Sink, budget: Budget) -> Unsat:
+        """Make the proof, once all parts have ended in `Unsat`, from what they have written."""
+        for record in written:
+            budget.check()
+            sink(record)
+        return Unsat()
+
     def sibling(self) -> Self:
         """Return a shallow copy for `split` to fill, whose proof is included at this place."""
         other = copy.copy(self)
@@ -78,9 +86,9 @@ class Search(ABC):
 class Setup:
     """A problem and what searches build from it. A worker unpickles and builds each only once."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, name: str | None = None) -> None:
         self.problem = problem
-        self._name = uuid.uuid4().hex
+        self._name = name or uuid.uuid4().hex
         self._built: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, build: Callable[[], _T]) -> _T:
@@ -91,16 +99,23 @@ class Setup:
 
     @cached_property
     def _packed(self) -> bytes:
+        _SENT[self._name] = self
         return pickle.dumps(self.problem)
 
     def __reduce__(self) -> tuple[Callable[[str, bytes], "Setup"], tuple[str, bytes]]:
         return _unpacked, (self._name, self._packed)
 
 
-@lru_cache(maxsize=4)
+_SENT: WeakValueDictionary[str, Setup] = WeakValueDictionary()
+# On a worker, nothing else keeps a set-up alive between turns.
+_RECEIVED: deque[Setup] = deque(maxlen=4)
+
+
 def _unpacked(name: str, packed: bytes) -> Setup:
-    setup = Setup(pickle.loads(packed))
-    setup._name, setup._packed = name, packed
+    if (setup := _SENT.get(name)) is None:
+        _SENT[name] = setup = Setup(pickle.loads(packed), name)
+        setup._packed = packed
+        _RECEIVED.append(setup)
     return setup
 
 
@@ -141,13 +156,19 @@ class _Stepwise(Search):
 class Parts(Search):
     """Searches that together cover a problem, such as one for each case. They take turns.
 
-    Each has a fork of `proof`. They should share one `setup`.
+    Each has a fork of `proof`.
     """
+
+    # A hard part must not hide another's witness, but each that has begun takes memory.
+    at_once = 8
 
     def __init__(self, problem: Problem, proof: Transcript | None, parts: Iterable[Search]) -> None:
         super().__init__(problem, proof)
         self.open = deque(parts)
         self.settled: Verdict = Unsat()
+        for part in self.open:
+            if part.problem is problem:
+                part.setup = self.setup
         self.portable = all(part.portable for part in self.open)
         self.compiled = all(part.compiled for part in self.open)
 
@@ -163,9 +184,9 @@ class Parts(Search):
             if verdict:
                 self.settled = both(self.settled, verdict)
             else:
-                self.open.insert(_PARTS_AT_ONCE - 1, part)
-                if turn.spent:
-                    return None
+                self.open.insert(self.at_once - 1, part)
+            if self.open and turn.spent and not isinstance(self.settled, Sat):
+                return None
         return self.settled
 
     @property
@@ -216,9 +237,23 @@ def finish(begin: Begin, problem: Problem, budget: Budget, proof: Sink | None = 
                 verdict = search.advance(budget, budget.slice(_COLLECT_SECONDS))
                 archive.add(transcript.take() if transcript else ())
         if proof and transcript and verdict == Unsat():
-            for record in archive.records(transcript.name):
-                proof(record)
+            return proved(search, archive.records(transcript.name), proof, budget)
     return verdict or search.standing()
+
+
+def proved(search: Search, written: Records, sink: Sink, budget: Budget) -> Unsat:
+    """Return the verdict of a search that has ended in `Unsat`, after writing its proof."""
+    try:
+        return search.prove(written, sink, budget)
+    except OutOfTime:
+        return Unsat(NO_TIME_TO_PROVE)
+
+
+def prove_within(inner: Search, sink: Sink, budget: Budget) -> Unsat:
+    """Write the proof of a search that ran inside another, with a transcript of its own."""
+    with closing(Archive()) as archive:
+        archive.add(inner.proof.take() if inner.proof else ())
+        return inner.prove(archive.records(inner.proof.name if inner.proof else ""), sink, budget)
 
 
 def finish_ranges(

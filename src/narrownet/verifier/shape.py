@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from narrownet.model.network import GraphNetwork
 from narrownet.model.problem import Problem
 from narrownet.model.query import stated_box
 
 # Relaxations say nothing once a network is this many times deeper than it is wide.
 _DEEP = 5
 _NARROW = 8
+_FEW_ENDS = 64
 _SAMPLED_LAYERS = 32
 
 
@@ -43,9 +45,25 @@ class Shape:
         return self.problem.horizon.last in (0, 1)
 
     @cached_property
+    def boxed(self) -> bool:
+        """Whether each case bounds every coordinate of its starts."""
+        return all(stated_box(case.init, self.problem.states) for case in self.problem.cases)
+
+    def no_wider_than(self, width: int) -> bool:
+        """Whether no layer of the chain has more neurons. A large graph's chain is not made."""
+        network = self.problem.network
+        if isinstance(network, GraphNetwork):
+            from narrownet.model.graph import Apply
+
+            sizes = (node.size for node in network.graph.nodes if isinstance(node, Apply))
+            if max(network.inputs, network.outputs) > _FEW_ENDS or any(n > width for n in sizes):
+                return False
+        return network.width <= width
+
+    @cached_property
     def narrow(self) -> bool:
         """Whether no layer has more than a few neurons."""
-        return self.problem.network.width <= _NARROW
+        return self.no_wider_than(_NARROW)
 
     @cached_property
     def deep_and_narrow(self) -> bool:

@@ -51,7 +51,11 @@ class Transcript:
     def adopt(self, other: "Transcript | None") -> None:
         """Hand on what a search within this one has written. Only the outermost is collected."""
         if other:
-            self._pages += other.take()
+            self.keep(other.take())
+
+    def keep(self, pages: list[Page]) -> None:
+        """Hand on pages of other transcripts."""
+        self._pages += pages
 
     def take(self) -> list[Page]:
         """Return what was written since the last call."""
@@ -88,6 +92,13 @@ class Archive:
                 reading.append(self._entries(entry))
             else:
                 yield entry
+
+    def pages(self) -> Iterator[Page]:
+        """Yield all that was added."""
+        for name, places in self._places.items():
+            for offset, size in places:
+                self._file.seek(offset)
+                yield Page(name, self._file.read(size))
 
     def close(self) -> None:
         """Discard everything."""

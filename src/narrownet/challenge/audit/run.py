@@ -18,7 +18,7 @@ from narrownet.challenge.suite import Instance
 from narrownet.formats.files import read_bytes, write_file
 from narrownet.model.budget import Monitor, OutOfTime
 from narrownet.model.errors import InputError
-from narrownet.verifier.spread import Workers
+from narrownet.verifier.workers import Workers
 
 Run: TypeAlias = tuple[Instance, Limits]
 

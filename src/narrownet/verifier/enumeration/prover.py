@@ -11,11 +11,11 @@ from narrownet.model.facts import Facts, sides
 from narrownet.model.proof import Record, Sink, written
 from narrownet.model.query import Polytope
 from narrownet.verifier.enumeration.derivation import Branch, Derivation, Unproved
+from narrownet.verifier.enumeration.invariants import Plan
 from narrownet.verifier.enumeration.jumps import Jumps
 from narrownet.verifier.enumeration.piece import Halfspace, primitive
 from narrownet.verifier.enumeration.preimages import Halfspaces
-from narrownet.verifier.enumeration.search import Search
-from narrownet.verifier.enumeration.transition import worth_leaping
+from narrownet.verifier.enumeration.transition import Transition, worth_leaping
 
 # What a tree starts from: the case's own runs, what was pruned, an inductive box, a grid cell, or a
 # polytope at rest.
@@ -30,19 +30,19 @@ class _Lemma(NamedTuple):
     halfspaces: Halfspaces
 
 
-def prove(search: Search, sink: Sink, budget: Budget) -> None:
-    """Write the section for a case that `search` showed safe."""
-    _Prover(search, sink, budget).prove(search.case.init)
+class Prover:
+    """Writes the section for a case that a search with this plan showed safe."""
 
-
-class _Prover:
-    def __init__(self, search: Search, sink: Sink, budget: Budget) -> None:
-        self.transition, self.plan, self.targets = (
-            search.transition,
-            search.plan,
-            search.case.targets,
-        )
-        self.problem, self.sink = search.transition.problem, sink
+    def __init__(
+        self,
+        transition: Transition,
+        targets: tuple[Polytope, ...],
+        plan: Plan,
+        sink: Sink,
+        budget: Budget,
+    ) -> None:
+        self.transition, self.plan, self.targets = transition, plan, targets
+        self.problem, self.sink = transition.problem, sink
         self.out = Derivation(self._emit, budget)
         self.jumps = Jumps(self.problem.network, self.targets, self.out)
         self.preimages = [
@@ -57,6 +57,7 @@ class _Prover:
         self.recording: list[Record] | None = None
 
     def prove(self, init: Polytope) -> None:
+        """Write the tree of the starts, and then those of the lemmas that it needs."""
         self.out.write("pieces")
         self._tree(init, _Lemma("run", 0, 0, ()), root=True)
         while self.owed:
@@ -160,12 +161,12 @@ class _Prover:
         if branch.step in plan.resting and self.transition.rests(branch.state(size), budget):
             facets = branch.state(size)._replace(strict=0).facets(size, budget)
             return _Lemma("rest", 0, None, tuple(sorted(facets)))
-        late = branch.step is not None and branch.step >= plan.cells_from
-        if plan.cells and (kind == "cell" or late):
-            while isinstance(found := plan.cells.locate(branch.state(size)), Halfspace):
+        late = branch.step is not None and branch.step >= plan.grid_from
+        if plan.grid and (kind == "cell" or late):
+            while isinstance(found := plan.grid.locate(branch.state(size)), Halfspace):
                 plane = found.constraint().substitute(branch.values)
                 self.out.decide(branch, plane, plane.negated())
-            return _Lemma("cell", 0, None, plan.cells.box(found) + preimage)
+            return _Lemma("cell", 0, None, plan.grid.box(found) + preimage)
         # Starting afresh from the hull drops spent disturbances, and equal pieces share a tree.
         if branch.facts.size > branch.size or branch.step in plan.merged:
             facets = branch.state(size).facets(size, budget)

@@ -13,7 +13,7 @@ from narrownet.model.numbers import Rational
 from narrownet.orbit import pieces
 from narrownet.orbit.atlas import Atlas
 from narrownet.verifier.enumeration.piece import Halfspace, Vector
-from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage
+from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage, no_kernel
 
 # In passes through the layers: what a new region costs, and the share of a pass that is spent on
 # regions even while none is ever met again.
@@ -25,8 +25,12 @@ _MAX_REGIONS, _MAX_SUCCESSORS = 20_000, 6
 class Region:
     """A region's kernel, and the regions that pieces have entered from it, the latest first."""
 
-    kernel: Kernel
+    kernel: Kernel = no_kernel
     successors: list[Region] = field(default_factory=list)
+
+    def __reduce__(self) -> tuple[type[Region], tuple[()]]:
+        # A kernel does not pickle, and a state's region is only a hint.
+        return Region, ()
 
 
 class Regions:

@@ -22,6 +22,10 @@ _MAX_KERNEL_TERMS = 2_000
 _MAX_SHARED_ROWS = 16
 
 
+def no_kernel(generators: list[Vector]) -> None:
+    """Send every piece the slow way."""
+
+
 class IntegerLayer:
     """A layer's weights, multiplied by their common denominator `scale` when first needed."""
 
@@ -101,21 +105,34 @@ class Stage:
         self._kernels: dict[int, Kernel] = {}
         self._visits = 0
 
-    def split(self, piece: Piece, budget: Budget) -> list[Piece]:
-        """Return the images of the parts of `piece` on which the layer is affine."""
-        pruned = piece.within(self.preimage, budget)
-        if pruned is None:
-            return []
-        layer = self.layer
-        before = pruned.moved([layer.preactivations(g) for g in pruned.generators])
-        if layer.gate:
-            return _gated(before, layer.bends, budget)
-        parts = [before]
-        columns = list(zip(*before.generators, strict=True))
-        for i in range(1, layer.bends + 1):
-            if min(columns[i]) < 0 < max(columns[i]):
-                parts = [half for part in parts for half in _halves(part, i, budget)]
-        return [part.moved([self._bent(z) for z in part.generators]) for part in parts]
+    def enter(self, piece: Piece, budget: Budget) -> Piece | None:
+        """Return the preactivations of the part of `piece` that matters."""
+        kept = piece.within(self.preimage, budget)
+        return kept and kept.moved([self.layer.preactivations(g) for g in kept.generators])
+
+    def split(
+        self, piece: Piece, first: int, budget: Budget
+    ) -> tuple[Piece, list[tuple[Piece, int]]]:
+        """Cut preactivations by the neurons from `first` on, until the layer is affine on them.
+
+        Return the image of that part, and each part cut off, with the neuron to go on from.
+        """
+        gate, others = self.layer.gate, []
+        columns = list(zip(*piece.generators, strict=True))
+        for i in range(first, self.layer.bends):
+            values = columns[2 * i + 1 if gate else i + 1]
+            # A gate jumps, so its boundary belongs to the open side alone. A bend is continuous.
+            if min(values) < 0 < max(values) + gate:
+                budget.check()
+                below = piece.cut(values, gate, budget)
+                above = piece.cut([-v for v in values], False, budget)
+                if below and above:
+                    others.append((below, i + 1))
+                piece = above or below or piece
+                columns = list(zip(*piece.generators, strict=True))
+        if gate:
+            return _gated(piece, self.layer.bends), others
+        return piece.moved([self._bent(z) for z in piece.generators]), others
 
     def _bent(self, z: Vector) -> Vector:
         end, slope = self.layer.bends + 1, self.layer.slope
@@ -177,33 +194,12 @@ def _sum(indices: Sequence[int], weights: Vector) -> str:
     return f"sum(({', '.join(terms)}))" if len(terms) > 50 else " + ".join(terms) or "0"
 
 
-def _halves(piece: Piece, index: int, budget: Budget) -> list[Piece]:
-    """Split where an entry changes sign. Both halves keep the boundary: the bend is continuous."""
-    values = [g[index] for g in piece.generators]
-    if not min(values) < 0 < max(values):
-        return [piece]
-    budget.check()
-    halves = (piece.cut(values, False, budget), piece.cut([-v for v in values], False, budget))
-    return [half for half in halves if half]
-
-
-def _gated(piece: Piece, gates: int, budget: Budget) -> list[Piece]:
-    """Apply gates. They jump, so the boundary belongs to the open side alone."""
-    parts: list[tuple[Piece, tuple[bool, ...]]] = [(piece, ())]
-    for i in range(gates):
-        budget.check()
-        parts = [
-            (half, (*opened, sign < 0))
-            for part, opened in parts
-            for sign in (1, -1)
-            if (half := part.cut([sign * g[2 * i + 1] for g in part.generators], sign > 0, budget))
+def _gated(piece: Piece, gates: int) -> Piece:
+    """Apply gates, none of whose tests is negative on only a part of the piece."""
+    opened = [all(g[2 * i + 1] >= 0 for g in piece.generators) for i in range(gates)]
+    return piece.moved(
+        [
+            (g[0], *map(mul, opened, g[2 : 2 * gates + 1 : 2]), *g[2 * gates + 1 :])
+            for g in piece.generators
         ]
-    return [
-        part.moved(
-            [
-                (g[0], *map(mul, opened, g[2 : 2 * gates + 1 : 2]), *g[2 * gates + 1 :])
-                for g in part.generators
-            ]
-        )
-        for part, opened in parts
-    ]
+    )

@@ -16,14 +16,13 @@ from narrownet.verifier.enumeration.piece import (
     Halfspace,
     Piece,
     TooManyVertices,
-    Vector,
     box_halfspaces,
     integers,
     primitive,
 )
 from narrownet.verifier.enumeration.preimages import preimages
 from narrownet.verifier.enumeration.regions import Region, Regions
-from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage
+from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage, no_kernel
 
 # Common factors are divided out once a denominator has grown by this much, and after each step.
 _GROWTH_BITS = 256
@@ -55,6 +54,16 @@ class State(NamedTuple):
     calm: int = 0
     region: Region | None = None
     still: bool = False
+
+
+class Midstep(NamedTuple):
+    """A piece that was cut off inside a step: preactivations of `layer`, cut up to `neuron`."""
+
+    piece: Piece
+    step: int
+    root: Root
+    layer: int
+    neuron: int
 
 
 def worth_leaping(piece: Piece, calm: int, steps: int) -> bool:
@@ -97,10 +106,6 @@ def polyhedron(
             whole[i + 1] = value * base[0]
         generators.append(primitive((*whole, *(whole[i + 1] for i in free))))
     return piece.moved(generators), Root(tuple(fixed))
-
-
-def _no_kernel(generators: list[Vector]) -> None:
-    """Send every piece the slow way."""
 
 
 class Transition:
@@ -146,7 +151,7 @@ class Transition:
         closure = piece.moved(list(map(primitive, piece.generators)))._replace(strict=1)
         if any(self.hits(closure, budget)):
             return False
-        return next(self.images(closure, budget), None) == closure
+        return self._through(closure, 0, None, budget) == (closure, [])
 
     def arrivals(self, pending: list[State], budget: Budget) -> Iterator[State]:
         """Take states off `pending`, last first, and yield the pieces of each a step later.
@@ -154,59 +159,76 @@ class Transition:
         To follow a piece further, the caller puts it back on `pending`.
         """
         while pending:
-            state = pending.pop()
-            piece, root = state.piece, state.root
-            if self.noise:
-                facets = piece.facets(self.problem.states, budget)
-                made = polyhedron([*facets, *self.noise], self.problem.network.inputs, budget)
-                if made is None:
-                    continue
-                piece, root = made[0], made[1]._replace(before=state)
-            regions = self._regions if all(g[0] for g in piece.generators) else None
-            if regions and (stepped := regions.step(piece.generators, state.region)):
-                budget.check()
-                self.work += 1
-                image = piece.moved(list(map(primitive, stepped[0])))
-                still = image.generators == piece.generators
-                yield State(image, state.step + 1, root, state.calm + 1, stepped[1], still)
-                continue
-            for image in self.images(piece, budget):
-                calm = state.calm + 1 if image.cuts == piece.cuts else 0
-                if regions and calm:
-                    regions.learn(piece.generators, budget)
-                still = self.iterated and calm > 0 and image.generators == piece.generators
-                yield State(image, state.step + 1, root, calm, None, still and not self.noise)
+            stack: list[State | Midstep] = [pending.pop()]
+            while stack:
+                arrived, others = self.follow(stack.pop(), budget)
+                stack += others
+                if arrived:
+                    yield arrived
 
-    def images(self, start: Piece, budget: Budget) -> Iterator[Piece]:
-        """Yield the images under the network of the affine parts of a piece."""
-        last, carried = len(self.stages), len(start.generators[0]) - 1 - self.problem.network.inputs
+    def follow(self, item: State | Midstep, budget: Budget) -> tuple[State | None, list[Midstep]]:
+        """Take one affine part of a piece to the end of its step, unless that part is pruned.
+
+        Return it there, and the parts that were cut off on the way.
+        """
+        budget.check()
+        self.work += 1
+        piece, step, root = item.piece, item.step, item.root
+        if isinstance(item, Midstep):
+            image, cut_off = self._through(piece, item.layer, item.neuron, budget)
+            others = [Midstep(part, step, root, *place) for part, *place in cut_off]
+            return image and State(image, step + 1, root), others
+        if self.noise:
+            facets = piece.facets(self.problem.states, budget)
+            made = polyhedron([*facets, *self.noise], self.problem.network.inputs, budget)
+            if made is None:
+                return None, []
+            piece, root = made[0], made[1]._replace(before=item)
+        regions = self._regions if all(g[0] for g in piece.generators) else None
+        if regions and (stepped := regions.step(piece.generators, item.region)):
+            image = piece.moved(list(map(primitive, stepped[0])))
+            still = image.generators == piece.generators
+            return State(image, step + 1, root, item.calm + 1, stepped[1], still), []
+        image, cut_off = self._through(piece, 0, None, budget)
+        others = [Midstep(part, step, root, *place) for part, *place in cut_off]
+        if image is None or image.cuts != piece.cuts:
+            return image and State(image, step + 1, root), others
+        if regions:
+            regions.learn(piece.generators, budget)
+        still = self.iterated and not self.noise and image.generators == piece.generators
+        return State(image, step + 1, root, item.calm + 1, None, still), others
+
+    def _through(
+        self, piece: Piece, first: int, neuron: int | None, budget: Budget
+    ) -> tuple[Piece | None, list[tuple[Piece, int, int]]]:
+        """Pass the layers from `first` on. With a `neuron`, the piece is inside that layer."""
+        layer, generators = self.stages[first].layer, piece.generators
+        read = layer.inputs if neuron is None else layer.size
+        carried, last = len(generators[0]) - 1 - read, len(self.stages)
         if carried not in self._kernels:
-            self._kernels[carried] = [_no_kernel] * last
-        kernels, stack = self._kernels[carried], [(start, 0)]
-        while stack:
-            budget.check()
-            self.work += 1
-            piece, first = stack.pop()
-            generators, long = piece.generators, piece.generators[0][0] << _GROWTH_BITS
-            for depth in range(first, last):
-                moved = kernels[depth](generators)
-                if moved is None:
-                    budget.check()
-                    stage = self.stages[depth]
-                    if kernels[depth] is _no_kernel:
-                        kernels[depth] = stage.kernel(carried) or _no_kernel
-                    parts = stage.split(piece.moved(generators), budget)
-                    if not parts:
-                        break
-                    piece = parts.pop()
-                    moved = piece.generators
-                    stack += [(part, depth + 1) for part in parts]
-                if moved[0][0] > long:
-                    moved = list(map(primitive, moved))
-                    long = moved[0][0] << _GROWTH_BITS
-                generators = moved
-            else:
-                yield piece.moved(list(map(primitive, generators)))
+            self._kernels[carried] = [no_kernel] * last
+        kernels, long = self._kernels[carried], generators[0][0] << _GROWTH_BITS
+        cut_off: list[tuple[Piece, int, int]] = []
+        for depth in range(first, last):
+            moved = kernels[depth](generators) if neuron is None else None
+            if moved is None:
+                budget.check()
+                stage = self.stages[depth]
+                if kernels[depth] is no_kernel:
+                    kernels[depth] = stage.kernel(carried) or no_kernel
+                inside = (
+                    piece if neuron is not None else stage.enter(piece.moved(generators), budget)
+                )
+                if inside is None:
+                    return None, cut_off
+                piece, others = stage.split(inside, neuron or 0, budget)
+                cut_off += [(part, depth, following) for part, following in others]
+                moved, neuron = piece.generators, None
+            if moved[0][0] > long:
+                moved = list(map(primitive, moved))
+                long = moved[0][0] << _GROWTH_BITS
+            generators = moved
+        return piece.moved(list(map(primitive, generators))), cut_off
 
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
@@ -224,5 +246,5 @@ class Transition:
             integers([ONE, *now, *before[self.size :]])
             for now, before in zip(orbit.points, points, strict=True)
         ]
-        calm = state.calm if orbit.end == "steps" else 0
+        calm = state.calm if orbit.end in ("steps", "budget") else 0
         return State(state.piece.moved(moved), state.step + orbit.steps, state.root, calm)

@@ -6,8 +6,13 @@ from typing import NamedTuple
 from narrownet.model.budget import Budget
 from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import ONE, ZERO, Point, Rational, binary_unit, is_float32
+from narrownet.model.problem import Problem
+from narrownet.model.verdict import Sat
 from narrownet.verifier.enumeration.piece import Piece, Span, box_halfspaces
 from narrownet.verifier.enumeration.transition import Root, State, Transition
+from narrownet.verifier.witness import replay
+
+_LONG_ORBIT = 10_000
 
 
 class Start(NamedTuple):
@@ -40,6 +45,20 @@ def start_of(transition: Transition, state: State, budget: Budget) -> Start | No
         point, _, _ = _origin(before, root, states, budget)
     free = bool(disturbances) or None in root.fixed
     return Start(point, tuple(reversed(disturbances)), state.step, reached, flaws, free)
+
+
+def confirmed(problem: Problem, start: Start, budget: Budget) -> Sat:
+    """Replay a start apart from the search. Only a long replay can run out of time."""
+    cases = sum(all(c.holds(start.point) for c in case.init) for case in problem.cases)
+    if start.step > _LONG_ORBIT and not start.free and cases == 1:
+        # From a single point the search was itself the exact run; a replay would repeat it.
+        # Another case with that point, though, may have a target that it meets sooner.
+        return Sat(start.point, start.step, start.reached)
+    limit = budget if start.step > _LONG_ORBIT else None
+    verdict = replay(problem, start.point, start.step, start.disturbances, limit)
+    if verdict is None:
+        raise SoundnessError("the witness of an exact search does not replay")
+    return verdict
 
 
 def _origin(piece: Piece, root: Root, size: int, budget: Budget) -> tuple[Point, Piece, int]:

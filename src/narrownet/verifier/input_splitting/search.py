@@ -15,7 +15,7 @@ from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
 from narrownet.verifier.input_splitting.frontier import Crew, Frontier
 from narrownet.verifier.input_splitting.starts import box_of, float_box, narrowed, starts_near
 from narrownet.verifier.input_splitting.threads import enclosed
-from narrownet.verifier.search import Parts, Search, both, standing_of
+from narrownet.verifier.search import Parts, Search, both, prove_within, standing_of
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
@@ -165,12 +165,14 @@ class _OneCase(Search):
             part = narrowed(self.problem, self.case, box.sides if box else None)
             self._exact = engine.search(part, self.proof and Transcript())
         verdict = self._exact.advance(budget, turn)
-        if self.proof and self._exact.proof:
-            self.proof.adopt(self._exact.proof)
-            if verdict and box:
-                self.proof(["exact", box.path])
-            if verdict:
-                self.proof.include(self._exact.proof.name)
+        if self.proof and verdict == Unsat():
+            # Nothing is included until all of it is written, as time may run out.
+            section = Transcript()
+            if box:
+                section(["exact", box.path])
+            verdict = prove_within(self._exact, section, budget)
+            self.proof.include(section.name)
+            self.proof.adopt(section)
         if verdict:
             self._exact = None
         # Steps that are safe for a part need not be so for the whole.

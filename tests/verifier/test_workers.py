@@ -4,17 +4,21 @@ import os
 import random
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 
+import psutil
 import pytest
-from problems import random_problem, z3_verdict
+from problems import folds, random_problem, z3_verdict
 
 import narrownet
 from narrownet import Monitor
+from narrownet.api.workers import processes
 from narrownet.checker.proof import check_proof
 from narrownet.model.budget import Budget
 from narrownet.model.proof import header
-from narrownet.verifier import spread
+from narrownet.verifier import portfolio, workers
+from narrownet.verifier.workers import Remote, Workers
 
 
 @pytest.fixture(scope="module")
@@ -36,27 +40,70 @@ def agree(tapes, proof, **where):
     assert narrownet.check(proof, query, network, within=least - 1).valid
 
 
+def at_once(executor, size):
+    return Remote(lambda: nullcontext(Workers(executor, size, Monitor())))
+
+
 def test_parts_decide_as_z3_decides_the_whole():
     rng = random.Random(5)
-    with ThreadPoolExecutor(1) as executor:
+    with ThreadPoolExecutor(2) as executor:
         for _ in range(25):
             problem, records = random_problem(rng), []
-            workers = spread.Workers(executor, 1, Monitor())
-            verdict = spread.decide(problem, Budget.of(120), workers, records.append)
+            verdict = portfolio.decide(
+                problem, Budget.of(120), records.append, at_once(executor, 2)
+            )
             assert verdict.status == z3_verdict(problem)
             if verdict.status == "unsat":
                 check_proof(problem, header(problem), iter(records))
 
 
-def test_a_failed_item_is_never_unsat(monkeypatch):
+def test_a_failed_part_is_never_unsat(monkeypatch, only_enumeration):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(spread.portfolio, "decide", fail)
+    monkeypatch.setattr(workers, "_take_turn", fail)
     with ThreadPoolExecutor(1) as executor:
-        workers = spread.Workers(executor, 1, Monitor())
-        verdict = spread.decide(random_problem(random.Random(0)), Budget(), workers, None)
+        problem = random_problem(random.Random(0))
+        verdict = portfolio.decide(problem, Budget(), None, at_once(executor, 1))
     assert verdict.status == "unknown" and "MemoryError" in verdict.reason
+
+
+class LocalKiller(Monitor):
+    """Kills one of this process's workers, once there is one."""
+
+    killed = False
+
+    def update(self, text, fraction=None):
+        for child in () if self.killed else set(psutil.Process().children()) - self.spared:
+            if "popen_loky" in " ".join(child.cmdline()):
+                child.kill()
+                self.killed = True
+                return
+
+    def __init__(self):
+        self.spared = set(psutil.Process().children())
+
+
+def test_a_killed_process_costs_only_time(tmp_path, monkeypatch, only_enumeration):
+    monkeypatch.setattr("narrownet.api.verify.SECONDS_BEFORE_PROCESSES", 0)
+    question, killer = folds(9), LocalKiller()
+    result = narrownet.verify(*question, jobs=2, proof=tmp_path / "p", monitor=killer)
+    assert killer.killed and narrownet.check(result.proof, *question).valid
+
+
+def test_a_killed_process_costs_a_challenge_only_time(tmp_path):
+    killer = LocalKiller()
+    for name, options in (("alone", {"jobs": 1}), ("shared", {"jobs": 2, "monitor": killer})):
+        narrownet.make_challenge(tmp_path / name, families=["cells"], **options)
+    assert killer.killed
+    assert (tmp_path / "alone/expected.csv").read_text() == (
+        tmp_path / "shared/expected.csv"
+    ).read_text()
+
+
+def test_a_task_that_kills_every_worker_fails():
+    with processes(1) as hired, pytest.raises(BrokenExecutor):
+        hired.executor.submit(signal.raise_signal, signal.SIGKILL).result()
 
 
 def test_processes(tapes, tmp_path, monkeypatch):
