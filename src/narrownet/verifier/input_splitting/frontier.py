@@ -3,10 +3,8 @@
 import heapq
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
 
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Case
@@ -40,7 +38,7 @@ class Frontier:
     """
 
     whole: Array
-    priority: Callable[[OpenBox], float] = attrgetter("margin")
+    by_floor: bool = False
     queue: list[tuple[float, int, OpenBox]] = field(default_factory=list)
     tied: list[OpenBox] = field(default_factory=list)
     reason: str = ""
@@ -55,10 +53,9 @@ class Frontier:
     def add(self, box: OpenBox) -> None:
         """Queue a box."""
         crowded = len(self.queue) * (box.sides.nbytes + _BOX_BYTES) > _MAX_OPEN_BYTES
+        priority = box.floor if self.by_floor else box.margin
         self.serial += 1
-        heapq.heappush(
-            self.queue, (-math.inf if crowded else self.priority(box), -self.serial, box)
-        )
+        heapq.heappush(self.queue, (-math.inf if crowded else priority, -self.serial, box))
 
     def open(self) -> list[OpenBox]:
         """Return every box that is not yet refuted."""

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 import numpy as np
 
@@ -187,7 +186,7 @@ def _ends(case: Case, box: Box, states: list[Box]) -> list[_End]:
     for i, sides in enumerate(zip(*states, strict=True)):
         low, high = min(low for low, _ in sides), max(high for _, high in sides)
         for sign, near, far in ((1, low, high), (-1, -high, -low)):
-            frontier = Frontier(whole, attrgetter("floor"))
+            frontier = Frontier(whole, by_floor=True)
             frontier.add(OpenBox(whole))
             ends.append(_End(case, box, i, sign, near, far + abs(far) + 1, frontier))
     return ends
