@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
-from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.batch_resume import relative
+from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.api.question import load_subject
