@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx_cases import assert_agrees, image
 
-from narrownet import InputError, NarrownetWarning, load_network
+from narrownet import InputError, NarrownetWarning, System, load_network, verify
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -133,6 +133,74 @@ def test_what_the_exporter_loses_is_warned_of():
 
     with pytest.warns(NarrownetWarning, match="differs from the module"):
         load_network(around(Custom(through_a_view)))
+
+
+class Controller(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.head = nn.LSTMCell(2, 3), nn.Linear(3, 1)
+
+    def forward(self, x, state):
+        state = self.cell(x, state)
+        return self.head(state[0]), state
+
+
+class Picking(nn.Module):
+    def forward(self, a, unused, b):
+        return a * b
+
+
+X, H, LAYERED = (1, 2), (1, 3), (2, 1, 3)
+SEVERAL_INPUTS = {
+    "RNNCell": (nn.RNNCell(2, 3), None, [X, H]),
+    "RNNCell with ReLU": (nn.RNNCell(2, 3, nonlinearity="relu"), (2,), [(2,), (3,)]),
+    "GRUCell": (nn.GRUCell(2, 3), X, [X, H]),
+    "LSTMCell": (nn.LSTMCell(2, 3), None, [X, [H, H]]),
+    "a step of a GRU": (nn.GRU(2, 3, 2), None, [(1, 1, 2), LAYERED]),
+    "a cell within": (Controller(), None, [X, [H, H]]),
+    "stated": (nn.LSTM(2, 3, 2), *[[(4, 1, 2), [LAYERED, LAYERED]]] * 2),
+    "an unused input": (Picking(), *[[X, H, X]] * 2),
+}
+
+
+def tensors(shapes):
+    return tuple(map(tensors, shapes)) if isinstance(shapes, list) else torch.randn(shapes)
+
+
+def joined(value):
+    parts = map(joined, value) if isinstance(value, tuple) else [value.detach().numpy().ravel()]
+    return np.concatenate([*parts])
+
+
+@pytest.mark.parametrize("name", SEVERAL_INPUTS)
+def test_several_inputs_are_joined(name):
+    module, given, shapes = SEVERAL_INPUTS[name]
+    network, arguments = load_network(module, input_shape=given), tensors(shapes)
+    assert np.allclose(image(network, joined(arguments)), joined(module(*arguments)), atol=1e-5)
+
+
+def test_inputs_are_not_guessed_or_dropped_in_silence():
+    with pytest.raises(InputError, match="list of shapes"):
+        load_network(Picking(), input_shape=X)
+    with pytest.warns(NarrownetWarning, match="'hx' is left out"):
+        assert load_network(nn.GRU(2, 3), input_shape=(4, 1, 2)).inputs == 8
+
+
+@pytest.mark.parametrize("kind", [nn.RNNCell, nn.GRUCell, nn.LSTMCell])
+def test_a_cell_serves_in_a_system(kind):
+    cell, size = kind(1, 2), 4 if kind is nn.LSTMCell else 2
+    state = None
+    for _ in range(3):
+        state = cell(torch.ones(1, 1), state)
+    end = float(joined(state)[0])
+    for margin, answer in ((-0.01, "sat"), (0.01, "unsat")):
+        system = System(
+            state={"h": {"radius": 0.0001, "size": size}},
+            networks={"cell": cell},
+            next={"h": "cell(1, h)"},
+            property={"unsafe": f"h[0] >= {end + margin:.5f}", "steps": 3},
+        )
+        assert verify(system).verdict == answer
 
 
 def test_several_outputs_are_joined():

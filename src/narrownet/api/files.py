@@ -30,7 +30,19 @@ class TorchModule(Protocol):
         """Yield the module and those within it."""
 
 
-NetworkSource: TypeAlias = PathLike | Network | TorchModule
+@runtime_checkable
+class OnnxModel(Protocol):
+    """An `onnx.ModelProto`, named without importing onnx."""
+
+    @property
+    def opset_import(self) -> Any:
+        """The versions of its operators."""
+
+    def SerializeToString(self) -> bytes:  # noqa: N802
+        """Return what its file would hold."""
+
+
+NetworkSource: TypeAlias = PathLike | Network | TorchModule | OnnxModel
 
 
 def network_kind(path: PathLike) -> str:
@@ -47,16 +59,17 @@ def load_network(
     until: str | None = None,
     approximate: bool = False,
     unscaled: bool = False,
-    input_shape: Sequence[int] | None = None,
+    input_shape: Sequence[Any] | None = None,
 ) -> Network:
-    """Return the network in a file or in a `torch.nn.Module`, exactly.
+    """Return the network in a file, an `onnx.ModelProto` or a `torch.nn.Module`, exactly.
 
-    `until` names the ONNX tensor to take as the output. `approximate` rounds irrational constants
-    where they would be refused. `unscaled` leaves out the clamping and scaling of a .nnet header.
-    A module that does not start with a Linear layer needs `input_shape`, batch included.
+    `until` names the ONNX tensor to take as the output. `approximate` rounds irrational constants,
+    which else are kept exact. `unscaled` leaves out the clamping and scaling of a .nnet header.
+    A module that starts with neither a Linear layer nor a recurrent one needs `input_shape`, batch
+    included; for several inputs it is a list of shapes, nested as the arguments of `forward` are.
     """
     ending = network_kind(source) if isinstance(source, str | os.PathLike) else None
-    if until and ending != ".onnx":
+    if until and ending != ".onnx" and not isinstance(source, OnnxModel):
         raise InputError("until applies only to .onnx files")
     if unscaled and ending != ".nnet":
         raise InputError("unscaled applies only to .nnet files")
@@ -66,6 +79,10 @@ def load_network(
         from narrownet.formats.torch_module import read_torch
 
         return read_torch(source, input_shape, approximate)
+    if isinstance(source, OnnxModel):
+        from narrownet.formats.onnx_reader import parse_onnx
+
+        return parse_onnx(source.SerializeToString(), until=until, approximate=approximate)
     if ending == ".json":
         return read_network_json(source)
     if ending == ".nnet":
@@ -76,7 +93,8 @@ def load_network(
         from narrownet.formats.onnx_reader import read_onnx
 
         return read_onnx(source, until, approximate)
-    raise InputError(f"give a path, a Network or a torch.nn.Module, not {type(source).__name__}")
+    kinds = "a path, a Network, an onnx.ModelProto or a torch.nn.Module"
+    raise InputError(f"give {kinds}, not {type(source).__name__}")
 
 
 def save_network(

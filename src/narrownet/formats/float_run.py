@@ -33,7 +33,7 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., _Array]] = {
     "exp": lambda u, _: np.exp(u),
     "square": lambda u, _: u * u,
     "product": lambda a, b, _: a * b,
-    "gate": lambda t, v, _: np.where(t >= 0, v, 0),
+    "gate": lambda t, v, _: np.where(t >= 0, v, np.where(t < 0, 0, t)),
     "erf": lambda u, _: np.vectorize(math.erf, [u.dtype])(u),
     "reciprocal": lambda u, _: 1 / u,
     "sqrt": lambda u, _: np.sqrt(u),

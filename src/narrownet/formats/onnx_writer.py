@@ -13,6 +13,7 @@ from narrownet.formats.rounding import Rounding, rounded
 from narrownet.model.activation import Activation
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Layer, Network
+from narrownet.model.operators import OPERATORS
 
 # (opset, IR version). Gelu came in opset 20; spelling it with Erf would round √2.
 _OLD, _WITH_GELU = (13, 7), (20, 9)
@@ -26,6 +27,13 @@ _OPERATORS = {
     "gelu": "Gelu",
     "sin": "Sin",
     "cos": "Cos",
+    "tan": "Tan",
+    "erf": "Erf",
+    "reciprocal": "Reciprocal",
+    "sqrt": "Sqrt",
+    "log": "Log",
+    "floor": "Floor",
+    "round": "Round",
 }
 
 
@@ -128,7 +136,13 @@ class _Builder:
                 return self.node("Exp", self.node("Neg", self.node("Mul", u, u)))
             case "square" | "product":
                 return self.node("Mul", u, v or u)
+            case "power":
+                return self.node("Pow", u, self.constant(parameter))
+            case "normalize":
+                total = self.node("Add", self.node("Mul", u, u), self.node("Relu", v))
+                return self.node("Div", u, self.node("Sqrt", total))
             case "gate":
                 zero = self.constant(0.0)
                 return self.node("Where", self.node("Less", u, zero), zero, v)
-        raise InputError(f"ONNX has no operator for the activation {quoted(activation.name)}")
+        cause = f"ONNX has no operator for the activation {quoted(activation.name)}"
+        raise InputError(f"{cause}; save as .json" if activation.name in OPERATORS else cause)

@@ -29,8 +29,8 @@ def with_folded_biases(graph: Graph) -> Graph:
         changed = {i: new for i in places if (new := _shifted(nodes[i], added))}
         added[sources] = 0
         if len(changed) == len(places):
-            for i, node in changed.items():
-                nodes[i] = node
+            for i, dense in changed.items():
+                nodes[i] = dense
             moved[shift.first : shift.first + shift.size] = sources
     builder = Builder(graph.inputs)
     for node in nodes:

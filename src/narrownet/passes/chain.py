@@ -59,7 +59,10 @@ def _unshared(node: Node) -> list[Node]:
 
 def _require(room: bool) -> None:
     if not room:
-        raise InputError(f"dense layers would need over {MAX_ADDED_WEIGHTS:,} further weights")
+        raise InputError(
+            f"dense layers would need over {MAX_ADDED_WEIGHTS:,} further weights, so the network "
+            "can be verified as it is, but not saved or used as a chain of layers"
+        )
 
 
 def short(*arrays: Weights) -> bool:

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from narrownet.formats.onnx_graph.constants import exact_root
-from narrownet.formats.onnx_graph.trace import MAX_ELEMENTS, Symbolic, Tensor, Trace, narrowed
+from narrownet.formats.onnx_graph.trace import (
+    MAX_ELEMENTS,
+    MAX_PAIRED,
+    Symbolic,
+    Tensor,
+    Trace,
+    narrowed,
+)
 from narrownet.model.activation import RELU, SQUARE, Activation
 from narrownet.model.graph import Apply, Sparse
 from narrownet.model.numbers import ONE, ZERO, Rational, nearest_float
-
-# Past this length one entry hardly bears on the norm, and a plain quotient bounds as well.
-_MAX_NORMALISED = 256
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,7 @@ def _norm(trace: Trace, x: Symbolic) -> _Norm | None:
     if step.bias.any() or (step.weights != step.weights.flat[0]).any():
         return None
     weight = outer.scale * Rational(step.weights.flat[0])
-    if weight <= 0 or outer.shift < 0 or step.sources.shape[1] > _MAX_NORMALISED:
+    if weight <= 0 or outer.shift < 0 or step.sources.shape[1] > MAX_PAIRED:
         return None
     if x.ids.size * step.sources.shape[1] > MAX_ELEMENTS:
         return None

@@ -95,7 +95,7 @@ def _round(node: Node) -> Tensor:
     return node.trace.applied("round", x) if isinstance(x, Symbolic) else np.asarray(np.rint(x))
 
 
-def _whole_quotient(trace: Trace, a: Tensor, b: Tensor, towards_zero: bool) -> Tensor:
+def whole_quotient(trace: Trace, a: Tensor, b: Tensor, towards_zero: bool) -> Tensor:
     """Return a / b for integers, rounded towards 0 or else down."""
     if isinstance(b, Symbolic):
         quotient = divide(trace, a, b)
@@ -122,7 +122,7 @@ def _div(node: Node) -> Tensor:
     a, b = aligned(node, *node.tensors())
     if node.type() in FLOATS:
         return divide(node.trace, a, b)
-    return _whole_quotient(node.trace, a, b, towards_zero=True)
+    return whole_quotient(node.trace, a, b, towards_zero=True)
 
 
 @operators("Mod")
@@ -132,7 +132,7 @@ def _mod(node: Node) -> Tensor:
     if node.type() in FLOATS:
         quotient = (truncated if towards_zero else floor)(trace, divide(trace, a, b))
     else:
-        quotient = _whole_quotient(trace, a, b, towards_zero)
+        quotient = whole_quotient(trace, a, b, towards_zero)
     return add(trace, a, multiply(trace, quotient, b), -1)
 
 
@@ -165,6 +165,8 @@ def _to_whole(node: Node, target: str) -> Value:
         return denial(trace, equal(trace, x, np.array(0), whole))
     if isinstance(x, np.ndarray):
         return x if whole else np.asarray(np.trunc(x))
+    if not whole and target.endswith("int4"):
+        raise InputError(f"a cast of data to {target} is not supported; use QuantizeLinear")
     if not whole:
         return _wrapped(trace, truncated(trace, x), target)
     (low, high), (least, most) = INTEGERS[target], INTEGERS.get(node.type(), (0, 1))

@@ -6,8 +6,9 @@ import numpy as np
 
 from narrownet.formats.onnx_graph.activations import absolute
 from narrownet.formats.onnx_graph.arithmetic import add, divide, multiply, summed
+from narrownet.formats.onnx_graph.choices import at_least
 from narrownet.formats.onnx_graph.constants import inverse
-from narrownet.formats.onnx_graph.node import Node, Operators
+from narrownet.formats.onnx_graph.node import Node, Operators, as_tensor
 from narrownet.formats.onnx_graph.powers import inverse_root, power, root
 from narrownet.formats.onnx_graph.shapes import flattened, moved
 from narrownet.formats.onnx_graph.trace import (
@@ -17,6 +18,7 @@ from narrownet.formats.onnx_graph.trace import (
     Trace,
     narrowed,
     others,
+    pairs_fit,
     require_size,
 )
 from narrownet.model.errors import InputError
@@ -116,15 +118,19 @@ def _group(node: Node) -> Tensor:
 
 
 def unit_rows(node: Node, rows: Tensor, p: int) -> Tensor:
-    """Return each row over its norm. The result is undefined for a row of zeros."""
+    """Return each row over its norm. A row of zeros stays as it is."""
     trace = node.trace
     if p not in (1, 2):
         raise InputError("only the norms L1 and L2 are supported")
     terms = absolute(trace, rows) if p == 1 else multiply(trace, rows, rows)
     total = moved(summed(trace, terms), lambda a: a[..., None])
-    return (
-        divide(trace, rows, total) if p == 1 else multiply(trace, rows, inverse_root(node, total))
-    )
+    zeros = as_tensor(trace, at_least(trace, np.array(0.0), total))
+    if p == 1:
+        return divide(trace, rows, add(trace, total, zeros))
+    if isinstance(terms, Symbolic) and pairs_fit(terms):
+        rest = add(trace, trace.sparse(others(terms.ids), 1.0), zeros)
+        return trace.applied("normalize", rows, rest)
+    return multiply(trace, rows, inverse_root(node, add(trace, total, zeros)))
 
 
 @operators("LpNormalization")

@@ -11,7 +11,7 @@ from narrownet.formats.onnx_graph.arithmetic import multiply, summed
 from narrownet.formats.onnx_graph.constants import inverse
 from narrownet.formats.onnx_graph.element_types import FLOATS
 from narrownet.formats.onnx_graph.indexing import taken
-from narrownet.formats.onnx_graph.integers import truncated
+from narrownet.formats.onnx_graph.integers import whole_quotient
 from narrownet.formats.onnx_graph.matrices import matmul
 from narrownet.formats.onnx_graph.node import Node, Operators
 from narrownet.formats.onnx_graph.powers import logarithm, root
@@ -49,9 +49,11 @@ def _sum(node: Node) -> Tensor:
 
 @operators("ReduceMean")
 def _mean(node: Node) -> Tensor:
-    groups = _grouped(node, node.tensor())
-    mean = summed(node.trace, groups, inverse(node.trace, groups.shape[-1]))
-    return mean if node.type() in FLOATS else truncated(node.trace, mean)
+    trace, groups = node.trace, _grouped(node, node.tensor())
+    if node.type() in FLOATS:
+        return summed(trace, groups, inverse(trace, groups.shape[-1]))
+    count = np.array(groups.shape[-1])
+    return whole_quotient(trace, summed(trace, groups), count, towards_zero=True)
 
 
 @operators("ReduceLogSumExp")

@@ -14,23 +14,17 @@ from narrownet.formats.onnx_graph.arithmetic import add, divide, negated, summed
 from narrownet.formats.onnx_graph.node import Node, Operators, Typed
 from narrownet.formats.onnx_graph.shapes import flattened, moved
 from narrownet.formats.onnx_graph.trace import (
-    MAX_ELEMENTS,
+    MAX_PAIRED,
     Symbolic,
     Tensor,
     Trace,
     others,
+    pairs_fit,
     require_size,
 )
 from narrownet.model.activation import GATE
 
-# Longer rows are shifted by their largest score instead, as pairs would be too many.
-_MAX_PAIRED = 128
-
 operators = Operators()
-
-
-def _paired(x: Symbolic) -> bool:
-    return x.shape[-1] <= _MAX_PAIRED and 2 * x.ids.size * x.shape[-1] <= MAX_ELEMENTS
 
 
 def _leads(trace: Trace, own: Symbolic, rivals: Symbolic) -> Tensor:
@@ -55,7 +49,7 @@ def _shifted(trace: Trace, x: Symbolic) -> tuple[Symbolic, Symbolic]:
 def log_sum_exp(trace: Trace, scores: Tensor) -> Tensor:
     """Return log Σ exp along the last axis."""
     x = trace.lifted(scores)
-    if x.shape[-1] > _MAX_PAIRED:
+    if x.shape[-1] > MAX_PAIRED:
         largest, terms = _shifted(trace, x)
         return add(trace, largest, trace.applied("log", summed(trace, terms)))
     first = Symbolic(x.ids[..., 0])
@@ -65,7 +59,7 @@ def log_sum_exp(trace: Trace, scores: Tensor) -> Tensor:
 def softmax(trace: Trace, scores: Tensor) -> Tensor:
     """Return exp(x) / Σ exp(x) along the last axis."""
     x = trace.lifted(scores)
-    if not _paired(x):
+    if not pairs_fit(x):
         _, terms = _shifted(trace, x)
         result = divide(trace, terms, Symbolic(trace.sparse(terms.ids, 1.0).ids[..., None]))
     elif x.shape[-1] == 2:
@@ -78,7 +72,7 @@ def softmax(trace: Trace, scores: Tensor) -> Tensor:
 
 def _log_softmax(trace: Trace, scores: Tensor) -> Tensor:
     x = trace.lifted(scores)
-    if _paired(x):
+    if pairs_fit(x):
         result = negated(trace, _log_odds(trace, x, Symbolic(others(x.ids))))
     else:
         result = add(trace, x, moved(log_sum_exp(trace, x), lambda a: a[..., None]), -1)

@@ -169,6 +169,8 @@ def _differs(whole: Evaluation, node: proto.NodeProto, run: Tensors) -> bool:
             continue
         if name not in run or typed.type == TEXT:
             given[name] = typed
+        elif not np.isfinite(run[name]).all():
+            return False
         elif typed.type in FLOATS and not isinstance(typed.value, np.ndarray):
             ids = np.arange(size, size := size + run[name].size).reshape(run[name].shape)
             given[name] = Typed(Symbolic(ids), typed.type)

@@ -63,9 +63,10 @@ def stored_constant(tensor: proto.TensorProto, folder: Path | None) -> Typed:
 def _external(tensor: proto.TensorProto, folder: Path | None, length: int) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
-    path = None if folder is None else folder / location
+    if folder is None:
+        raise InputError("its weights are in a data file; load them too, or give the model's path")
     # Folders are resolved, but not the file itself: download caches make each file a link.
-    if not (folder and path and path.parent.resolve().is_relative_to(folder.resolve())):
+    if not (path := folder / location).parent.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"the data file {quoted(location)} is outside the model's folder")
     if not path.is_file():
         raise InputError(

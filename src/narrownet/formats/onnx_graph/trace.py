@@ -26,6 +26,8 @@ MAX_COMPUTED = 2**25
 MAX_SCALARS = 2**23
 # Operations on rationals, which floats could not do without rounding.
 MAX_FOLDED = 2**20
+# In a longer row one element hardly bears on the sum, so forms without pairs bound about as well.
+MAX_PAIRED = 128
 
 # Integers, booleans, float64, or rationals (as objects) where floats would round.
 Array: TypeAlias = NDArray[Any]
@@ -87,6 +89,11 @@ def narrowed(array: Array | Rational) -> Array:
     exact = np.asarray(array, object)
     floats = [nearest_float(Rational(value)) for value in exact.flat]
     return np.array(floats).reshape(exact.shape) if floats == exact.ravel().tolist() else exact
+
+
+def pairs_fit(x: Symbolic) -> bool:
+    """Whether each element may be set against every other of its row."""
+    return x.shape[-1] <= MAX_PAIRED and 2 * x.ids.size * x.shape[-1] <= MAX_ELEMENTS
 
 
 def others(ids: Ids) -> Ids:
