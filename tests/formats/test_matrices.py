@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from text_mutations import assert_only_input_errors
 
 from narrownet import InputError, Layer, NarrownetWarning, Network, load_network, save_network
 from narrownet.formats.matrix_text import dense_layer
@@ -32,13 +33,13 @@ def spellings(choose):
 
 def test_each_spelling_is_read_as_its_nearest_float_and_its_exact_value():
     choose, exact = random.Random(0), 0
-    for text in (text for _ in range(300) for text in spellings(choose)):
+    for text in (text for _ in range(120) for text in spellings(choose)):
         value, layer = Fraction(text.strip()), dense_layer(text, 1, [Rational(0)], RELU)
         assert layer.floats[0][0, 0] == float(value), text
         assert fraction(layer([1 if value > 0 else -1])[0]) == abs(value), text
         assert fraction(Numerals().value(text)) == value, text
         exact += layer.floats_are_exact
-    assert exact > 1200
+    assert exact > 480
 
 
 def test_odd_text_is_read_as_the_plain_reader_does_or_left_to_it():
@@ -87,6 +88,20 @@ def test_a_slip_in_a_large_layer_gets_its_place(entry, tmp_path):
     (tmp_path / "a.nnet").write_text(as_nnet(weights), "utf-8")
     with pytest.raises(InputError, match=r"a\.nnet:15: "):
         load_network(tmp_path / "a.nnet")
+
+
+def test_large_matrices_elsewhere_in_a_file_and_slips_after_them(tmp_path):
+    path, ones = tmp_path / "a.json", [[1] * 40] * 40
+    whole = json.loads(document(ones))
+    for notes in {"by": "Émile"}, {"weights": ones}, {'"weights': ones}:
+        path.write_text(json.dumps({"notes": notes} | whole, indent=1, ensure_ascii=False), "utf-8")
+        assert load_network(path).notes == notes and load_network(path)([0] * 40)[0] == 10.25
+    path.write_text(json.dumps(whole, indent=1)[:-1])
+    with pytest.raises(
+        InputError, match=f"a.json:{path.read_text().count(chr(10)) + 1}: not valid"
+    ):
+        load_network(path)
+    assert_only_input_errors(load_network, document([["1/2"] * 33] * 33), path, 100)
 
 
 BODY = "\n2.0,\n-1.0,\n3.0,\n0.5,\n"

@@ -82,7 +82,7 @@ def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
     except UnicodeDecodeError as error:
         cause = f"byte {error.start} is not UTF-8; save the file as UTF-8 text"
         raise InputError(cause, os.fspath(path)) from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 @contextlib.contextmanager

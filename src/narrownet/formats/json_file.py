@@ -19,7 +19,19 @@ def json_values(text: str) -> int:
 
 def read_json(path: PathLike) -> dict[str, Any]:
     """Return the object in a file. Numbers with a point or an exponent come as `Decimal`s."""
-    place = os.fspath(path)
+    return parse_json(read_json_text(path), os.fspath(path))
+
+
+def read_json_text(path: PathLike) -> str:
+    """Return a file's text, if that is within the limits."""
+    text = read_text(path, MAX_JSON_BYTES)
+    if len(text) > MAX_JSON_VALUES and json_values(text) > MAX_JSON_VALUES:
+        raise InputError(f"the file holds more than {MAX_JSON_VALUES:,} values", os.fspath(path))
+    return text
+
+
+def parse_json(text: str, place: str) -> dict[str, Any]:
+    """Return the object in a text; see `read_json`."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -29,9 +41,6 @@ def read_json(path: PathLike) -> dict[str, Any]:
             members[key] = value
         return members
 
-    text = read_text(path, MAX_JSON_BYTES)
-    if json_values(text) > MAX_JSON_VALUES:
-        raise InputError(f"the file holds more than {MAX_JSON_VALUES:,} values", place)
     try:
         document = json.loads(text, parse_float=Decimal, object_pairs_hook=unique)
     except json.JSONDecodeError as error:

@@ -154,3 +154,44 @@ EXPORT bool read_numbers(const char *text, int64_t length, double *values, int64
     }
     return rounded;
 }
+
+// Skips JSON's spacing, and then `mark` if it is next.
+static bool take(const char **at, char mark) {
+    while (**at == ' ' || **at == '\n' || **at == '\t') ++*at;
+    if (**at != mark) return false;
+    ++*at;
+    return true;
+}
+
+static bool in_number(char c, bool quoted) {
+    if (c >= '0' && c <= '9') return true;
+    return c == '-' || c == '.' || c == 'e' || c == 'E' || c == '+' || (c == '/' && quoted);
+}
+
+// Copies the entries of the JSON matrix at `text` to `out`, each with a comma after it. Returns
+// the length of the matrix, and sets `sizes` to that of the copy and of a row. Returns 0 unless
+// the rows have one length, and the entries only the characters of plain numbers.
+EXPORT int64_t flatten_json(const char *text, char *out, int64_t sizes[2]) {
+    const char *at = text;
+    int64_t length = 0, width = 0;
+    if (!take(&at, '[')) return 0;
+    do {
+        if (!take(&at, '[')) return 0;
+        int64_t count = 0;
+        do {
+            bool quoted = take(&at, '"');
+            const char *next = at;
+            while (in_number(*next, quoted)) out[length++] = *next++;
+            if (next == at || (quoted && *next++ != '"')) return 0;
+            at = next;
+            out[length++] = ',';
+            count++;
+        } while (take(&at, ','));
+        if (!take(&at, ']') || (width && count != width)) return 0;
+        width = count;
+    } while (take(&at, ','));
+    if (!take(&at, ']')) return 0;
+    sizes[0] = length;
+    sizes[1] = width;
+    return at - text;
+}

@@ -1,10 +1,10 @@
 """Reads a large matrix of numbers from text at compiled speed, and still exactly."""
 
 import ctypes
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -55,11 +55,33 @@ class _RoundedLayer(Layer):
 
 
 @cache
-def _read_numbers() -> Any:
-    function = library(Path(__file__).with_suffix(".c")).read_numbers
-    function.argtypes = ctypes.c_char_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64
-    function.restype = ctypes.c_bool
-    return function
+def _code() -> ctypes.CDLL:
+    code, count, address = (
+        library(Path(__file__).with_suffix(".c")),
+        ctypes.c_int64,
+        ctypes.c_void_p,
+    )
+    code.read_numbers.argtypes = address, count, address, count
+    code.read_numbers.restype = ctypes.c_bool
+    code.flatten_json.argtypes = address, address, address
+    code.flatten_json.restype = count
+    return code
+
+
+def flattened(text: str, before: re.Pattern[str]) -> Iterator[tuple[int, int, str, int]]:
+    """Yield the JSON matrices of plain numbers that follow a pattern.
+
+    Each comes as its start and end in `text`, its entries with commas between, and its width.
+    """
+    # One byte for each character, so that positions agree.
+    data = text.encode("ascii", "replace")
+    origin = np.frombuffer(data, np.uint8).ctypes.data
+    copy, sizes, end = np.empty(len(data), np.uint8), np.zeros(2, np.int64), 0
+    while found := before.search(text, end):
+        first = found.end()
+        end = first + _code().flatten_json(origin + first, copy.ctypes.data, sizes.ctypes.data)
+        if end > first:
+            yield first, end, str(copy[: sizes[0] - 1].data, "ascii"), int(sizes[1])
 
 
 def dense_layer(
@@ -73,7 +95,7 @@ def dense_layer(
     if text.count(",") + 1 != size or not text.isascii():
         return None
     values, data = np.empty(size), text.encode()
-    inexact = _read_numbers()(data, len(data), values.ctypes.data, size)
+    inexact = _code().read_numbers(data, len(data), values.ctypes.data, size)
     if len(unread := np.isnan(values).nonzero()[0]):
         entries, numerals = text.split(","), Numerals()
         try:

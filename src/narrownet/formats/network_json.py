@@ -2,8 +2,8 @@
 
 import json
 import os
-from decimal import Decimal
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 from narrownet.formats.carry import carried_rows, paired, unpaired
 from narrownet.formats.files import PathLike, write_file
@@ -11,7 +11,8 @@ from narrownet.formats.json_file import (
     MAX_JSON_BYTES,
     MAX_JSON_VALUES,
     json_values,
-    read_json,
+    parse_json,
+    read_json_text,
     require_format,
 )
 from narrownet.formats.numerals import LARGE_MATRIX, Numerals
@@ -25,11 +26,50 @@ from narrownet.model.operators import OPERATORS
 
 FORMAT, VERSION = "narrownet-network", 1
 
+_LONG_MATRIX = re.compile(r'"weights"\s*:\s*(?=\[\s*\[(?:[^:,]*+,){1000})')
+
+
+class _Matrix(NamedTuple):
+    """Weights that are still text, with commas between."""
+
+    text: str
+    rows: int
+    columns: int
+
+    def lists(self) -> list[list[str]]:
+        entries = self.text.split(",")
+        return [entries[i : i + self.columns] for i in range(0, len(entries), self.columns)]
+
 
 def read_network_json(path: PathLike) -> Network:
     """Return the network in a file."""
+    text, place = read_json_text(path), os.fspath(path)
     with collector_paused():
-        return network_of(read_json(path), os.fspath(path))
+        return network_of(_with_matrices_as_text(text, place) or parse_json(text, place), place)
+
+
+def _with_matrices_as_text(text: str, place: str) -> dict[str, Any] | None:
+    """Return the document without parsing its large matrices; None if that is of no use."""
+    if not _LONG_MATRIX.search(text):
+        return None
+    from narrownet.formats.matrix_text import flattened
+
+    pieces: list[str] = []
+    matrices, end, mark = {}, 0, os.urandom(8).hex()
+    for first, last, entries, columns in flattened(text, _LONG_MATRIX):
+        size = entries.count(",") + 1
+        matrices[key := f"{mark}{first}"] = _Matrix(entries, size // columns, columns)
+        pieces += text[end:first], f'"{key}"'
+        end = last
+    try:
+        document = parse_json("".join([*pieces, text[end:]]), place)
+        for entry in document["layers"]:
+            if isinstance(entry["weights"], str):
+                entry["weights"] = matrices.pop(entry["weights"])
+    except (InputError, KeyError, TypeError):
+        return None
+    # Any that is left stood elsewhere, as in the notes.
+    return None if matrices else document
 
 
 def network_of(document: dict[str, Any], place: str) -> Network:
@@ -54,52 +94,36 @@ def _layers(entries: list[Any]) -> tuple[Layer, ...]:
     numbers, layers = Numerals(), []
     seen: dict[object, Layer] = {}
     for i, entry in enumerate(entries):
-        text = _large_matrix(entry)
-        key = (text, repr({**entry, "weights": len(entry["weights"])})) if text else repr(entry)
+        large = isinstance(entry, dict) and isinstance(entry.get("weights"), _Matrix)
+        key = (entry["weights"], repr({**entry, "weights": 0})) if large else repr(entry)
         if (layer := seen.get(key)) is None:
-            layer = seen[key] = _layer(entry, text, numbers, f"layers[{i}]")
+            layer = seen[key] = _layer(entry, numbers, f"layers[{i}]")
         layers.append(layer)
     return tuple(layers)
 
 
-def _large_matrix(entry: Any) -> str:
-    """Return a layer's weights with commas between, if they are many and in rows of one length."""
-    rows = entry.get("weights") if isinstance(entry, dict) else None
-    if not isinstance(rows, list) or not rows or not isinstance(rows[0], list):
-        return ""
-    inputs = len(rows[0])
-    if len(rows) * inputs < LARGE_MATRIX:
-        return ""
-    if not all(isinstance(row, list) and len(row) == inputs for row in rows):
-        return ""
-    try:
-        text = ",".join(map(",".join, rows))
-    except TypeError:
-        if not {type(value) for row in rows for value in row} <= {str, int, Decimal}:
-            return ""
-        text = ",".join([",".join(map(str, row)) for row in rows])
-    return text if text.count(",") + 1 == len(rows) * inputs else ""
-
-
-def _layer(entry: object, text: str, numbers: Numerals, place: str) -> Layer:
+def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
     if not isinstance(entry, dict):
         raise InputError('a layer is an object with "weights", "bias" and "activation"', place)
     for key in ("weights", "bias", "activation"):
         if key not in entry:
             raise InputError(f'"{key}" is missing', place)
     bias, weights = numbers.row(entry["bias"], f"{place}.bias"), entry["weights"]
-    if not isinstance(weights, list) or len(weights) != len(bias):
+    listed = len(weights) if isinstance(weights, list) else 0
+    if (weights.rows if isinstance(weights, _Matrix) else listed) != len(bias):
         raise InputError(f'"weights" must be a list of {len(bias)} rows, one per bias', place)
     parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
     activation = Activation.named(str(entry["activation"]), parameter, f"{place}.activation")
     carry = entry.get("carry", 0)
     if type(carry) is not int or not 0 <= carry <= len(bias):
         raise InputError(f"{quoted(carry)} is not a count from 0 to {len(bias)}", f"{place}.carry")
-    if text and (len(bias) - carry) % activation.arity == 0:
+    if isinstance(weights, _Matrix):
         from narrownet.formats.matrix_text import dense_layer
 
-        if layer := dense_layer(text, len(weights[0]), bias, activation, carry):
+        large = weights.rows * weights.columns >= LARGE_MATRIX and activation.arity == 1
+        if large and (layer := dense_layer(weights.text, weights.columns, bias, activation, carry)):
             return layer
+        weights = weights.lists()
     rows = []
     for i, constant in enumerate(bias):
         row = numbers.row(weights[i], f"{place}.weights[{i}]")
