@@ -54,7 +54,9 @@ def asked_horizon(
     """Return the horizon that the options name, else a system's own; None if there is neither."""
     given = steps is not None or within is not None or forever
     horizon = Horizon.of(steps, within, forever) if given else None
-    return horizon_of(subject, horizon) if isinstance(subject, System) else horizon
+    return (
+        horizon_of(subject, horizon, steps is not None) if isinstance(subject, System) else horizon
+    )
 
 
 def load_subject(subject: Subject, as_real: bool = False) -> Query | System:

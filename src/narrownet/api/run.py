@@ -189,6 +189,8 @@ def _run_other(subject: Any, start: Point | None, limit: int | None, budget: Bud
         if limit is None and (horizon := horizon_of(system)):
             limit = horizon.last
         result = _run_network(network, start, limit, budget)
+        size, box = len(lowered.names), result.enclosure
+        result = replace(result, point=result.point[:size], enclosure=box and box[:size])
         return replace(result, names=lowered.names, description=lowered.description)
     if start is None:
         raise InputError("give the point to start from, such as 1/3,1/2,0,0", "point")

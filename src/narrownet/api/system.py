@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class System:
         networks: Table | None = None,
         inputs: Table | None = None,
         define: Table | None = None,
+        terms: Table | None = None,
         next: Table | None = None,
         flow: Table | None = None,
         solver: Table | None = None,
@@ -40,10 +41,27 @@ class System:
     ) -> None:
         tables = {"state": state, "networks": networks, "inputs": inputs, "define": define}
         tables |= {"next": next, "flow": flow, "solver": solver, "property": property}
-        self._definition = system_file.definition(tables, load_network)
+        self._read(tables | {"terms": terms}, load_network)
+
+    def _read(self, tables: Table, load: Callable[[Any], Network], origin: str = "") -> None:
+        self._definition = system_file.definition(tables, load, origin)
+        self._tables = {name: dict(table or {}) for name, table in tables.items()}
+        self._tables["networks"] = dict(self._definition.networks)
+
+    def replace(self, **tables: Table) -> "System":
+        """Return a system with the given keys of each table set anew, or removed by `None`."""
+        merged = dict(self._tables)
+        for name, table in tables.items():
+            if not isinstance(table, Mapping):
+                raise InputError('give the keys to change, as in {"x": [0, 1]}', name)
+            changed = {**merged.get(name, {}), **table}
+            merged[name] = {key: value for key, value in changed.items() if value is not None}
+        system = System.__new__(System)
+        system._read(merged, load_network)
+        return system
 
     def __repr__(self) -> str:
-        return f"<System of {', '.join(variable.name for variable in self._definition.state)}>"
+        return f"<System of {', '.join(self._tables['state'])}>"
 
 
 def load_system(source: PathLike | System) -> System:
@@ -59,8 +77,7 @@ def load_system(source: PathLike | System) -> System:
         return read(Path(source).parent / entry.replace("\\", "/"))
 
     system = System.__new__(System)
-    tables = system_file.read_tables(source)
-    system._definition = system_file.definition(tables, load, os.fspath(source))
+    system._read(system_file.read_tables(source), load, os.fspath(source))
     return system
 
 
@@ -71,17 +88,27 @@ def is_system(subject: object) -> bool:
     return isinstance(subject, System)
 
 
-def horizon_of(system: System, asked: Horizon | None = None) -> Horizon | None:
+def horizon_of(
+    system: System, asked: Horizon | None = None, one_step: bool = False
+) -> Horizon | None:
     """Return the steps that count: those asked for, from the system's `from` on, or its own."""
-    return system._definition.window(asked)
+    return system._definition.window(asked, one_step)
 
 
 def lower(system: System, horizon: Horizon | None = None, with_property: bool = True) -> Lowered:
     """Return the problem at exactly `horizon`: by default the system's own, or else one step."""
     chosen = horizon or system._definition.horizon or Horizon(1, 1)
+    _require_method(system)
     return lowering.lower(system._definition, chosen, with_property)
 
 
 def undisturbed(system: System, point: Point | None = None) -> tuple[Network, Point, Lowered]:
     """Return the block to run, with inputs at their centres, and its start: the box's centre."""
+    _require_method(system)
     return lowering.undisturbed(system._definition, point)
+
+
+def _require_method(system: System) -> None:
+    if system._definition.continuous:
+        cause = 'this needs a discrete system; write "euler" or "rk4"'
+        raise InputError(cause, system._definition.place("solver.method"))

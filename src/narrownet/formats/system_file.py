@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +17,7 @@ from narrownet.model.problem import Horizon
 from narrownet.model.system.circuit import Circuit
 from narrownet.model.system.definition import Definition, Expression, Solver, Variable
 from narrownet.model.system.evaluation import Evaluator, suggestion
+from narrownet.model.system.monitors import with_time
 from narrownet.model.system.step import Step, with_modes
 
 MAX_SYSTEM_BYTES = 2**18
@@ -23,7 +25,8 @@ MAX_COORDINATES = 10_000
 MAX_SUBSTEPS = 1_000
 MAX_KEY_PARTS = 16
 
-_TABLES = ("state", "networks", "inputs", "define", "next", "flow", "solver", "property")
+_TABLES = ("state", "networks", "inputs", "define", "terms", "next", "flow", "solver", "property")
+_CONDITIONS = ("unsafe", "initially", "reach")
 _FORMS = "write [low, high], a number, a list of [low, high], or {center, radius, size}"
 # tomllib takes time and memory quadratic in the parts of a dotted key.
 _LONG_KEY = re.compile(
@@ -52,9 +55,15 @@ def definition(
         system = _definition(tables, load, origin)
     except InputError as error:
         raise InputError(str(error), origin) from error
-    system = with_modes(system)
-    if system.unsafe:
-        Step(system, sketch=True).unsafe(system.unsafe)
+    system = with_modes(with_time(system))
+    for key in _CONDITIONS:
+        if condition := getattr(system, key):
+            Step(system, sketch=True).unsafe(condition, f"property.{key}")
+    if system.terms:
+        step = Step(system, sketch=True)
+        step.discrete()
+        for name in system.terms:
+            step.value(name)
     return system
 
 
@@ -65,11 +74,15 @@ def _definition(
     table = {name: _table(tables.get(name), name) for name in _TABLES}
     _check_names(table)
     _check_equations(table)
-    defines, following, flow = (
+    defines, terms, following, flow = (
         {key: _expression(value, f"{name}.{key}") for key, value in table[name].items()}
-        for name in ("define", "next", "flow")
+        for name in ("define", "terms", "next", "flow")
     )
-    unsafe = table["property"].get("unsafe")
+    given = {key: table["property"].get(key) for key in _CONDITIONS}
+    unsafe, initially, reach = (
+        None if text is None else _expression(text, f"property.{key}")
+        for key, text in given.items()
+    )
     horizon, first = _horizon(table["property"])
     state, inputs = _variables(table["state"], "state"), _variables(table["inputs"], "inputs")
     for variable in inputs:
@@ -77,7 +90,7 @@ def _definition(
             raise InputError(
                 "the low end is above the high end; swap them", f"inputs.{variable.name}"
             )
-    return Definition(
+    system = Definition(
         state,
         inputs,
         {
@@ -87,12 +100,21 @@ def _definition(
         defines,
         following,
         flow,
-        _solver(table["solver"], bool(flow)),
-        None if unsafe is None else _expression(unsafe, "property.unsafe"),
+        None,
+        unsafe,
         horizon,
         first,
         origin,
+        terms=terms,
+        initially=initially,
+        reach=reach,
     )
+    system = replace(system, solver=_solver(table["solver"], bool(flow), system.timed))
+    for variable in inputs:
+        if not variable.held and not system.continuous:
+            cause = "only a true flow has instants between its steps; remove this, or the method"
+            raise InputError(cause, f"inputs.{variable.name}.held")
+    return system
 
 
 def _table(value: Any, place: str) -> Mapping[str, Any]:
@@ -109,7 +131,7 @@ def _only(table: Mapping[str, Any], prefix: str, keys: tuple[str, ...]) -> None:
 
 def _check_names(tables: Mapping[str, Mapping[str, Any]]) -> None:
     homes: dict[str, str] = {}
-    for table in ("state", "networks", "inputs", "define"):
+    for table in ("state", "networks", "inputs", "define", "terms"):
         for name in tables[table]:
             if not isinstance(name, str) or not NAME.fullmatch(name) or name in KEYWORDS:
                 cause = "cannot be a name; use letters, digits and _, and no keyword"
@@ -180,7 +202,11 @@ def _variables(table: Mapping[str, Any], name: str) -> tuple[Variable, ...]:
     variables, size = [], 0
     for key, given in table.items():
         place, value = f"{name}.{key}", _plain(given)
+        held = True
         if isinstance(value, Mapping):
+            value = dict(value)
+            if name == "inputs" and not isinstance(held := value.pop("held", True), bool):
+                raise InputError("write true or false, without quotes", f"{place}.held")
             box, vector = _box(value, place)
         elif isinstance(value, list) and any(isinstance(_plain(item), list) for item in value):
             box, vector = tuple(_interval(item, place) for item in value), True
@@ -188,7 +214,7 @@ def _variables(table: Mapping[str, Any], name: str) -> tuple[Variable, ...]:
             box, vector = (_interval(value, place),), False
         if (size := size + len(box)) > MAX_COORDINATES:
             raise InputError(f"there are over {MAX_COORDINATES:,} coordinates; use fewer", place)
-        variables.append(Variable(key, box, vector))
+        variables.append(Variable(key, box, vector, held))
     return tuple(variables)
 
 
@@ -239,28 +265,31 @@ def _networks(
         raise InputError(str(error), place) from error
 
 
-def _solver(table: Mapping[str, Any], needed: bool) -> Solver | None:
+def _solver(table: Mapping[str, Any], needed: bool, timed: bool) -> Solver | None:
     _only(table, "solver.", ("method", "period", "substeps"))
-    if not needed:
+    if not needed and not (timed and table.keys() == {"period"}):
         if table:
             raise InputError("there is no [flow] to integrate; add one or remove this", "solver")
         return None
     method = table.get("method")
-    if not isinstance(method, str) or method.strip().lower() not in ("euler", "rk4"):
-        cause = "[flow] needs a method" if method is None else f"{quoted(method)} is unknown"
-        raise InputError(f'{cause}; write "euler" or "rk4"', "solver.method")
+    if method is not None and str(method).strip().lower() not in ("euler", "rk4"):
+        remedy = 'write "euler" or "rk4", or leave it out for the true flow'
+        raise InputError(f"{quoted(method)} is unknown; {remedy}", "solver.method")
+    if method is None and "substeps" in table:
+        cause = 'substeps need a method; write "euler" or "rk4", or remove them for the true flow'
+        raise InputError(cause, "solver.method")
     period = _number(table.get("period", 0), "solver.period")
     if period <= 0:
         raise InputError("[flow] needs the length of a step; give one above 0", "solver.period")
     substeps = _count(table.get("substeps", 1), "solver.substeps")
     if not 1 <= substeps <= MAX_SUBSTEPS:
         raise InputError(f"give from 1 to {MAX_SUBSTEPS:,}", "solver.substeps")
-    return Solver(method.strip().lower(), period, substeps)
+    return Solver(method and method.strip().lower(), period, substeps)
 
 
 def _horizon(table: Mapping[str, Any]) -> tuple[Horizon | None, int]:
     """Return the horizon, if there is one, and the first step that counts."""
-    _only(table, "property.", ("unsafe", "within", "from", "steps"))
+    _only(table, "property.", (*_CONDITIONS, "within", "from", "steps"))
     first, within = _count(table.get("from", 0), "property.from"), table.get("within")
     if "steps" in table:
         if within is not None or "from" in table:

@@ -67,17 +67,27 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Region:
+    """The points x for which (x, graph(x)) lies in one of the polytopes."""
+
+    graph: Graph
+    polytopes: tuple[Polytope, ...]
+
+
+@dataclass(frozen=True)
 class Problem:
     """Does x ← network(x, w) meet a target, in some case, at some step of the horizon?
 
     The network's last inputs w are chosen afresh at each step from `disturbances`. At step 1 alone
-    the network need not be a block.
+    the network need not be a block. If there is a set `initially`, only the starts in it count;
+    it reads their leading coordinates.
     """
 
     network: Network
     cases: tuple[Case, ...]
     horizon: Horizon
     disturbances: Box = ()
+    initially: Region | None = None
 
     @property
     def graph(self) -> Graph:

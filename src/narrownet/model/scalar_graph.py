@@ -1,17 +1,25 @@
 """Builds a graph one neuron at a time, from affine forms."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from narrownet.model.activation import IDENTITY, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer, Network
+
+if TYPE_CHECKING:
+    from narrownet.model.graph import Graph
 
 
 @dataclass(frozen=True)
 class _Neuron:
     activation: Activation
     arguments: tuple[Affine, ...]
+    # Neurons that differ only in this are not shared.
+    mark: int = 0
 
 
 class ScalarGraph:
@@ -31,6 +39,12 @@ class ScalarGraph:
         fresh = len(self.inputs) + len(self._variables)
         return Affine.variable(self._variables.setdefault(_Neuron(activation, arguments), fresh))
 
+    def fresh(self, form: Affine) -> Affine:
+        """Return a form as a variable that stands for nothing else."""
+        variable = len(self.inputs) + len(self._variables)
+        self._variables[_Neuron(IDENTITY, (form,), variable + 1)] = variable
+        return Affine.variable(variable)
+
     def apply(self, network: Network, arguments: Sequence[Affine]) -> list[Affine]:
         """Return the outputs of `network` on `arguments`."""
         values = list(arguments)
@@ -43,8 +57,41 @@ class ScalarGraph:
             ] + z[layer.size - layer.carry :]
         return values
 
+    def graph(self, outputs: Sequence[Affine], inputs: Sequence[int | None] | None = None) -> Graph:
+        """Return a graph that computes `outputs`.
+
+        `inputs` lists those of ours that it takes, with None for one that it ignores; by default
+        it takes all. Unused neurons are left out, unless their arguments may leave their domain.
+        """
+        import numpy as np
+
+        from narrownet.model.graph import Builder, Graph
+
+        taken = range(len(self.inputs)) if inputs is None else inputs
+        partial = [v for neuron, v in self._variables.items() if neuron.activation.undefined]
+        used = self._used([*partial, *(i for form in outputs for i, _ in form.terms)])
+        depths = dict.fromkeys(range(len(self.inputs)), 0)
+        groups: dict[tuple[int, Activation, str], dict[int, _Neuron]] = {}
+        for neuron, variable in self._variables.items():
+            if variable in used:
+                read = (depths[i] for form in neuron.arguments for i, _ in form.terms)
+                depths[variable] = 1 + max(read, default=0)
+                key = depths[variable], neuron.activation, neuron.activation.place
+                groups.setdefault(key, {})[variable] = neuron
+        builder = Builder(len(taken))
+        values = np.zeros(len(self.inputs) + len(self._variables), np.int64)
+        for place, index in enumerate(taken):
+            if index is not None:
+                values[index] = place
+        for (_, activation, _), group in sorted(groups.items(), key=lambda item: item[0][0]):
+            columns = zip(*(neuron.arguments for neuron in group.values()), strict=True)
+            z = [builder.forms(column, values) for column in columns]
+            values[list(group)] = z[0] if activation == IDENTITY else builder.apply(activation, *z)
+        results = builder.forms(outputs, values)
+        return Graph(builder.inputs, tuple(builder.nodes), results)
+
     def network(self, outputs: Sequence[Affine]) -> Network:
-        """Return a network that computes `outputs`, without the neurons that they do not use."""
+        """Return a chain that computes `outputs`, without the neurons that they do not use."""
         stages = self._stages(outputs)
         last_use = {i: len(stages) for form in outputs for i, _ in form.terms}
         for depth, stage in reversed(list(enumerate(stages))):
@@ -65,12 +112,17 @@ class ScalarGraph:
         layers.append(Layer([form.substitute(held) for form in outputs], len(held), IDENTITY))
         return Network(tuple(layers))
 
-    def _stages(self, outputs: Sequence[Affine]) -> list[dict[int, _Neuron]]:
-        """Group the neurons in use by activation, each in the earliest stage that can hold it."""
-        used = {i for form in outputs for i, _ in form.terms}
+    def _used(self, roots: Iterable[int]) -> set[int]:
+        """Return the variables that these are computed from, and themselves."""
+        used = set(roots)
         for neuron, variable in reversed(self._variables.items()):
             if variable in used:
                 used.update(i for form in neuron.arguments for i, _ in form.terms)
+        return used
+
+    def _stages(self, outputs: Sequence[Affine]) -> list[dict[int, _Neuron]]:
+        """Group the neurons in use by activation, each in the earliest stage that can hold it."""
+        used = self._used(i for form in outputs for i, _ in form.terms)
         activations: list[Activation] = []
         stages: list[dict[int, _Neuron]] = []
         ready = dict.fromkeys(range(len(self.inputs)), 0)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
-from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU, Activation
+from narrownet.model.activation import GATE, IDENTITY, PRODUCT, RELU, SQUARE, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
 from narrownet.model.network import Layer, Network
@@ -24,7 +25,6 @@ SHORT_BITS = 160
 
 TRUE, FALSE = And(()), Or(())
 HALF = Rational(1, 2)
-SQUARE = Activation("square")
 
 
 def constant(value: Rational | int) -> Affine:
@@ -79,12 +79,19 @@ class Circuit(ScalarGraph):
         self.neurons: dict[int, tuple[Activation, tuple[Affine, ...]]] = {}
         self._levels: dict[Terms, Levels] = {}
         self._lengths: set[int] = set()  # Hashing a long form is slow, so it is looked up seldom.
+        self.counters: set[int] = set()  # Variables that take only whole values.
 
     def neuron(self, activation: Activation, *arguments: Affine) -> Affine:
         """Return activation(*arguments), and remember how it was made."""
         value = super().neuron(activation, *arguments)
         if value.terms:
             self.neurons[value.terms[0][0]] = activation, arguments
+        return value
+
+    def fresh(self, form: Affine) -> Affine:
+        """Return a form as a variable that stands for nothing else, and remember the form."""
+        value = super().fresh(form)
+        self.neurons[value.terms[0][0]] = IDENTITY, (form,)
         return value
 
     def apply_where(
@@ -126,6 +133,11 @@ class Circuit(ScalarGraph):
             sums = frozenset(s + a * v for s in sums for v in known)
         return sums
 
+    def few_levels(self, form: Affine) -> Levels | None:
+        """Return the levels of a mode, if there are few enough to have a gate for each."""
+        levels = self.levels(form)
+        return levels if levels is not None and len(levels) <= MAX_LEVELS else None
+
     def note(self, form: Affine, levels: Iterable[Rational]) -> Affine:
         """Record that `form` takes no values but `levels`, and return it."""
         if form.terms:
@@ -146,6 +158,10 @@ class Circuit(ScalarGraph):
 
     def compare(self, form: Affine, strict: bool) -> Formula:
         """Return form ≤ 0, or form < 0."""
+        if len(form.terms) == 1 and form.terms[0][0] in self.counters:
+            unit = form / abs(form.terms[0][1])
+            edge = math.floor(unit.constant) + 1 if strict else math.ceil(unit.constant)
+            return Constraint(Affine(unit.terms, edge - HALF))
         levels = self.levels(form)
         if levels is None:
             return Constraint(form, strict)
@@ -231,8 +247,8 @@ class Circuit(ScalarGraph):
         if not a.terms or not b.terms:
             return _short(b * a.constant if b.terms else a * b.constant)
         for mode, other in ((a, b), (b, a)):
-            if (levels := self.levels(mode)) is not None and len(levels) <= MAX_LEVELS:
-                return self._scaled(other, mode, levels, lambda level: level)
+            if (levels := self.few_levels(mode)) is not None:
+                return self.scaled(other, mode, levels, lambda level: level)
         (s, j), (t, k) = direction(a), direction(b)
         if s != t:
             return _short(self.neuron(PRODUCT, a / j, b / k) * (j * k))
@@ -240,19 +256,7 @@ class Circuit(ScalarGraph):
         square = self.neuron(SQUARE, Affine(s, (p + q) / 2))
         return _short((square - ((p - q) / 2) ** 2) * (j * k))
 
-    def divide(self, a: Affine, b: Affine) -> Affine:
-        """Return a / b, where b is a constant or a mode."""
-        levels = self.levels(b)
-        if levels is None or len(levels) > MAX_LEVELS:
-            raise InputError(
-                "the divisor must be a constant or a mode; multiply a comparison through by it, "
-                "or keep its reciprocal in the state"
-            )
-        if ZERO in levels:
-            raise InputError("this divides by zero; change the divisor")
-        return self._scaled(a, b, levels, lambda level: ONE / level)
-
-    def _scaled(
+    def scaled(
         self, value: Affine, mode: Affine, levels: Levels, factor: Callable[[Rational], Rational]
     ) -> Affine:
         """Return value · factor(mode), with one gate between each two levels."""
@@ -265,9 +269,7 @@ class Circuit(ScalarGraph):
         return self._one_of(scaled, [value * factor(level) for level in steps])
 
     def power(self, base: Affine, exponent: int) -> Affine:
-        """Return base ** exponent, by repeated squaring."""
-        if exponent < 0:
-            return self.divide(constant(1), self.power(base, -exponent))
+        """Return base ** exponent, which is not negative, by repeated squaring."""
         if exponent < 2:
             return base if exponent else constant(1)
         half = self.power(base, exponent // 2)

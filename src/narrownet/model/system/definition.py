@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import ZERO, Box, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Rational
 from narrownet.model.problem import Horizon
 
 Kind: TypeAlias = Literal[
     "number", "name", "list", "call", "index", "slice", "if", "not", "negate", "power",
     "or", "and", "compare", "sum", "product",
 ]  # fmt: skip
+
+# The whole periods gone by, and the part of the current one.
+CLOCK, PHASE = "#clock", "#phase"
+# The property's `reach`, as a term.
+GOAL = "#goal"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,18 +36,25 @@ class Expression:
     name: str = ""
     number: Rational = ZERO
 
-    def mentions(self, names: Container[str]) -> bool:
-        """Whether one of `names` occurs in it."""
-        return self.name in names or any(part.mentions(names) for part in self.parts)
+    def names(self) -> Iterator[str]:
+        """Yield each name that occurs in it."""
+        if self.name:
+            yield self.name
+        for part in self.parts:
+            yield from part.names()
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A coordinate, or a vector of coordinates, with the range of each."""
+    """A coordinate, or a vector of coordinates, with the range of each.
+
+    An input that is not `held` may change at any instant of a period.
+    """
 
     name: str
     box: Box
     vector: bool = False
+    held: bool = True
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,9 +66,12 @@ class Variable:
 
 @dataclass(frozen=True)
 class Solver:
-    """One step integrates the flow over `period`, in `substeps` equal steps of `method`."""
+    """One step integrates the flow over `period`, in `substeps` equal steps of `method`.
 
-    method: str
+    With no method, the flow is the true one.
+    """
+
+    method: str | None
     period: Rational
     substeps: int
 
@@ -80,6 +95,58 @@ class Definition:
     first: int = 0
     origin: str = ""
     modes: Mapping[int, frozenset[Rational]] = field(default_factory=dict)
+    terms: Mapping[str, Expression] = field(default_factory=dict)
+    initially: Expression | None = None
+    reach: Expression | None = None
+
+    @property
+    def continuous(self) -> bool:
+        """Whether it is about the true solutions of its differential equations."""
+        return bool(self.flow and self.solver and self.solver.method is None)
+
+    @property
+    def period(self) -> Rational:
+        """The time that one step takes."""
+        return self.solver.period if self.solver else ONE
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the user's own coordinates, which come first."""
+        return tuple(n for variable in self.state for n in variable.names if n[0] != "#")
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The names of the disturbances."""
+        return tuple(name for variable in self.inputs for name in variable.names)
+
+    @property
+    def declared(self) -> set[str]:
+        """Every name that it gives a meaning."""
+        variables = {variable.name for variable in self.state + self.inputs}
+        return {*variables, *self.networks, *self.defines, *self.terms}
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Every expression in it."""
+        tables = self.defines, self.terms, self.next, self.flow
+        conditions = filter(None, (self.unsafe, self.initially, self.reach))
+        return [*(e for table in tables for e in table.values()), *conditions]
+
+    @property
+    def timed(self) -> bool:
+        """Whether it uses the name `time`, and gives it no meaning of its own."""
+        return "time" not in self.declared and "time" in self.read_by(*self.expressions)
+
+    def read_by(self, *expressions: Expression, through_defines: bool = False) -> set[str]:
+        """Return the names that these read, themselves or through terms."""
+        meanings = {**self.terms, **(self.defines if through_defines else {})}
+        read: set[str] = set()
+        waiting = list(expressions)
+        while waiting:
+            new = set(waiting.pop().names()) - read
+            read |= new
+            waiting += [meanings[name] for name in new if name in meanings]
+        return read
 
     @property
     def start(self) -> Box:
@@ -95,12 +162,12 @@ class Definition:
         """Return where a key is, for a message."""
         return f"{self.origin}: {key}" if self.origin else key
 
-    def window(self, asked: Horizon | None) -> Horizon | None:
-        """Return the horizon that an option asks for: `from` still holds unless it is one step."""
+    def window(self, asked: Horizon | None, one_step: bool) -> Horizon | None:
+        """Return the horizon that an option asks for: `from` holds unless it named `one_step`."""
         if asked is None and self.horizon is None and self.first:
             cause = 'from needs a last step; add within = 20, say, or within = "forever"'
             raise InputError(cause, self.place("property.within"))
-        if asked is None or asked.first == asked.last:
+        if asked is None or one_step:
             return asked or self.horizon
         if self.first not in asked and self.first > asked.first:
             cause = f"step {self.first} is past the horizon ({asked}); lower it or look further"

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Network
-from narrownet.model.query import And, Formula, Or
+from narrownet.model.query import And, Constraint, Formula, Or
 from narrownet.model.system.circuit import FALSE, HALF, TRUE, Circuit, constant, join, total
-from narrownet.model.system.definition import Expression
+from narrownet.model.system.definition import GOAL, Expression
+from narrownet.model.system.gradient import gradient
 from narrownet.model.system.values import (
     FUNCTIONS,
     MAX_RANK,
@@ -28,15 +31,24 @@ MAX_OPERATIONS = 400_000
 MAX_STEP_OPERATIONS = 5_000_000
 MAX_WEIGHTS = 5_000_000
 
+_LONG_FORM = 12
+_LONG_CONDITION = 64
+# In a long `and` or `or`, a part is guarded by only this many before it.
+_GUARDS = 8
+
 _CONDITIONALS = ("if", "where", "ite", "ifelse")
 _CONSTANTS: dict[str, Value] = {
     "pi": constant(PI), "true": TRUE, "True": TRUE, "false": FALSE, "False": FALSE,
 }  # fmt: skip
 
 
+class PlacedError(InputError):
+    """A slip in a term. It names the term, and not the equation that uses it."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return the remedy for an unknown word: the nearest known one, or a list of them."""
-    names = {name.lower(): name for name in known}
+    names = {name.lower(): name for name in known if not name.startswith("#")}
     if near := difflib.get_close_matches(word.lower()[:40], names, 1):
         return f"did you mean {quoted(names[near[0]])}?"
     listed = ", ".join(list(names.values())[:12]) + ", ..." * (len(names) > 12)
@@ -44,7 +56,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 class Evaluator(Algebra):
-    """Evaluates expressions over `names`.
+    """Evaluates expressions over `names`, and over `terms`, which are worked out at each use.
 
     With `guarded` set, a network in a branch that is not taken is all zeros, so that the exact
     engine does not split on it. With `sketch` set, its outputs are bare variables: that is enough
@@ -54,6 +66,10 @@ class Evaluator(Algebra):
     def __init__(self, circuit: Circuit, guarded: bool = False, sketch: bool = False) -> None:
         super().__init__(circuit, MAX_OPERATIONS if sketch else 2 * MAX_STEP_OPERATIONS)
         self.names: dict[str, Value] = {}
+        self.terms: Mapping[str, Expression] = {}
+        # The values of terms at the names as they stand.
+        self.known: dict[tuple[str, Formula, Formula, bool], Value] = {}
+        self._begun: set[str] = set()
         self.guarded, self.sketch = guarded, sketch
         self.used_pi = self.used_guard = self.clamped = False
         self.weights = 0
@@ -76,6 +92,8 @@ class Evaluator(Algebra):
                 return self._index(*parts)
             case "if":
                 return self._branch(*parts)
+            case "and" | "or":
+                return self._connect(And if node.kind == "and" else Or, parts)
         return self._combine(node, [self(part) for part in parts])
 
     def weigh(self, weights: int) -> None:
@@ -102,8 +120,6 @@ class Evaluator(Algebra):
                 return self.power(*values)
             case "not":
                 return self.condition(values[0]).negated()
-            case "and" | "or":
-                return join(And if node.kind == "and" else Or, map(self.condition, values))
             case "compare":
                 return self.each(partial(self._chain, node.signs), *values)
             case "sum":
@@ -111,9 +127,77 @@ class Evaluator(Algebra):
         result = values[0]
         for sign, value in zip(node.signs, values[1:], strict=True):
             self.spend(10)
-            operation = self.circuit.multiply if sign == "*" else self.circuit.divide
+            operation = self.circuit.multiply if sign == "*" else self.partial.divide
             result = (self.matmul if sign == "@" else partial(self.each, operation))(result, value)
         return result
+
+    def _connect(self, kind: type[And] | type[Or], parts: Sequence[Expression]) -> Formula:
+        """As in Python, a part has to be defined only where those before it settle nothing."""
+        values: list[Value] = []
+        comparisons: list[Formula] = []
+        for part in parts:
+            before = join(kind, comparisons[-_GUARDS:])
+            with self._only_where(before if kind is And else before.negated()):
+                values.append(value := self(part))
+            if isinstance(value, Constraint | And | Or):
+                comparisons.append(value)
+        return join(kind, map(self.condition, values))
+
+    @contextmanager
+    def _only_where(self, condition: Formula) -> Iterator[None]:
+        outer = self.partial
+        self.partial = replace(outer, guard=join(And, (outer.guard, condition)))
+        yield
+        self.partial = outer
+
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        """Name the key that is being evaluated, for messages."""
+        outer, self.partial = self.partial, replace(self.partial, place=place)
+        yield
+        self.partial = outer
+
+    def compact(self, value: Value) -> Value:
+        """Return a long value in a short form, since a name may be used many times."""
+        self.spend(1)
+        if isinstance(value, tuple):
+            return tuple(map(self.compact, value))
+        if isinstance(value, Affine) and len(value.terms) > _LONG_FORM:
+            made = value.terms[-1][0] >= len(self.circuit.inputs)
+            return self.circuit.named(value) if made else value
+        if isinstance(value, And | Or) and _size(value) > _LONG_CONDITION:
+            return self.circuit.compare(HALF - self.circuit.indicator(value), False)
+        return value
+
+    def _term(self, name: str) -> Value:
+        key = name, self._guard, self.partial.guard, self.plain
+        if key not in self.known:
+            if name in self._begun:
+                raise InputError(f"{quoted(name)} is defined by itself; break the circle")
+            self._begun.add(name)
+            place = "property.reach" if name == GOAL else f"terms.{name}"
+            try:
+                with self.at(place):
+                    self.known[key] = self.compact(self(self.terms[name]))
+            except PlacedError:
+                raise
+            except InputError as error:
+                raise PlacedError(str(error), place) from error
+            self._begun.remove(name)
+        return self.known[key]
+
+    def _gradient(self, function: Expression, at: Expression) -> Value:
+        value, point = self.number(self(function)), self(at)
+        forms = self.numbers(point)
+        variables = [form.terms[0][0] for form in forms if form.terms]
+        if forms != list(map(Affine.variable, variables)) or len({*variables}) < len(forms):
+            raise InputError("grad takes a variable of [state] or [inputs], or a list of them")
+        self.spend(10 * len(forms))
+        if self.sketch:
+            slopes = [Affine.variable(-self.operations + i) for i in range(len(forms))]
+        else:
+            slopes = gradient(self.circuit, value, variables, self.partial.place)
+        return tuple(slopes) if isinstance(point, tuple) else slopes[0]
 
     def _chain(self, signs: Sequence[str], *forms: Affine) -> Formula:
         links = zip(signs, pairwise(forms), strict=True)
@@ -122,12 +206,14 @@ class Evaluator(Algebra):
     def _look_up(self, name: str) -> Value:
         if name in self.names:
             return self.names[name]
+        if name in self.terms:
+            return self._term(name)
         if name in _CONSTANTS:
             self.used_pi |= name == "pi"
             return _CONSTANTS[name]
         if name in FUNCTIONS:
             raise InputError(f"{name} is a function; call it, as in {name}(x)")
-        remedy = suggestion(name, self.names)
+        remedy = suggestion(name, (*self.names, *self.terms))
         raise InputError(f"unknown name {quoted(name)} (a define sees those above it); {remedy}")
 
     def _call(self, callee: Expression, arguments: Sequence[Expression]) -> Value:
@@ -136,9 +222,12 @@ class Evaluator(Algebra):
             if name in _CONDITIONALS:
                 require_arity(name, 3, len(arguments))
                 return self._branch(*arguments)
+            if name == "grad":
+                require_arity(name, 2, len(arguments))
+                return self._gradient(*arguments)
             if name in FUNCTIONS:
                 return self.call(name, [self(argument) for argument in arguments])
-            if name not in self.names:
+            if name not in self.names and name not in self.terms:
                 networks = [key for key, value in self.names.items() if _callable(value)]
                 remedy = suggestion(name, (*networks, *FUNCTIONS))
                 raise InputError(f"{quoted(name)} is no function and not in [networks]; {remedy}")
@@ -179,7 +268,8 @@ class Evaluator(Algebra):
 
     def _under(self, condition: Formula, branch: Callable[[], Value]) -> Value:
         outer, self._guard = self._guard, join(And, (self._guard, condition))
-        value = branch()
+        with self._only_where(condition):
+            value = branch()
         self._guard = outer
         return value
 
@@ -252,6 +342,10 @@ def _entries(value: Value) -> tuple[Value, ...]:
 
 def _callable(value: Value | None) -> bool:
     return isinstance(value[0] if isinstance(value, tuple) else value, Network | Choice)
+
+
+def _size(formula: Formula) -> int:
+    return 1 + sum(map(_size, formula.parts)) if isinstance(formula, And | Or) else 1
 
 
 def _rank(value: Value) -> int:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, warn
-from narrownet.model.network import Layer, Network
+from narrownet.model.network import GraphNetwork, Layer, Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_text
-from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Polytope, box_constraints
-from narrownet.model.system.circuit import SHORT_BITS, bits, constant
-from narrownet.model.system.definition import Definition
+from narrownet.model.system.circuit import SHORT_BITS, Circuit, bits, constant
+from narrownet.model.system.definition import PHASE, Definition
+from narrownet.model.system.monitors import with_goal
 from narrownet.model.system.step import Step, with_modes
-from narrownet.model.system.targets import targets_of
+from narrownet.model.system.targets import region_of, targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Verdict
@@ -30,6 +32,7 @@ class Lowered:
 
     Where the unsafe set is not linear in the state, the problem's state goes on after the user's
     with the values that it reads. Those are a step late, and so is the problem's horizon: `delay`.
+    Terms that are watched come last in the same way, as the coordinates named in `watched`.
     """
 
     problem: Problem
@@ -38,6 +41,7 @@ class Lowered:
     input_names: tuple[str, ...]
     description: str
     delay: int
+    watched: tuple[str, ...] = ()
 
     def explain(self, verdict: Verdict) -> tuple[Verdict, Trace | None]:
         """Return an engine's verdict in the user's terms and, after `sat`, the whole trace.
@@ -54,28 +58,35 @@ class Lowered:
         states, error = follow(self.problem.network, verdict.witness, inputs[:step])
         trace = Trace(tuple(state[:size] for state in states), verdict.disturbances, error)
         late = trace.states[step] if step < len(states) else ()
-        reached = late if self.delay else verdict.reached
+        reached = late if self.delay else verdict.reached[:size]
         return replace(verdict, witness=trace.states[0], step=step, reached=reached), trace
 
 
-def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> Lowered:
-    """Return the problem that a system poses. Without its property, there are no targets."""
-    if with_property and system.unsafe is None:
-        cause = 'there is nothing to verify; add one, such as unsafe = "x > 1", or use bound'
-        raise InputError(cause, system.place("property.unsafe"))
-    for variable in system.state:
-        if any(low > high for low, high in variable.box):
-            place = system.place(f"state.{variable.name}")
-            warn(f"{place}: the initial set is empty, since a low end is above its high end")
+def lower(
+    system: Definition, horizon: Horizon, with_property: bool = True, watched: Sequence[str] = ()
+) -> Lowered:
+    """Return the problem that a system poses. Without its property, there are no targets.
 
+    In place of the property, the problem may observe the terms that `watched` names.
+    """
+    check_property(system, with_property)
+    counted, goal = horizon, with_property and system.reach is not None
+    if goal:
+        system, counted = with_goal(system, horizon)
+        system = with_modes(system)
+    states = len(system.start)
     for guarded in (True, False):
         step = Step(system, guarded)
-        observed, targets = _targets(step) if with_property else ([], [])
-        network = step.circuit.network(step.following() + observed)
+        entries = {name: step.term(name) for name in watched}
+        observed = [form for forms in entries.values() for form in forms]
+        targets: list[Polytope] = []
+        if with_property and system.unsafe:
+            observed, targets = targets_of(step.circuit, step.unsafe(system.unsafe), states)
+        network = _network(step.circuit, step.following() + observed, states)
         # Guards spare the exact engine its splits, but loosen the bounds of a non-linear system.
         if network.piecewise_linear or not step.evaluate.used_guard:
             break
-    if with_property and not targets:
+    if with_property and not targets and not goal:
         warn(f"{system.place('property.unsafe')}: the unsafe set is empty, so nothing can reach it")
     if step.clamped:
         place = system.place(step.clamped)
@@ -83,20 +94,77 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
             f"{place}: an index may miss its list, which counts from 0; the nearest entry is taken"
         )
 
-    delay, states, added = int(bool(observed)), len(system.start), len(observed)
-    moved = [Affine.variable(i + added * (i >= states)) for i in range(network.inputs)]
+    delay = int(bool(observed))
+    box = box_constraints(system.start + ((ZERO, ZERO),) * len(observed))
+    region = initial_region(system)
+    linear = region is not None and not region.graph.nodes and not len(region.graph.outputs)
+    parts = region.polytopes if region and linear else ((),)
     problem = Problem(
-        _folded(_reading(network, moved, network.inputs + added)),
-        (Case(box_constraints(system.start + ((ZERO, ZERO),) * added), tuple(targets)),),
-        Horizon(horizon.first + delay, None if horizon.last is None else horizon.last + delay),
+        network,
+        tuple(Case(box + part, tuple(targets)) for part in parts),
+        Horizon(counted.first + delay, None if counted.last is None else counted.last + delay),
         system.disturbances,
+        None if linear else region,
     )
-    names, input_names = (
-        tuple(name for variable in variables for name in variable.names)
-        for variables in (system.state, system.inputs)
+    shown = tuple(
+        name if len(forms) == 1 else f"{name}[{i}]"
+        for name, forms in entries.items()
+        for i in range(len(forms))
     )
-    description = _describe(system, step.evaluate.used_pi)
-    return Lowered(problem, horizon, names, input_names, description, delay)
+    description = describe(system, step.evaluate.used_pi)
+    return Lowered(problem, horizon, system.names, system.input_names, description, delay, shown)
+
+
+def check_property(system: Definition, needed: bool) -> None:
+    """Refuse a system that needs a property and has none, and warn of what is likely a slip."""
+    if needed and system.unsafe is None and system.reach is None:
+        cause = 'there is nothing to verify; add one, such as unsafe = "x > 1", or use bound'
+        raise InputError(cause, system.place("property.unsafe"))
+    for variable in system.state:
+        if any(low > high for low, high in variable.box):
+            place = system.place(f"state.{variable.name}")
+            warn(f"{place}: the initial set is empty, since a low end is above its high end")
+    if system.solver and (system.solver.method, system.solver.substeps) == ("euler", 1):
+        return  # The flow is read at the start of the period alone.
+    conditions = filter(None, (system.unsafe, system.reach)) if system.continuous else ()
+    used = system.read_by(*system.flow.values(), *conditions)
+    for name in (name for name in system.defines if name in used):
+        read = system.read_by(system.defines[name], through_defines=True)
+        if read & {*system.flow, PHASE} and read.isdisjoint(system.networks):
+            warn(
+                f"{system.place(f'define.{name}')}: a define is frozen at the start of each "
+                "period, like a controller's output; to follow the state, move it to [terms]"
+            )
+
+
+def initial_region(system: Definition) -> Region | None:
+    """Return the set of the user's coordinates that `initially` describes, if it is given."""
+    if system.initially is None:
+        return None
+    key, read = "property.initially", system.read_by(system.initially, through_defines=True)
+    if not read.isdisjoint({PHASE, *(variable.name for variable in system.inputs)}):
+        raise InputError("it describes starts; leave out inputs and the time", system.place(key))
+    # Defines that it does not read could be undefined where it is false.
+    step = Step(replace(system, defines={k: e for k, e in system.defines.items() if k in read}))
+    region = region_of(step.circuit, step.unsafe(system.initially, key), len(system.names))
+    if not region.polytopes:
+        warn(f"{system.place(key)}: no point satisfies it, so there is no start")
+    return region
+
+
+def _network(circuit: Circuit, outputs: Sequence[Affine], states: int) -> Network:
+    """Return the step. The outputs beyond `states` are further state, which it does not read."""
+    ignored = [None] * (len(outputs) - states)
+    inputs = [*range(states), *ignored, *range(states, len(circuit.inputs))]
+    chain = partial(_layers, circuit, outputs, states)
+    return GraphNetwork(circuit.graph(outputs, inputs), chain)
+
+
+def _layers(circuit: Circuit, outputs: Sequence[Affine], states: int) -> tuple[Layer, ...]:
+    """Return the step as the chain that version 1 proofs are about."""
+    network, added = circuit.network(outputs), len(outputs) - states
+    moved = [Affine.variable(i + added * (i >= states)) for i in range(network.inputs)]
+    return _folded(_reading(network, moved, network.inputs + added)).layers
 
 
 def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point, Lowered]:
@@ -104,13 +172,15 @@ def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point
 
     The start is `point`, or else the centre of the initial box.
     """
-    start = _centre(system.start) if point is None else point
-    if len(start) != len(system.start):
-        raise InputError(f"the point has {len(start)} coordinates, not {len(system.start)}")
+    start = _centre(system.start)
+    if point is not None:
+        if len(point) != len(system.names):
+            raise InputError(f"the point has {len(point)} coordinates, not {len(system.names)}")
+        start = point + start[len(point) :]
     # Modes are found from the start, so a start outside the box needs a lowering of its own.
     rest = iter(start)
     state = [replace(v, box=tuple((x, x) for x in islice(rest, len(v.box)))) for v in system.state]
-    started = with_modes(replace(system, state=tuple(state)))
+    started = with_modes(replace(system, state=tuple(state), initially=None))
     lowered = lower(started, system.horizon or Horizon(1, 1), with_property=False)
     inputs = [
         *map(Affine.variable, range(len(start))),
@@ -121,11 +191,6 @@ def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point
 
 def _centre(box: Box) -> Point:
     return tuple((low + high) / 2 for low, high in box)
-
-
-def _targets(step: Step) -> tuple[list[Affine], list[Polytope]]:
-    assert step.system.unsafe is not None
-    return targets_of(step.circuit, step.unsafe(step.system.unsafe), len(step.system.start))
 
 
 def _reading(network: Network, forms: Sequence[Affine], inputs: int) -> Network:
@@ -157,9 +222,12 @@ def _folds(before: Sequence[Affine], after: Sequence[Affine]) -> bool:
     return max(map(bits, before), default=0) + max(map(bits, after)) <= SHORT_BITS
 
 
-def _describe(system: Definition, used_pi: bool) -> str:
+def describe(system: Definition, used_pi: bool) -> str:
+    """Return what a verdict on the system is about."""
     text = "the discrete-time system of [next], checked at each step"
-    if solver := system.solver:
+    if system.continuous:
+        text = f"the true flow at all times, with period {_short_text(system.period)}"
+    elif system.flow and (solver := system.solver):
         method = "RK4" if solver.method == "rk4" else "forward Euler"
         text = (
             f"the discrete system that {method} makes of [flow], with period "

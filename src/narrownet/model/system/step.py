@@ -8,57 +8,92 @@ from dataclasses import replace
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
-from narrownet.model.query import And, Formula, Or
-from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, total
-from narrownet.model.system.definition import Definition, Expression, Solver, Variable
-from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator
+from narrownet.model.numbers import ZERO, Rational
+from narrownet.model.query import Formula
+from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, constant, total
+from narrownet.model.system.definition import CLOCK, PHASE, Definition, Expression, Solver, Variable
+from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator, PlacedError
 from narrownet.model.system.values import Value
 
 _MAX_MODE_ROUNDS = 16
 _MODE_OPERATIONS = 100_000
-_LONG_FORM = 12
-_LONG_CONDITION = 64
 
 
 class Step:
-    """The circuit of one step. Its inputs are the state and then the disturbances."""
+    """The circuit of one step. Its inputs are the state, the disturbances and `held` more."""
 
-    def __init__(self, system: Definition, guarded: bool = False, sketch: bool = False) -> None:
+    def __init__(
+        self, system: Definition, guarded: bool = False, sketch: bool = False, held: int = 0
+    ) -> None:
         self.system = system
-        self.circuit = Circuit(len(system.start) + len(system.disturbances))
+        self.circuit = Circuit(len(system.start) + len(system.disturbances) + held)
         self.evaluate = Evaluator(self.circuit, guarded, sketch)
         self.clamped: str | None = None
         for i, levels in system.modes.items():
             self.circuit.note(self.circuit.inputs[i], levels)
+        if CLOCK in system.next and not system.continuous:
+            coordinates = [name for variable in system.state for name in variable.names]
+            self.circuit.counters.add(coordinates.index(CLOCK))
+        self.evaluate.terms = system.terms
         self.evaluate.names.update(system.networks)
         self._bind(system.state + system.inputs, self.circuit.inputs)
 
     def following(self) -> list[Affine]:
         """Return the state after the step. Call it last: it leaves the names at a later stage."""
-        self._define()
-        system, start = self.system, list(self.circuit.inputs)
-        forms = self._equations("next", system.next)
-        if system.solver:
+        system, start, forms = self.system, self.circuit.inputs, self.discrete()
+        if system.solver and system.flow:
             flowing = [variable for variable in system.state if variable.name in system.flow]
             places = [i for i in range(len(system.start)) if i not in forms]
             ends = self._integrate(system.solver, flowing, [start[i] for i in places])
             forms.update(zip(places, ends, strict=True))
         return [forms[i] for i in range(len(forms))]
 
-    def unsafe(self, expression: Expression) -> Formula:
+    def discrete(self) -> dict[int, Affine]:
+        """Work out the defines, and return the values of [next] by their coordinates' positions."""
+        self._define()
+        return self._equations("next", self.system.next)
+
+    def rates(self) -> dict[int, Affine]:
+        """Return the values of [flow] at the names as they stand, by position."""
+        return self._equations("flow", self.system.flow)
+
+    def unsafe(self, expression: Expression, key: str = "property.unsafe") -> Formula:
         """Return the condition on the state before the step, and on the step's inputs."""
         self.evaluate.plain = True
-        if expression.mentions(self.system.defines):
-            self._define()
-        with self._at("property.unsafe"):
+        self._define_for(expression)
+        return self.condition(expression, key)
+
+    def condition(self, expression: Expression, key: str) -> Formula:
+        """Return a condition on the names as they stand."""
+        self.evaluate.plain = True
+        with self._at(key):
             condition = self.evaluate.condition(self.evaluate(expression))
         self.evaluate.plain = False
         return condition
 
+    def term(self, name: str) -> list[Affine]:
+        """Return the entries of a term, before the step."""
+        self._define_for(self.system.terms[name])
+        value = self.value(name)
+        with self._at(f"terms.{name}"):
+            return self.evaluate.numbers(value)
+
+    def value(self, term: str) -> Value:
+        """Return the value of a term at the names as they stand."""
+        with self._at(f"terms.{term}"):
+            return self.evaluate(Expression("name", name=term))
+
+    def _define_for(self, expression: Expression) -> None:
+        if not self.system.read_by(expression).isdisjoint(self.system.defines):
+            self._define()
+
     @contextlib.contextmanager
     def _at(self, key: str) -> Iterator[None]:
         try:
-            yield
+            with self.evaluate.at(key):
+                yield
+        except PlacedError as error:
+            raise InputError(str(error), self.system.origin) from error
         except InputError as error:
             raise InputError(str(error), self.system.place(key)) from error
         except RecursionError as error:
@@ -67,7 +102,11 @@ class Step:
         if self.evaluate.clamped:
             self.clamped = self.clamped or key
 
-    def _bind(self, variables: Sequence[Variable], forms: Sequence[Affine]) -> None:
+    def _bind(
+        self, variables: Sequence[Variable], forms: Sequence[Affine], phase: Rational = ZERO
+    ) -> None:
+        self.evaluate.known.clear()
+        self.evaluate.names[PHASE] = constant(phase)
         rest = iter(forms)
         for variable in variables:
             values = tuple(next(rest) for _ in variable.box)
@@ -75,23 +114,12 @@ class Step:
 
     def _define(self) -> None:
         # On a second pass too, a define sees only those above it: a later one may be called pi.
+        self.evaluate.known.clear()
         for name in self.system.defines:
             self.evaluate.names.pop(name, None)
         for name, expression in self.system.defines.items():
             with self._at(f"define.{name}"):
-                self.evaluate.names[name] = self._compact(self.evaluate(expression))
-
-    def _compact(self, value: Value) -> Value:
-        """Return a long value in a short form, since a define may be used many times."""
-        self.evaluate.spend(1)
-        if isinstance(value, tuple):
-            return tuple(map(self._compact, value))
-        if isinstance(value, Affine) and len(value.terms) > _LONG_FORM:
-            made = value.terms[-1][0] >= len(self.circuit.inputs)
-            return self.circuit.named(value) if made else value
-        if isinstance(value, And | Or) and _size(value) > _LONG_CONDITION:
-            return self.circuit.compare(HALF - self.circuit.indicator(value), False)
-        return value
+                self.evaluate.names[name] = self.evaluate.compact(self.evaluate(expression))
 
     def _equations(self, table: str, equations: Mapping[str, Expression]) -> dict[int, Affine]:
         """Return the value of each equation of a table, by the position of its coordinate."""
@@ -116,19 +144,23 @@ class Step:
     ) -> list[Affine]:
         h = solver.period / solver.substeps
 
-        def slope(point: Sequence[Affine]) -> list[Affine]:
-            self._bind(variables, point)
-            return list(self._equations("flow", self.system.flow).values())
+        # A gradient is taken in variables, which must not also be those that the defines have read.
+        apart = "grad" in self.system.read_by(*self.system.flow.values()) - self.system.declared
+
+        def slope(point: Sequence[Affine], substeps: Rational | int) -> list[Affine]:
+            forms = list(map(self.circuit.fresh, point)) if apart else point
+            self._bind(variables, forms, Rational(substeps) / solver.substeps)
+            return list(self.rates().values())
 
         for substep in range(solver.substeps):
             operations, weights = self.evaluate.operations, self.evaluate.weights
             if substep:
                 x = [self.circuit.named(form) for form in x]
-            k = slope(x)
+            k = slope(x, substep)
             if solver.method == "rk4":
-                k2 = slope([a + b * (h / 2) for a, b in zip(x, k, strict=True)])
-                k3 = slope([a + b * (h / 2) for a, b in zip(x, k2, strict=True)])
-                k4 = slope([a + b * h for a, b in zip(x, k3, strict=True)])
+                k2 = slope([a + b * (h / 2) for a, b in zip(x, k, strict=True)], substep + HALF)
+                k3 = slope([a + b * (h / 2) for a, b in zip(x, k2, strict=True)], substep + HALF)
+                k4 = slope([a + b * h for a, b in zip(x, k3, strict=True)], substep + 1)
                 k = [
                     total((a, b * 2, c * 2, d)) / 6
                     for a, b, c, d in zip(k, k2, k3, k4, strict=True)
@@ -153,10 +185,11 @@ def with_modes(system: Definition) -> Definition:
     evaluated on the way, so any slip in one is raised.
     """
     flowing = [variable.name in system.flow for variable in system.state for _ in variable.box]
+    names = [name for variable in system.state for name in variable.names]
     modes = {
         i: frozenset([low])
         for i, (low, high) in enumerate(system.start)
-        if low == high and not flowing[i]
+        if low == high and not flowing[i] and names[i] != CLOCK
     }
     rounds = operations = 0
     while True:
@@ -174,7 +207,3 @@ def with_modes(system: Definition) -> Definition:
         if grown == modes:
             return step.system
         modes = grown if operations < _MODE_OPERATIONS else {}
-
-
-def _size(formula: Formula) -> int:
-    return 1 + sum(map(_size, formula.parts)) if isinstance(formula, And | Or) else 1

@@ -3,6 +3,7 @@
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import ONE, Rational
+from narrownet.model.problem import Region
 from narrownet.model.query import And, Constraint, Formula, Or, Polytope, box_constraints, branches
 from narrownet.model.system.circuit import Circuit, at_most_zero, direction, join
 
@@ -24,9 +25,12 @@ class _TooManyError(Exception):
 
 
 def targets_of(
-    circuit: Circuit, condition: Formula, states: int
+    circuit: Circuit, condition: Formula, states: int, late: bool = True
 ) -> tuple[list[Affine], list[Polytope]]:
-    """Return the values to observe as further state, if any are needed, and the targets."""
+    """Return the values to observe as further state, if any are needed, and the targets.
+
+    If those come a step `late`, so must all that the targets read.
+    """
     if (linear := _linear_targets(circuit, condition, states)) is not None:
         return [], _possible(circuit, linear)
     try:
@@ -34,7 +38,14 @@ def targets_of(
     except _TooManyError:
         # Let the network work out the whole condition.
         targets = branches(circuit.compare(1 - circuit.indicator(condition), False))
-    return _observe(_possible(circuit, targets), states)
+    return _observe(_possible(circuit, targets), states, late)
+
+
+def region_of(circuit: Circuit, condition: Formula, size: int | None = None) -> Region:
+    """Return the set of the circuit's inputs, or of the first `size`, where a condition holds."""
+    size = len(circuit.inputs) if size is None else size
+    observed, polytopes = targets_of(circuit, condition, size, late=False)
+    return Region(circuit.graph(observed, range(size)), tuple(polytopes))
 
 
 def _few_branches(formula: Formula) -> list[Polytope]:
@@ -87,11 +98,15 @@ def _without_last_neuron(circuit: Circuit, constraint: Constraint) -> Formula:
     raise _TooManyError
 
 
-def _observe(targets: list[Polytope], states: int) -> tuple[list[Affine], list[Polytope]]:
+def _observe(
+    targets: list[Polytope], states: int, late: bool
+) -> tuple[list[Affine], list[Polytope]]:
     """Return the values that the targets read, and the targets over those as further state."""
     slots: dict[Affine, int] = {}
 
     def renamed(constraint: Constraint) -> Constraint:
+        if not late and constraint.form.terms[-1][0] < states:
+            return constraint
         terms, scale = direction(constraint.form)
         slot = slots.setdefault(Affine(terms) * abs(scale), states + len(slots))
         sign = ONE if scale > 0 else -ONE

@@ -29,7 +29,7 @@ class Trace:
 def follow(network: Network, start: Point, inputs: Sequence[Point]) -> tuple[list[Point], Rational]:
     """Return the states, a step for each input or until they overflow, and their error."""
     states = [start]
-    for chosen in inputs if network.exact else ():
+    for chosen in inputs if network.exact and network.total else ():
         if _length(states[-1]) >= _EXACT_BITS:
             break
         if (state := _exact_step(network, (*states[-1], *chosen))) is None:

@@ -14,6 +14,7 @@ from narrownet.model.network import Network
 from narrownet.model.numbers import Rational, rational
 from narrownet.model.query import And, Constraint, Formula, Or
 from narrownet.model.system.circuit import (
+    HALF,
     Circuit,
     Terms,
     at_most_zero,
@@ -23,6 +24,7 @@ from narrownet.model.system.circuit import (
     total,
     tournament,
 )
+from narrownet.model.system.partial import Guarded
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,15 @@ MAX_POWER = 1_000
 MAX_RANK = 2
 
 PI = rational(repr(math.pi))
-_ALIASES = {"atan": "arctan", "silu": "swish", "clamp": "clip", "minimum": "min", "maximum": "max"}
-_ACTIVATIONS = ("relu", "leaky_relu", *TRANSCENDENTAL)
-_REDUCTIONS = ("min", "max", "argmax", "argmin", "sum", "any", "all")
-_ARITIES = {"abs": 1, "sign": 1, "square": 1, "pow": 2, "dot": 2, "clip": 3}
+_ALIASES = {
+    "atan": "arctan", "silu": "swish", "clamp": "clip", "minimum": "min", "maximum": "max",
+    "ln": "log", "arctan2": "atan2",
+}  # fmt: skip
+_ACTIVATIONS = ("relu", "leaky_relu", *TRANSCENDENTAL, "erf", "floor", "round")
+_REDUCTIONS = ("min", "max", "argmax", "argmin", "sum", "any", "all", "norm", "softmax")
+_ARITIES = {"pow": 2, "dot": 2, "atan2": 2, "grad": 2, "clip": 3} | dict.fromkeys(
+    ("abs", "sign", "square", "sqrt", "log", "tan", "ceil"), 1
+)
 FUNCTIONS = (*_ACTIVATIONS, *_REDUCTIONS, *_ARITIES, *_ALIASES)
 
 
@@ -54,6 +61,7 @@ class Algebra:
 
     def __init__(self, circuit: Circuit, allowance: int) -> None:
         self.circuit, self.allowance = circuit, allowance
+        self.partial = Guarded(circuit)
         self.plain = False
         self.operations = 0
         self._scores: dict[Terms, tuple[Affine, Sequence[Affine]]] = {}
@@ -154,12 +162,15 @@ class Algebra:
         return join(Or, cases)
 
     def power(self, base: Value, exponent: Value) -> Value:
-        """Return a whole power, entry by entry."""
-        n = self.whole(exponent, "an exponent")
-        if abs(n) > MAX_POWER:
-            raise InputError(f"an exponent is beyond ±{MAX_POWER:,}; use a smaller one")
-        self.spend(20 * n.bit_length())
-        return self.each(lambda x: self.circuit.power(x, n), base)
+        """Return a power, entry by entry."""
+
+        def raised(x: Affine, p: Affine) -> Affine:
+            if not p.terms and abs(p.constant) > MAX_POWER:
+                raise InputError(f"an exponent is beyond ±{MAX_POWER:,}; use a smaller one")
+            self.spend(20 * min(p.constant.numerator.bit_length(), 10))
+            return self.partial.power(x, p)
+
+        return self.each(raised, base, exponent)
 
     def matmul(self, a: Value, b: Value) -> Value:
         """Return the product of matrices or vectors, as numpy's @ does."""
@@ -195,11 +206,25 @@ class Algebra:
                 return self.matmul(*values)
             case "clip":
                 return self.each(self.circuit.clip, *values)
-        return self.each(lambda x: self.circuit.neuron(Activation.named(key), x), *values)
+            case "sqrt":
+                return self.power(values[0], constant(HALF))
+            case "log" | "tan" | "atan2":
+                return self.each(getattr(self.partial, key), *values)
+            case "ceil":
+                return self.each(lambda x: -self.circuit.neuron(Activation("floor"), -x), *values)
+        activation = Activation.named(key, known=_ACTIVATIONS)
+        return self.each(lambda x: self.circuit.neuron(activation, x), *values)
 
     def _sign(self, x: Affine) -> Affine:
         above, below = (self.circuit.indicator(self.circuit.compare(y, False)) for y in (-x, x))
         return above - below
+
+    def _share(self, score: Affine, scores: Sequence[Affine]) -> Affine:
+        """Return one entry of a softmax, over a divisor that is plainly at least 1."""
+        gaps = [other - score for other in scores]
+        exp = Activation("exp")
+        terms = (self.circuit.neuron(exp, g) if g != Affine() else constant(1) for g in gaps)
+        return Guarded(self.circuit, place=self.partial.place).divide(constant(1), total(terms))
 
     def _reduce(self, name: str, values: Sequence[Value]) -> Value:
         if not values or (len(values) == 1 and not isinstance(values[0], tuple)):
@@ -215,6 +240,15 @@ class Algebra:
         forms = self.numbers(tuple(values))
         if name == "sum":
             return total(forms)
+        if name == "norm":
+            self.spend(20 * len(forms))
+            if len(forms) == 1:
+                return self.call("abs", forms)
+            squares = total(self.circuit.multiply(form, form) for form in forms)
+            return Guarded(self.circuit, place=self.partial.place).power(squares, constant(HALF))
+        if name == "softmax":
+            self.spend(20 * len(forms) ** 2)
+            return tuple(self._share(form, forms) for form in forms)
         self.spend(100 * len(forms))
         scores = forms if name == "argmax" else [-form for form in forms]
         position = self.circuit.argmax(scores)
