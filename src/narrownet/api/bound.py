@@ -1,6 +1,7 @@
 """The least and greatest value of each output."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,7 +16,7 @@ from narrownet.api.question import (
     pose,
 )
 from narrownet.api.report import reported
-from narrownet.api.system import System
+from narrownet.api.system import System, watching
 from narrownet.api.workers import cores
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
@@ -59,6 +60,7 @@ def bound(
     steps: int | str | None = None,
     within: int | str | None = None,
     forever: bool = False,
+    of: str | Sequence[str] = (),
     fixed_points: bool = False,
     gap: Number | None = None,
     timeout: float | None = None,
@@ -73,7 +75,8 @@ def bound(
     The horizon is by default one step, or the last step of a system's property. The inner and outer
     ends come within `gap` of each other; by default, within 1% of the widest range or as close as
     ten more seconds allow. With `fixed_points`, enclose instead the starts that one step leaves
-    where they are. Without `tube`, the result has no box for each step.
+    where they are. Without `tube`, the result has no box for each step. With `of`, enclose those
+    expressions of a system in place of its state.
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
     wanted = None if gap is None else rational(gap, "gap")
@@ -88,7 +91,10 @@ def bound(
             if steps is None and within is None and horizon.last is not None:
                 horizon = Horizon(horizon.last, horizon.last)
             horizon = Horizon.of(forever=True) if fixed_points else horizon
-            question = pose(subject, load_declared(subject, network), horizon, with_target=False)
+            if of and (fixed_points or not isinstance(subject, System)):
+                raise InputError("they are bounded along a system's runs; leave this out", "of")
+            posed = watching(subject, of) if of and isinstance(subject, System) else subject
+            question = pose(posed, load_declared(subject, network), horizon, with_target=False)
     except Overdue:
         return Bounds(None, None, (), 0.0, "unread", reason=WHILE_READING)
     started = time.perf_counter()
@@ -96,10 +102,12 @@ def bound(
     found = Ranges(None, None, reason="time ran out")
     with suppress(Overdue), enforced(budget):
         found = enclose(_without_targets(question), wanted, budget)
+    if question.system:
+        found = question.system.shown(found)
     return Bounds(
         found.inner,
         found.outer,
-        question.names,
+        (question.system and question.system.watched) or question.names,
         time.perf_counter() - started,
         "at the fixed points" if fixed_points else str(horizon),
         found.tube if tube else (),

@@ -12,7 +12,7 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.system import System
+from narrownet.api.system import System, has_goal
 from narrownet.checker.proof import check_proof, claimed_horizon
 from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import reading_proof
@@ -58,6 +58,9 @@ def check(
             horizon = _users_horizon(subject, block, claimed_horizon(head))
             if asked and not horizon.covers(asked):
                 raise ProofError(f"the proof holds {horizon}, which is less than {asked}")
+            # Reaching a goal within more steps says nothing about fewer.
+            if asked and asked != horizon and isinstance(subject, System) and has_goal(subject):
+                raise ProofError(f"the proof is about a goal {horizon}, and not {asked}")
             question = pose(subject, block, horizon)
             if _expanded_by_an_earlier_release(question, head):
                 question = pose(subject, block, horizon, expanded=True)
@@ -67,7 +70,9 @@ def check(
             return Check(False, reason=f"{place}{error}")
     if question.system:
         about = question.system.description
-        return Check(True, f"unsat {horizon}: the unsafe set is not reached by {about}")
+        goal = isinstance(subject, System) and has_goal(subject)
+        claim = "the property holds for" if goal else "the unsafe set is not reached by"
+        return Check(True, f"unsat {horizon}: {claim} {about}")
     return Check(True, f"unsat {horizon}: no start meets the target")
 
 

@@ -194,7 +194,8 @@ def _witness(result: Verification, question: Question) -> list[Table]:
 
 
 def _bounds(result: Bounds, question: Question, title: str, budget: Budget) -> Page:
-    pictures, notes = reach_pictures(_scene(_with_target(result, question), found=result), budget)
+    of_state = result if result.names == question.names else None
+    pictures, notes = reach_pictures(_scene(_with_target(result, question), found=of_state), budget)
 
     def texts(box: Box | None, outward: bool) -> Iterable[str]:
         return (interval(ends, outward) for ends in box) if box else ["unknown"] * len(result.names)

@@ -1,19 +1,21 @@
 """Closed loops, from a system file or from Python."""
 
+import copy
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from narrownet.api.files import load_network
 from narrownet.formats import system_file
+from narrownet.formats.expression import parse
 from narrownet.formats.files import PathLike, kind
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Horizon
-from narrownet.model.system import lowering
+from narrownet.model.system import lowering, monitors
 from narrownet.model.system.lowering import Lowered
 
 Table = Mapping[str, Any]
@@ -81,6 +83,20 @@ def load_system(source: PathLike | System) -> System:
     return system
 
 
+def watching(system: System, expressions: str | Sequence[str]) -> System:
+    """Return a system that is lowered with the values of these expressions beside its state."""
+    texts = [expressions] if isinstance(expressions, str) else map(str, expressions)
+    other = copy.copy(system)
+    parsed = {text.strip(): parse(text, "of") for text in texts}
+    other._definition = monitors.watching(system._definition, parsed)
+    return other
+
+
+def has_goal(system: System) -> bool:
+    """Whether its property has `reach`."""
+    return system._definition.reach is not None
+
+
 def is_system(subject: object) -> bool:
     """Whether a command's argument is a system, or the path of one."""
     if isinstance(subject, str | os.PathLike):
@@ -89,7 +105,7 @@ def is_system(subject: object) -> bool:
 
 
 def horizon_of(
-    system: System, asked: Horizon | None = None, one_step: bool = False
+    system: System, asked: Horizon | None = None, one_step: bool = True
 ) -> Horizon | None:
     """Return the steps that count: those asked for, from the system's `from` on, or its own."""
     return system._definition.window(asked, one_step)

@@ -19,6 +19,9 @@ narrownet bound system.toml --steps 20 --tube
 
 def configure(parser: ArgumentParser) -> None:
     options.add_question(parser)
+    parser.add_argument(
+        "--of", action="append", metavar="EXPRESSION", help="bound this, not a system's state"
+    )
     parser.add_argument("--gap", metavar="G", help="how far inner and outer ends may lie apart")
     parser.add_argument(
         "--fixed-points", action="store_true", help="enclose the starts that a step leaves alone"
@@ -35,6 +38,7 @@ def execute(args: Namespace) -> None:
     with watching() as monitor:
         result = narrownet.bound(
             **options.question(args),
+            of=args.of or (),
             fixed_points=args.fixed_points,
             gap=args.gap,
             timeout=options.time_left(args),
@@ -46,7 +50,10 @@ def execute(args: Namespace) -> None:
 
 
 def _print(args: Namespace, result: "Bounds") -> None:
-    tell(f"horizon: {result.horizon}")
+    own = result.system and args.steps is None and args.within is None
+    one = own and result.horizon.startswith("at step") and result.horizon != "at step 0"
+    hint = f" alone; for all steps up to it, give --within {result.horizon.split()[-1]}"
+    tell(f"horizon: {result.horizon}{hint if one else ''}")
     if result.system:
         tell(f"about {result.system}")
     if result.reason:

@@ -66,6 +66,7 @@ def _print(args: Namespace, result: "Verification") -> None:
 
 def _hint(args: Namespace, question: "Question") -> str:
     chosen = args.steps is not None or args.within is not None or args.forever
+    chosen = chosen or bool(question.system and question.system.has_horizon)
     network = question.network
     iterable = network is None or network.inputs == network.outputs
     if chosen or not iterable or (question.horizon.first, question.horizon.last) != (1, 1):

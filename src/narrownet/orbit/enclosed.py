@@ -61,7 +61,8 @@ def enclosed_orbit(
         except OverflowError:
             overflows += 1
         precision *= 2
-    cause = "overflows" if overflows else f"is not sharp with {MAX_PRECISION:,} bits"
+    lost = "overflows" if network.total else "overflows, or has no value (a divisor may be 0)"
+    cause = lost if overflows else f"is not sharp with {MAX_PRECISION:,} bits"
     raise InputError(f"the state at step {done + 1:,} {cause}; run fewer steps")
 
 

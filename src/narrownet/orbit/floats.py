@@ -84,4 +84,6 @@ def _float_orbit(network: Network, start: Point, dtype: str) -> Iterator[Point]:
                         u = u * u
                     case "product":
                         u = u[::2] * u[1::2]
+                    case "reciprocal" | "floor" | "round" as name:
+                        u = getattr(np, name)(u)
                 x = np.concatenate([u, carried])

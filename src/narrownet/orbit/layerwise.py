@@ -8,7 +8,7 @@ from gmpy2 import lcm, mpz
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import Point, Rational
+from narrownet.model.numbers import Rational
 from narrownet.model.query import Polytope
 from narrownet.orbit.walk import Walk
 
@@ -52,7 +52,15 @@ def _activate(layer: Layer, z: list[mpz]) -> list[mpz]:
         case "product":
             products = [bends[i] * bends[i + 1] for i in range(0, count, 2)]
             return products + [u * z[-1] for u in carried]
-    return z
+        case "identity":
+            return z
+    values = [layer.activation(Rational(u, z[-1])) for u in bends]
+    return _over_one_denominator([*values, *(Rational(u, z[-1]) for u in carried[:-1])])
+
+
+def _over_one_denominator(point: Sequence[Rational]) -> list[mpz]:
+    scale = lcm(*(x.denominator for x in point))
+    return [*(x.numerator * (scale // x.denominator) for x in point), scale]
 
 
 class Layerwise:
@@ -65,9 +73,7 @@ class Layerwise:
 
     def __call__(self, walk: Walk, turn: Budget, budget: Budget) -> None:
         """Take steps until the turn is over, or the numbers have doubled and want reducing."""
-        point: Point = walk.points[0]
-        scale = lcm(*(x.denominator for x in point))
-        vector = [*(x.numerator * (scale // x.denominator) for x in point), scale]
+        vector = _over_one_denominator(walk.points[0])
         longest = 2 * max(n.bit_length() for n in vector) + 512
         steps = 0
         while steps < walk.left and not self._met(vector) and (image := self._step(vector, budget)):

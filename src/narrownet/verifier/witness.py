@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Box, Point, Rational
-from narrownet.model.problem import Problem
+from narrownet.model.problem import Problem, Region
 from narrownet.model.query import Constraint, Polytope
 from narrownet.model.verdict import Sat
 from narrownet.orbit.iterate import iterate
@@ -36,6 +36,8 @@ def replay(
     ]
     if not targets or step not in problem.horizon or not _allowed(problem, step, disturbances):
         return None
+    if problem.initially and not inside(problem.initially, start):
+        return None
     network = problem.network
     products = step * sum(not layer.activation.piecewise_linear for layer in network.layers)
     if not products or (network.exact and products <= _MAX_EXACT_PRODUCTS):
@@ -49,6 +51,25 @@ def replay(
         if box and all(any(_within(box, (c.negated(),)) for c in t) for t in targets):
             break
     return None
+
+
+def inside(region: Region, point: Point) -> bool:
+    """Whether the leading coordinates of a point provably lie in a set."""
+    from narrownet.model.enclosure import ball, endpoints
+    from narrownet.model.evaluation import ball_image, exact_image
+    from narrownet.model.precision import working_precision
+
+    graph, point = region.graph, point[: region.graph.inputs]
+    if all(activation.exact and not activation.undefined for activation in graph.activations):
+        box = tuple((x, x) for x in exact_image(graph, point))
+    else:
+        with working_precision(_PRECISIONS[1]):
+            balls = ball_image(graph, list(map(ball, point)))
+            if not all(abs(x) < 2**1000 for x in balls):
+                return False
+            box = tuple(map(endpoints, balls))
+    whole = (*((x, x) for x in point), *box)
+    return any(_within(whole, polytope) for polytope in region.polytopes)
 
 
 def _allowed(problem: Problem, step: int, disturbances: Sequence[Point]) -> bool:

@@ -1,6 +1,6 @@
 """Lowers a system whose solver names no method to a question about its true flow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from narrownet.model.affine import Affine
@@ -15,17 +15,15 @@ from narrownet.model.system.targets import region_of
 from narrownet.model.system.values import Choice, Value
 
 
-def lower_flow(
-    system: Definition, horizon: Horizon, with_property: bool = True, watched: Sequence[str] = ()
-) -> FlowProblem:
-    """Return the problem that a system poses. The terms named in `watched` keep their defines."""
+def lower_flow(system: Definition, horizon: Horizon, with_property: bool = True) -> FlowProblem:
+    """Return the problem that a system poses."""
     check_property(system, with_property)
     if not with_property:
         system = replace(system, unsafe=None, reach=None)
     sampling, held = Step(system), dict[Affine, int]()
     following = sampling.discrete()
     readers = [*system.flow.values(), *filter(None, (system.unsafe, system.reach))]
-    read = system.read_by(*readers, *(system.terms[name] for name in watched))
+    read = system.read_by(*readers, *(system.terms[name] for name in system.watched))
     defines = {name: sampling.evaluate.names[name] for name in system.defines if name in read}
 
     def collect(form: Affine) -> Affine:
@@ -44,13 +42,14 @@ def lower_flow(
             levels = sampling.circuit.levels(form)
             return variable if levels is None else step.circuit.note(variable, levels)
 
+        step.evaluate.held = system.defines
         for name, value in defines.items():
             step.evaluate.names[name] = _mapped(value, slot, sampling.circuit, step.circuit)
         return step
 
     def region(condition: Expression | None, key: str) -> Region | None:
         step = during()
-        return condition and region_of(step.circuit, step.condition(condition, key))
+        return region_of(step.circuit, step.condition(condition, key)) if condition else None
 
     field = during()
     rates = field.rates()

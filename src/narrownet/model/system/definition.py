@@ -18,8 +18,13 @@ Kind: TypeAlias = Literal[
 
 # The whole periods gone by, and the part of the current one.
 CLOCK, PHASE = "#clock", "#phase"
-# The property's `reach`, as a term.
-GOAL = "#goal"
+# Terms that the user wrote elsewhere: the property's `reach`, and (a prefix) what `bound` watches.
+GOAL, WATCHED = "#goal", "#of "
+
+
+def term_place(name: str) -> str:
+    """Return the key at which the user wrote a term."""
+    return "property.reach" if name == GOAL else "of" if WATCHED in name else f"terms.{name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +41,11 @@ class Expression:
     name: str = ""
     number: Rational = ZERO
 
-    def names(self) -> Iterator[str]:
-        """Yield each name that occurs in it."""
-        if self.name:
-            yield self.name
+    def nodes(self) -> Iterator[Expression]:
+        """Yield it and all that it is made of."""
+        yield self
         for part in self.parts:
-            yield from part.names()
+            yield from part.nodes()
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,11 @@ class Definition:
         return tuple(n for variable in self.state for n in variable.names if n[0] != "#")
 
     @property
+    def watched(self) -> list[str]:
+        """The terms whose ranges are wanted."""
+        return [name for name in self.terms if name.startswith(WATCHED)]
+
+    @property
     def input_names(self) -> tuple[str, ...]:
         """The names of the disturbances."""
         return tuple(name for variable in self.inputs for name in variable.names)
@@ -137,13 +146,20 @@ class Definition:
         """Whether it uses the name `time`, and gives it no meaning of its own."""
         return "time" not in self.declared and "time" in self.read_by(*self.expressions)
 
+    @property
+    def differentiated(self) -> set[str]:
+        """The names in which a gradient is taken."""
+        calls = [n.parts for e in self.expressions for n in e.nodes() if n.kind == "call"]
+        points = [parts[-1] for parts in calls if parts[0].name == "grad"]
+        return set() if "grad" in self.networks else self.read_by(*points, through_defines=True)
+
     def read_by(self, *expressions: Expression, through_defines: bool = False) -> set[str]:
         """Return the names that these read, themselves or through terms."""
         meanings = {**self.terms, **(self.defines if through_defines else {})}
         read: set[str] = set()
         waiting = list(expressions)
         while waiting:
-            new = set(waiting.pop().names()) - read
+            new = {node.name for node in waiting.pop().nodes() if node.name} - read
             read |= new
             waiting += [meanings[name] for name in new if name in meanings]
         return read
@@ -167,7 +183,7 @@ class Definition:
         if asked is None and self.horizon is None and self.first:
             cause = 'from needs a last step; add within = 20, say, or within = "forever"'
             raise InputError(cause, self.place("property.within"))
-        if asked is None or one_step:
+        if asked is None or (one_step and asked.first == asked.last):
             return asked or self.horizon
         if self.first not in asked and self.first > asked.first:
             cause = f"step {self.first} is past the horizon ({asked}); lower it or look further"

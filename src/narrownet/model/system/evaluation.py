@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Network
 from narrownet.model.query import And, Constraint, Formula, Or
 from narrownet.model.system.circuit import FALSE, HALF, TRUE, Circuit, constant, join, total
-from narrownet.model.system.definition import GOAL, Expression
+from narrownet.model.system.definition import Expression, term_place
 from narrownet.model.system.gradient import gradient
 from narrownet.model.system.values import (
     FUNCTIONS,
@@ -69,6 +69,7 @@ class Evaluator(Algebra):
         self.terms: Mapping[str, Expression] = {}
         # The values of terms at the names as they stand.
         self.known: dict[tuple[str, Formula, Formula, bool], Value] = {}
+        self.held: Container[str] = ()
         self._begun: set[str] = set()
         self.guarded, self.sketch = guarded, sketch
         self.used_pi = self.used_guard = self.clamped = False
@@ -175,7 +176,7 @@ class Evaluator(Algebra):
             if name in self._begun:
                 raise InputError(f"{quoted(name)} is defined by itself; break the circle")
             self._begun.add(name)
-            place = "property.reach" if name == GOAL else f"terms.{name}"
+            place = term_place(name)
             try:
                 with self.at(place):
                     self.known[key] = self.compact(self(self.terms[name]))
@@ -187,6 +188,8 @@ class Evaluator(Algebra):
         return self.known[key]
 
     def _gradient(self, function: Expression, at: Expression) -> Value:
+        if function.name in self.held:
+            raise InputError(f"{function.name} is held, so its gradient is 0; move it to [terms]")
         value, point = self.number(self(function)), self(at)
         forms = self.numbers(point)
         variables = [form.terms[0][0] for form in forms if form.terms]

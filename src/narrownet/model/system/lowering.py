@@ -15,13 +15,13 @@ from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_t
 from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.system.circuit import SHORT_BITS, Circuit, bits, constant
-from narrownet.model.system.definition import PHASE, Definition
+from narrownet.model.system.definition import PHASE, WATCHED, Definition
 from narrownet.model.system.monitors import with_goal
 from narrownet.model.system.step import Step, with_modes
 from narrownet.model.system.targets import region_of, targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
-from narrownet.model.verdict import Sat, TimedOut, Unknown, Verdict
+from narrownet.model.verdict import Ranges, Sat, TimedOut, Unknown, Verdict
 
 MAX_TRACE_STEPS = 10_000
 
@@ -41,7 +41,15 @@ class Lowered:
     input_names: tuple[str, ...]
     description: str
     delay: int
-    watched: tuple[str, ...] = ()
+    watched: tuple[str, ...]
+    has_horizon: bool
+
+    def shown(self, ranges: Ranges) -> Ranges:
+        """Return an engine's ranges for the user's coordinates, or else for the watched terms."""
+        part = slice(-len(self.watched), None) if self.watched else slice(len(self.names))
+        inner, outer = (box and box[part] for box in (ranges.inner, ranges.outer))
+        tube = tuple(box[part] for box in ranges.tube[self.delay :])
+        return replace(ranges, inner=inner, outer=outer, tube=tube)
 
     def explain(self, verdict: Verdict) -> tuple[Verdict, Trace | None]:
         """Return an engine's verdict in the user's terms and, after `sat`, the whole trace.
@@ -62,22 +70,19 @@ class Lowered:
         return replace(verdict, witness=trace.states[0], step=step, reached=reached), trace
 
 
-def lower(
-    system: Definition, horizon: Horizon, with_property: bool = True, watched: Sequence[str] = ()
-) -> Lowered:
+def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> Lowered:
     """Return the problem that a system poses. Without its property, there are no targets.
 
-    In place of the property, the problem may observe the terms that `watched` names.
+    In place of the property, the problem may observe the terms that the system watches.
     """
     check_property(system, with_property)
-    counted, goal = horizon, with_property and system.reach is not None
+    goal = with_property and system.reach is not None
     if goal:
-        system, counted = with_goal(system, horizon)
-        system = with_modes(system)
+        system = with_modes(with_goal(system, horizon))
     states = len(system.start)
     for guarded in (True, False):
         step = Step(system, guarded)
-        entries = {name: step.term(name) for name in watched}
+        entries = {name.removeprefix(WATCHED): step.term(name) for name in system.watched}
         observed = [form for forms in entries.values() for form in forms]
         targets: list[Polytope] = []
         if with_property and system.unsafe:
@@ -102,17 +107,26 @@ def lower(
     problem = Problem(
         network,
         tuple(Case(box + part, tuple(targets)) for part in parts),
-        Horizon(counted.first + delay, None if counted.last is None else counted.last + delay),
+        Horizon(horizon.first + delay, None if horizon.last is None else horizon.last + delay),
         system.disturbances,
         None if linear else region,
     )
     shown = tuple(
-        name if len(forms) == 1 else f"{name}[{i}]"
+        name if len(forms) == 1 else f"{name}[{i}]" if name.isidentifier() else f"({name})[{i}]"
         for name, forms in entries.items()
         for i in range(len(forms))
     )
     description = describe(system, step.evaluate.used_pi)
-    return Lowered(problem, horizon, system.names, system.input_names, description, delay, shown)
+    return Lowered(
+        problem,
+        horizon,
+        system.names,
+        system.input_names,
+        description,
+        delay,
+        shown,
+        system.horizon is not None,
+    )
 
 
 def check_property(system: Definition, needed: bool) -> None:

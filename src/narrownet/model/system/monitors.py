@@ -3,20 +3,23 @@
 Each starts at 0, comes after the user's variables, and has a name that no expression can spell.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from narrownet.model.errors import InputError
-from narrownet.model.numbers import ZERO, Rational
+from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.problem import Horizon
 from narrownet.model.system.definition import (
     CLOCK,
     GOAL,
     PHASE,
+    WATCHED,
     Definition,
     Expression,
     Kind,
     Variable,
 )
+from narrownet.model.system.step import with_modes
 
 _REACHED = "#reached"
 
@@ -53,27 +56,30 @@ def with_time(system: Definition) -> Definition:
     return _with_clock(replace(system, terms={**system.terms, "time": time}))
 
 
-def with_goal(system: Definition, horizon: Horizon) -> tuple[Definition, Horizon]:
-    """Return a system without `reach`, and its horizon: to end without the goal is unsafe there."""
+def watching(system: Definition, expressions: Mapping[str, Expression]) -> Definition:
+    """Return the system with further terms, whose ranges are wanted under these names."""
+    watched = {WATCHED + name: expression for name, expression in expressions.items()}
+    return with_modes(with_time(replace(system, terms={**system.terms, **watched})))
+
+
+def with_goal(system: Definition, horizon: Horizon) -> Definition:
+    """Return a system without `reach`, in which it is unsafe to end without having met the goal."""
     if system.reach is None:
-        return system, horizon
+        return system
     if horizon.last is None:
         cause = "a goal needs a last step to be reached by; give within = 100, say"
         raise InputError(cause, system.place("property.reach"))
     system = replace(system, terms={**system.terms, GOAL: system.reach}, reach=None)
     met = _name(GOAL)
-    if horizon.first < horizon.last:
-        counts = met
-        if horizon.first:
-            system = _with_clock(system)
-            counts = _chain("and", "and", _from_step(horizon.first), met)
-        system = _extended(system, _REACHED, _chain("or", "or", _name(_REACHED), counts))
-        met = _chain("or", "or", _name(_REACHED), met)
     missed = Expression("not", (met,))
-    if system.unsafe is None:
-        return replace(system, unsafe=missed), Horizon(horizon.last, horizon.last)
-    late = _chain("and", "and", _from_step(horizon.last), missed)
-    return replace(_with_clock(system), unsafe=_chain("or", "or", system.unsafe, late)), horizon
+    if horizon.first < horizon.last:
+        counts = _chain("and", "and", _from_step(horizon.first), met)
+        before = _chain("compare", ">", _name(_REACHED), _number(ONE / 2))
+        system = _extended(_with_clock(system), _REACHED, _chain("or", "or", before, counts))
+        unmet = Expression("not", (before,))
+        missed = _chain("and", "and", _from_step(horizon.last), unmet, missed)
+    unsafe = missed if system.unsafe is None else _chain("or", "or", system.unsafe, missed)
+    return replace(system, unsafe=unsafe)
 
 
 def _from_step(step: int) -> Expression:

@@ -60,8 +60,8 @@ class Guarded:
             value = base.constant
             cause = "this takes a root of a negative number, or divides by zero; change it"
             self._require(value > 0 or (value == 0 and p > 0), cause)
-            if value >= 0 and p.denominator < 2**16 and (root := _root(value, p.denominator)):
-                return self.power(constant(root), constant(p.numerator))
+            if value >= 0 and p.denominator < 2**16 and (root := _root(value, int(p.denominator))):
+                return self.power(constant(root), constant(int(p.numerator)))
         if p > 0 and _keeps_from_negative(self.guard, base):
             base = self.circuit.neuron(RELU, base)
         else:

@@ -11,7 +11,15 @@ from narrownet.model.errors import InputError
 from narrownet.model.numbers import ZERO, Rational
 from narrownet.model.query import Formula
 from narrownet.model.system.circuit import HALF, MAX_LEVELS, Circuit, constant, total
-from narrownet.model.system.definition import CLOCK, PHASE, Definition, Expression, Solver, Variable
+from narrownet.model.system.definition import (
+    CLOCK,
+    PHASE,
+    Definition,
+    Expression,
+    Solver,
+    Variable,
+    term_place,
+)
 from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator, PlacedError
 from narrownet.model.system.values import Value
 
@@ -55,6 +63,7 @@ class Step:
 
     def rates(self) -> dict[int, Affine]:
         """Return the values of [flow] at the names as they stand, by position."""
+        self.evaluate.held = self.system.defines
         return self._equations("flow", self.system.flow)
 
     def unsafe(self, expression: Expression, key: str = "property.unsafe") -> Formula:
@@ -75,12 +84,12 @@ class Step:
         """Return the entries of a term, before the step."""
         self._define_for(self.system.terms[name])
         value = self.value(name)
-        with self._at(f"terms.{name}"):
+        with self._at(term_place(name)):
             return self.evaluate.numbers(value)
 
     def value(self, term: str) -> Value:
         """Return the value of a term at the names as they stand."""
-        with self._at(f"terms.{term}"):
+        with self._at(term_place(term)):
             return self.evaluate(Expression("name", name=term))
 
     def _define_for(self, expression: Expression) -> None:
@@ -145,7 +154,7 @@ class Step:
         h = solver.period / solver.substeps
 
         # A gradient is taken in variables, which must not also be those that the defines have read.
-        apart = "grad" in self.system.read_by(*self.system.flow.values()) - self.system.declared
+        apart = bool(self.system.differentiated)
 
         def slope(point: Sequence[Affine], substeps: Rational | int) -> list[Affine]:
             forms = list(map(self.circuit.fresh, point)) if apart else point
@@ -184,12 +193,13 @@ def with_modes(system: Definition) -> Definition:
     The levels hold the start, and a step from within them stays within them. Every equation is
     evaluated on the way, so any slip in one is raised.
     """
-    flowing = [variable.name in system.flow for variable in system.state for _ in variable.box]
-    names = [name for variable in system.state for name in variable.names]
+    # A product with a mode is made of gates, which have lost the derivative in it.
+    never = {*system.flow, *system.differentiated, CLOCK}
+    owners = [variable.name for variable in system.state for _ in variable.box]
     modes = {
         i: frozenset([low])
         for i, (low, high) in enumerate(system.start)
-        if low == high and not flowing[i] and names[i] != CLOCK
+        if low == high and owners[i] not in never
     }
     rounds = operations = 0
     while True:
