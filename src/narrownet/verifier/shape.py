@@ -23,7 +23,7 @@ class Shape:
     @cached_property
     def piecewise_linear(self) -> bool:
         """Whether exact arithmetic on polytopes applies."""
-        return self.problem.network.piecewise_linear
+        return self.problem.network.piecewise_linear and self.problem.initially is None
 
     @cached_property
     def free(self) -> int:
