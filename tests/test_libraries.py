@@ -1,5 +1,7 @@
 """Answers do not depend on the settings that a program has given to the libraries underneath."""
 
+import json
+import os
 import subprocess
 import sys
 
@@ -44,3 +46,11 @@ def test_settings_are_handed_back():
         assert (ctx.prec, ctx.cap) == (500, 7)
         raise ZeroDivisionError
     assert (ctx.prec, ctx.cap) == before
+
+
+def test_running_needs_no_cache_folder(tmp_path):
+    # Nobody can write below a file.
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), f"{os.devnull}/home")
+    words = [sys.executable, "-m", "narrownet", "run", "bb5", "--steps", "100000", "--json"]
+    said = subprocess.check_output(words, env=os.environ | nowhere, cwd=tmp_path)
+    assert json.loads(said)["steps"] == 100_000

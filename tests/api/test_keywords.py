@@ -51,3 +51,15 @@ def test_an_audit_takes_the_names_of_its_flags(tmp_path):
         narrownet.audit(SUITE, tool, family="elu")
     with pytest.raises(InputError, match="both its names"):
         narrownet.make_challenge(tmp_path, output=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("init", "target", "verdict"),
+    [((0, 0.1), (0.3, None), "sat"), ((0.1, 1), (None, 0.3), "unsat")],
+)
+def test_a_float_that_decides_the_verdict_is_warned_of(init, target, verdict, recwarn):
+    # As floats, three times 0.1 is above 0.3.
+    triple = Network([Layer.dense([[3]], [0], "identity")])
+    assert narrownet.verify(Query.boxes([init], [target]), triple).verdict == verdict
+    assert len(recwarn) == (verdict == "unsat")
+    assert all('such as "0.1", it is sat' in str(warning.message) for warning in recwarn)

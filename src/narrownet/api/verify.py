@@ -35,6 +35,7 @@ from narrownet.verifier.shape import Shape
 from narrownet.verifier.workers import Remote
 
 MANY_INPUTS = 32
+_SECONDS_TO_ASK_AGAIN = 2.0
 # About what it costs to start them.
 SECONDS_BEFORE_PROCESSES = 0.5
 _GRACE_TO_SAVE_SECONDS = 10.0
@@ -145,6 +146,8 @@ def verify(
     result = _explained(question, verdict, time.perf_counter() - started)
     if question.query and delta is None and result.witness and result.reached:
         _confirm(question.query, result.witness, result.reached)
+    if delta is None:
+        _warn_of_floats(question, result, budget)
     if proof is None or not isinstance(verdict, Unsat):
         return result
     if verdict.unproved:
@@ -195,6 +198,25 @@ def _warn_of_oddities(question: Question) -> None:
         warn("the query's bounds contradict each other, so it is unsat whatever the network")
     elif (free := Shape(question.problem).free) > MANY_INPUTS:
         warn(f"{free} inputs are free, and narrownet is built for about 16; set a time limit")
+
+
+def _warn_of_floats(question: Question, result: Verification, budget: Budget) -> None:
+    """A quick answer to `Query.boxes` is sought again, with each float as the decimal it shows."""
+    query = question.query
+    if query is None or query._as_printed is None or result.verdict not in ("sat", "unsat"):
+        return
+    meant = Query(query.inputs, query.outputs, query._as_printed)
+    if result.seconds > _SECONDS_TO_ASK_AGAIN or (
+        result.witness and result.reached and meant.holds(result.witness, result.reached)
+    ):
+        return
+    problem = pose(meant, question.network, question.horizon).problem
+    other = portfolio.decide(problem, budget.slice(2 * _SECONDS_TO_ASK_AGAIN)).status
+    if other in ("sat", "unsat") and other != result.verdict:
+        warn(
+            f"the verdict is {result.verdict} only because a float such as 0.1 is a binary "
+            f'fraction; with the bounds as text, such as "0.1", it is {other}'
+        )
 
 
 def _decide_delta(

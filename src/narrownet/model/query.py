@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, TypeAlias, cast
 
 from narrownet.model.activation import Activation
@@ -223,10 +224,11 @@ class Query:
     @staticmethod
     def boxes(init: Sequence[Range], target: Sequence[Range]) -> Query:
         """Return the query "X is in `init` and Y is in `target`"; None leaves a side open."""
-        ranges = [*init, *target]
+        ranges = [(low, high) for low, high in (*init, *target)]
         formula = And(box_constraints(ranges))
-        printed = And(box_constraints([(_printed(low), _printed(high)) for low, high in ranges]))
-        other = None if printed == formula else printed
+        printed = [(_printed(low), _printed(high)) for low, high in ranges]
+        differs = any(a is not b for a, b in zip(chain(*ranges), chain(*printed), strict=True))
+        other = And(box_constraints(printed)) if differs else None
         return Query(len(init), len(target), formula, _as_printed=other)
 
     def holds(self, start: Sequence[Rational], reached: Sequence[Rational]) -> bool:
@@ -248,4 +250,6 @@ class Query:
 
 def _printed(end: Number | None) -> Number | None:
     """Return a float as the decimal that was probably typed for it."""
-    return f"{end:.12g}" if isinstance(end, float) and float(f"{end:.12g}") == end else end
+    if not isinstance(end, float) or float(text := f"{end:.12g}") != end:
+        return end
+    return end if rational(text) == rational(end) else text
