@@ -1,0 +1,1 @@
+"""Rigorous bounds for every operator: affine forms with intervals, in compiled code."""
