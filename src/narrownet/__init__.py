@@ -33,6 +33,7 @@ _EXPORTS = {
     "machines.block_code": "BlockCode",
     "machines.machine": "Configuration Machine",
     "model.activation": "CustomActivation",
+    "model.autonomous_field": "AutonomousField",
     "model.budget": "Monitor",
     "model.errors": "InputError NarrownetWarning",
     "model.field": "Field",
@@ -85,6 +86,7 @@ if TYPE_CHECKING:
     from narrownet.machines.machine import Configuration as Configuration
     from narrownet.machines.machine import Machine as Machine
     from narrownet.model.activation import CustomActivation as CustomActivation
+    from narrownet.model.autonomous_field import AutonomousField as AutonomousField
     from narrownet.model.budget import Monitor as Monitor
     from narrownet.model.errors import InputError as InputError
     from narrownet.model.errors import NarrownetWarning as NarrownetWarning

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from narrownet.construct.encoding import Encoding
+from narrownet.construct.decoding import Decoder, Origin
 from narrownet.construct.launch import Launch, launch, translate
 from narrownet.construct.step import compile_block
+from narrownet.construct.variants import Variant, reversible_block
 from narrownet.formats.files import PathLike, kind
 from narrownet.formats.machine.source import read_machine
 from narrownet.machines.block_code import BlockCode
@@ -14,7 +15,7 @@ from narrownet.machines.universal import universal_machine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError, quoted, warn
 from narrownet.model.network import Network
-from narrownet.model.numbers import Point
+from narrownet.model.numbers import Number, Point
 
 
 @contextlib.contextmanager
@@ -48,28 +49,56 @@ def compile_machine(
     digits: str = "paper",
     binary: bool = False,
     input: Word | None = None,
+    activation: str = "relu",
+    slope: Number | None = None,
+    contractive: bool = False,
     output: PathLike | None = None,
 ) -> Network:
-    """Return the ReLU block whose iterates follow `machine`, and write it to `output` if given.
+    """Return the block whose iterates follow `machine`, and write it to `output` if given.
 
     The alphabet includes the symbols of `input`, or of the default input. With `binary` the machine
-    is block-coded into two symbols first.
+    is block-coded into two symbols first. In `leaky_relu`, of `slope` ½ by default, widths 2 and 3
+    run a reversible form of the machine in dyadic digits, and width 3 keeps the flag. A
+    `contractive` block has one neuron more, and layers of spectral norm at most ½.
     """
-    loaded = load_machine(machine)
+    variant, loaded = Variant.of(width, activation, slope, contractive), load_machine(machine)
     subject = translate(loaded, start_on(loaded, input), binary=binary)
-    return _saved(compile_block(subject.machine, width, digits), output)
+    if variant.reversible:
+        if binary:
+            raise InputError(
+                "the reversible machine has many symbols anyway; leave it out", "binary"
+            )
+        return _saved(reversible_block(subject.machine, input, variant), output)
+    block = compile_block(subject.machine, width, digits)
+    if not binary:
+        origin = Origin.of_machine(subject.machine, input)
+        block = block.with_notes({**block.notes, "machine": origin.notes()})
+    return _saved(variant.rebuilt(block), output)
 
 
 def compile_universal(
-    *, width: int = 4, digits: str = "paper", output: PathLike | None = None
+    *,
+    width: int = 4,
+    digits: str = "paper",
+    activation: str = "relu",
+    slope: Number | None = None,
+    contractive: bool = False,
+    output: PathLike | None = None,
 ) -> Network:
     """Return the one block that runs every machine, and write it to `output` if given."""
-    return _saved(compile_block(universal_machine(), width, digits), output)
+    variant = Variant.of(width, activation, slope, contractive)
+    if variant.reversible:
+        raise InputError("in leaky ReLU the universal block has width 4; leave this out", "width")
+    return _saved(variant.rebuilt(compile_block(universal_machine(), width, digits)), output)
 
 
 def compile_start(block: Network, machine: Machine, word: Word | None, binary: bool) -> Point:
     """Return the point from which the block that `compile_machine` gave runs on `word`."""
-    return Encoding.of(block).encode(translate(machine, machine.initial(word), binary=binary).start)
+    decoder = Decoder.of(block.notes, block.inputs)
+    assert decoder is not None
+    if binary:
+        return decoder.encode(translate(machine, machine.initial(word), binary=True).start)
+    return decoder.encode(decoder.initial(word))
 
 
 @refusing_bad_machines()

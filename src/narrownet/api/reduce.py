@@ -8,12 +8,8 @@ from typing import Any
 
 from narrownet.api.compile import exact_precision, load_machine, refusing_bad_machines, start_on
 from narrownet.api.files import save_network, save_query
-from narrownet.construct.reduction import (
-    Reduction,
-    decode_witness,
-    formula_reduction,
-    machine_reduction,
-)
+from narrownet.construct.reduction import MachineQuestion, Reduction, decode_witness
+from narrownet.construct.variants import Variant, formula_to, reduce_to
 from narrownet.formats.dimacs import MAX_VARIABLES, read_dimacs
 from narrownet.formats.files import PathLike
 from narrownet.machines.machine import Machine, Word
@@ -33,32 +29,44 @@ def reduce_machine(
     within: int | str | None = None,
     unroll: bool = False,
     digits: str = "dyadic",
+    width: int = 4,
+    activation: str = "relu",
+    slope: Number | None = None,
+    contractive: bool = False,
     output: PathLike | None = None,
 ) -> Reduction:
     """Ask whether a machine accepts `input`, or halts on it if it has no notion of acceptance.
 
     `free` leaves the cells after `input` free, and then the file's default input is not used.
     `within` bounds the machine's steps, and `unroll` makes that a feed-forward query. The files go
-    into the folder `output`.
+    into the folder `output`. The other options are those of `compile_machine`.
     """
+    variant = Variant.of(width, activation, slope, contractive)
     loaded = load_machine(machine)
     start = start_on(loaded, "" if free and input is None else input)
     steps = None if within is None else count(within, "within")
-    reduction = machine_reduction(
-        loaded, start, free=free, within=steps, unroll=unroll, digits=digits
+    reduction = reduce_to(
+        variant, MachineQuestion.of(loaded, start, free, steps, unroll), unroll, digits
     )
     return _saved(reduction, output)
 
 
 def reduce_formula(
-    formula: PathLike | Iterable[Iterable[int]], *, output: PathLike | None = None
+    formula: PathLike | Iterable[Iterable[int]],
+    *,
+    width: int = 4,
+    activation: str = "relu",
+    slope: Number | None = None,
+    contractive: bool = False,
+    output: PathLike | None = None,
 ) -> Reduction:
     """Ask whether a CNF formula is satisfiable: a DIMACS file, or clauses such as [[1, -2], [2]].
 
-    The files go into the folder `output`.
+    The files go into the folder `output`. The other options are those of `compile_machine`.
     """
+    variant = Variant.of(width, activation, slope, contractive)
     if isinstance(formula, str | os.PathLike):
-        return _saved(formula_reduction(*read_dimacs(formula)), output)
+        return _saved(formula_to(variant, *read_dimacs(formula)), output)
     try:
         clauses = [list(map(index, clause)) for clause in formula]
     except TypeError as error:
@@ -66,7 +74,7 @@ def reduce_formula(
     variables = {abs(literal) for clause in clauses for literal in clause}
     if 0 in variables or max(variables, default=0) > MAX_VARIABLES:
         raise InputError(f"number the variables from 1 to {MAX_VARIABLES:,}", "formula")
-    return _saved(formula_reduction(clauses, max(variables, default=0)), output)
+    return _saved(formula_to(variant, clauses, max(variables, default=0)), output)
 
 
 def _saved(reduction: Reduction, output: PathLike | None) -> Reduction:

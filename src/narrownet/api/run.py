@@ -1,22 +1,26 @@
 """Running a machine, a network, a system or a field."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from narrownet.api.report import reported
+from narrownet.construct.decoding import Decoder, Follower, Mover
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
 from narrownet.formats.files import PathLike, kind
-from narrownet.machines.machine import Machine, Outcome, Word, spelled, trimmed
+from narrownet.machines.machine import Machine, Outcome, Word
 from narrownet.model.affine import Affine
+from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Network
 from narrownet.model.numbers import ONE, Box, Number, Point, Rational, count, rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.cycles import tightened
-from narrownet.orbit.iterate import Stepper, iterate
+from narrownet.orbit.iterate import Orbit, Stepper, iterate
+from narrownet.orbit.laps import Laps
 
 if TYPE_CHECKING:
     from narrownet.api.files import NetworkSource
@@ -29,6 +33,7 @@ Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "timeout", "interr
 
 # Without an encoding to say what a point means, an inexact run is wrong at this relative error.
 _TOLERANCE = Rational(1, 100)
+_NO_MACHINE = "this option is for machines; a network starts at a point"
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Run:
     `stopped` says why the run went no further. `outcome`, `state`, `tape` and `nonblank` are None
     unless the point encodes a configuration. `fault` says why the start encodes none. Where the
     result cannot be exact, `enclosure` holds it and `point` is the middle. The point is the
-    `iterations`-th image of `start` under `network`.
+    `iterations`-th image of `start` under `network`, or under a lap of `flow` if that is the
+    field whose right-hand side `network` is.
     """
 
     steps: int
@@ -67,6 +73,7 @@ class Run:
     floats: "tuple[Divergence, ...]" = field(default=(), repr=False)
     names: tuple[str, ...] = ()
     description: str = ""
+    flow: AutonomousField | None = field(default=None, repr=False)
 
     def _repr_html_(self) -> str:
         from narrownet.api.report import notebook_html
@@ -76,7 +83,7 @@ class Run:
 
 @reported
 def run(
-    subject: "NetworkSource | Machine | System | Field",
+    subject: "NetworkSource | Machine | System | Field | AutonomousField",
     *,
     input: Word | None = None,
     steps: int | str | None = None,
@@ -92,9 +99,10 @@ def run(
     """Iterate a machine's block, a network, a system or a field, from the weights alone.
 
     A machine starts on `input` and runs until it halts, for `steps` steps at most; `binary`
-    recodes it in two symbols first, and `universal` runs it on the one fixed block. The others
-    take exactly `steps` steps from `point`. `floats` adds runs in float32, in float64 and from a
-    nudged start. At `timeout` seconds the result is the point reached so far.
+    recodes it in two symbols first, and `universal` runs it on the one fixed block. So does a
+    block or a field made from a machine, unless a `point` is given. The others take exactly `steps`
+    steps from `point`. `floats` adds runs in float32, in float64 and from a nudged start.
+    At `timeout` seconds the result is the point reached so far.
     """
     budget = Budget.of(timeout, monitor=monitor)
     limit = None if steps is None else count(steps, "steps")
@@ -117,12 +125,13 @@ def run(
         )
         result = _run_machine(launch, limit, budget)
     else:
-        options = {"input": input, "universal": universal, "binary": binary, "digits": digits}
+        options = {"universal": universal, "binary": binary, "digits": digits}
         for name, value in options.items():
             if value not in (None, False):
-                cause = "this option is for machines; a network starts at a point"
-                raise InputError(cause + ", which `compile` prints" * (name == "input"), name)
-        result = _run_other(subject, start, limit, budget)
+                raise InputError(_NO_MACHINE, name)
+        if input is not None and start is not None:
+            raise InputError(f"{_NO_MACHINE} or on a word, not both", "input")
+        result = _run_other(subject, start, input, limit, budget)
     return replace(result, floats=_compare_floats(result, budget)) if floats else result
 
 
@@ -158,6 +167,10 @@ def _run_exact(
 ) -> Run:
     stepper = Stepper(network, stops)
     orbit = tightened(stepper, start, stepper.advance([start], limit, budget), budget)
+    return _result(orbit, network, start, budget)
+
+
+def _result(orbit: Orbit, network: Network, start: Point, budget: Budget) -> Run:
     ends: dict[str, Stop] = {"target": "halted", "steps": "steps", "cycle": "cycle", "size": "size"}
     stopped = ends.get(orbit.end) or _out_of_time(budget)
     return Run(orbit.steps, orbit.point, stopped, network, start, orbit.steps, period=orbit.period)
@@ -178,12 +191,16 @@ def _run_machine(launch: "Launch", limit: int | None, budget: Budget) -> Run:
     )
 
 
-def _run_other(subject: Any, start: Point | None, limit: int | None, budget: Budget) -> Run:
+def _run_other(
+    subject: Any, start: Point | None, word: Word | None, limit: int | None, budget: Budget
+) -> Run:
     from narrownet.api.files import load_network
     from narrownet.api.ode import is_field, load_field
     from narrownet.api.system import horizon_of, is_system, load_system, undisturbed
 
     if is_system(subject):
+        if word is not None:
+            raise InputError(_NO_MACHINE, "input")
         system = load_system(subject)
         network, start, lowered = undisturbed(system, start)
         if limit is None and (horizon := horizon_of(system)):
@@ -192,11 +209,59 @@ def _run_other(subject: Any, start: Point | None, limit: int | None, budget: Bud
         size, box = len(lowered.names), result.enclosure
         result = replace(result, point=result.point[:size], enclosure=box and box[:size])
         return replace(result, names=lowered.names, description=lowered.description)
+    if not is_field(subject):
+        network = load_network(subject)
+    elif isinstance(loaded := load_field(subject), AutonomousField):
+        return replace(_run_flow(loaded, start, word, limit, budget), flow=loaded)
+    else:
+        network = loaded.period_map(loaded.states if start is None else len(start))
+    if start is not None:
+        return _run_network(network, start, limit, budget)
+    decoder = _starting_decoder(network.notes, network.inputs, word)
+    if not network.exact:
+        return _run_network(network, decoder.encode(decoder.initial(word)), limit, budget)
+    return _run_word(network, partial(Stepper, network), decoder, word, limit, budget)
+
+
+def _starting_decoder(notes: Mapping[str, Any], size: int, word: Word | None) -> Decoder:
+    decoder = Decoder.of(notes, size)
+    if decoder and decoder.origin:
+        return decoder
+    if word is not None:
+        raise InputError(f"{_NO_MACHINE}, which `compile` prints", "input")
+    raise InputError("give the point to start from, such as 1/3,1/2,0,0", "point")
+
+
+def _run_word(
+    network: Network,
+    mover: Callable[[Sequence[Polytope]], Mover],
+    decoder: Decoder,
+    word: Word | None,
+    limit: int | None,
+    budget: Budget,
+) -> Run:
+    """Run a saved block or field as its machine, counting that machine's steps."""
+    start = decoder.encode(decoder.initial(word))
+    orbit, steps = Follower(decoder, mover).follow(start, limit, budget)
+    if orbit.period and isinstance(stepper := mover(decoder.stops), Stepper):
+        orbit = tightened(stepper, start, orbit, budget)
+        steps = orbit.steps
+    result = replace(_result(orbit, network, start, budget), steps=steps)
+    return _decoded(result, decoder, orbit.point)
+
+
+def _run_flow(
+    flow: AutonomousField, start: Point | None, word: Word | None, limit: int | None, budget: Budget
+) -> Run:
     if start is None:
-        raise InputError("give the point to start from, such as 1/3,1/2,0,0", "point")
-    if is_field(subject):
-        return _run_network(load_field(subject).period_map(len(start)), start, limit, budget)
-    return _run_network(load_network(subject), start, limit, budget)
+        starter = _starting_decoder(flow.notes, flow.dimension, word)
+        return _run_word(flow.network, partial(Laps, flow), starter, word, limit, budget)
+    if len(start) != flow.dimension:
+        raise InputError(f"the field takes {flow.dimension} coordinates, not {len(start)}", "point")
+    decoder = Decoder.of(flow.notes, flow.dimension)
+    laps = Laps(flow, decoder.stops if decoder and limit is None else ())
+    result = _result(laps.advance([start], limit, budget), flow.network, start, budget)
+    return _decoded(result, decoder, result.point) if decoder else result
 
 
 def _run_network(network: Network, start: Point, limit: int | None, budget: Budget) -> Run:
@@ -208,8 +273,8 @@ def _run_network(network: Network, start: Point, limit: int | None, budget: Budg
         network.require_block()
     elif network.inputs != network.outputs and network.exact:
         return Run(1, network(start), "steps", network, start, 1)
-    if network.exact and "encoding" in network.notes:
-        return _run_compiled(network, start, limit, budget)
+    if network.exact and (decoder := Decoder.of(network.notes, network.inputs)):
+        return _run_compiled(network, decoder, start, limit, budget)
     if limit is None:
         raise InputError("give the number of steps to take, such as 100 or 2^64", "steps")
     if network.exact:
@@ -228,18 +293,20 @@ def _run_smooth(network: Network, start: Point, limit: int, budget: Budget) -> R
     stopped = "steps" if done == limit else _out_of_time(budget)
     result = Run(done, middle, stopped, network, start, done)
     if "encoding" in network.notes and (nearest := nearest_encoding(network, box)):
-        result = _decoded(result, Encoding.of(network), nearest)
+        result = _decoded(result, Decoder(Encoding.of(network), None), nearest)
     return replace(result, enclosure=box)
 
 
-def _run_compiled(network: Network, start: Point, limit: int | None, budget: Budget) -> Run:
+def _run_compiled(
+    network: Network, decoder: Decoder, start: Point, limit: int | None, budget: Budget
+) -> Run:
     """Run a block whose notes say how to read a point; with no limit, until its machine stops."""
-    code = Encoding.of(network)
-    result = _run_exact(network, start, limit, budget, code.stops if limit is None else ())
-    result = replace(result, fault=code.fault(start))
-    if result.fault and code.width == 4 and result.point[3] > start[3]:
-        result = replace(result, flag=_flag_rise(network, code, start, result.steps, budget))
-    return _decoded(result, code, result.point)
+    result = _run_exact(network, start, limit, budget, decoder.stops if limit is None else ())
+    if isinstance(code := decoder.layout, Encoding) and not decoder.scaled:
+        result = replace(result, fault=code.fault(start))
+        if result.fault and code.width == 4 and result.point[3] > start[3]:
+            result = replace(result, flag=_flag_rise(network, code, start, result.steps, budget))
+    return _decoded(result, decoder, result.point)
 
 
 def _flag_rise(
@@ -253,27 +320,20 @@ def _flag_rise(
     return FlagRise(rise.steps, rise.point[3], code.fault(before.point) or "")
 
 
-def _decoded(result: Run, code: Encoding, point: Point) -> Run:
+def _decoded(result: Run, decoder: Decoder, point: Point) -> Run:
     try:
-        reached = code.decode(point)
+        outcome, reached = decoder.read(point)
     except InputError:
         return result
-    blank = code.symbols[0]
-    cells = trimmed(trimmed(reached.right[::-1] + reached.left, blank)[::-1], blank)
-    return replace(
-        result,
-        outcome=code.outcomes[code.states.index(reached.state)],
-        state=reached.state,
-        tape=spelled(cells, code.symbols),
-        nonblank=len(cells) - cells.count(blank),
-    )
+    tape, nonblank = reached.tape(decoder.symbols)
+    return replace(result, outcome=outcome, state=reached.state, tape=tape, nonblank=nonblank)
 
 
 def _compare_floats(result: Run, budget: Budget) -> "tuple[Divergence, ...]":
     from narrownet.orbit.floats import NUDGE_BITS, compare_inexact
 
     network = result.network
-    if not network.exact or network.inputs != network.outputs:
+    if not network.exact or network.inputs != network.outputs or result.flow:
         raise InputError("only a block that runs exactly can be compared with floats", "floats")
     code = Encoding.of(network) if "encoding" in network.notes else None
 

@@ -3,13 +3,14 @@
 from argparse import ArgumentParser, Namespace
 
 import narrownet
-from narrownet.cli.options import add_json
+from narrownet.cli.options import add_json, add_variant, variant
 from narrownet.cli.terminal import say, say_json
 from narrownet.model.errors import InputError
 
 EXAMPLE = """
 narrownet compile bb4 -o bb4.json
 narrownet compile 1RB2LB1RZ_2LA2RB1LB --binary --digits dyadic -o block.onnx
+narrownet compile bb4 --activation leaky_relu -o leaky.json
 narrownet compile universal -o universal.json
 """
 
@@ -20,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
         "machine", metavar="MACHINE", help="a file, bbchallenge text, a bundled name or `universal`"
     )
     parser.add_argument("-o", "--output", metavar="NET", required=True, help="the file to write")
-    parser.add_argument("--width", type=int, choices=(3, 4), default=4, help="3 omits the flag")
+    add_variant(parser, "3 omits the flag in ReLU; leaky_relu keeps it at 3, and omits it at 2")
     parser.add_argument(
         "--digits", choices=("paper", "dyadic"), default="paper", help="default: paper"
     )
@@ -34,7 +35,7 @@ def execute(args: Namespace) -> None:
     from narrownet.api.compile import compile_start
     from narrownet.model.numbers import as_text
 
-    options = {"width": args.width, "digits": args.digits, "output": args.output}
+    options = {**variant(args), "digits": args.digits, "output": args.output}
     start = None
     if args.machine != "universal":
         machine, options["binary"] = narrownet.load_machine(args.machine), args.binary

@@ -34,6 +34,21 @@ def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="send the work to a Dask cluster")
 
 
+def add_variant(parser: ArgumentParser, width: str) -> None:
+    """Add the options that choose a kind of network, with the help for `--width`."""
+    parser.add_argument("--width", type=int, choices=(2, 3, 4), default=4, help=width)
+    parser.add_argument("--activation", default="relu", metavar="NAME", help="relu or leaky_relu")
+    parser.add_argument("--slope", metavar="A", help="leaky ReLU's slope below 0 (default 1/2)")
+    parser.add_argument(
+        "--contractive", action="store_true", help="layers of norm at most 1/2, one neuron wider"
+    )
+
+
+def variant(args: Namespace) -> dict[str, Any]:
+    """Return the options of `add_variant` as keywords."""
+    return {name: getattr(args, name) for name in ("width", "activation", "slope", "contractive")}
+
+
 def add_question(parser: ArgumentParser) -> None:
     """Add what `verify`, `check` and `bound` are asked about, with the horizon."""
     parser.add_argument("query", metavar="QUERY", help="a VNN-LIB query, or a SYSTEM.toml")

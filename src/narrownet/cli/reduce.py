@@ -5,14 +5,14 @@ import shlex
 from argparse import ArgumentParser, Namespace
 
 import narrownet
-from narrownet.cli.options import add_json
+from narrownet.cli.options import add_json, add_variant, variant
 from narrownet.cli.terminal import say, say_json
 from narrownet.model.errors import InputError
 
 EXAMPLE = """
 narrownet reduce bb4 -o halting
 narrownet reduce subset-sum --input '11,111,1111,=111111?' --free --within 300 -o subset
-narrownet reduce formula.cnf -o formula
+narrownet reduce formula.cnf --width 3 -o formula
 """
 
 
@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--within", metavar="T", help="ask about T steps at most, such as 2^64")
     parser.add_argument("--unroll", action="store_true", help="write those steps feed-forward")
     parser.add_argument("--digits", choices=("paper", "dyadic"), help="default: dyadic")
+    add_variant(parser, "default 4; 2 needs leaky_relu")
     add_json(parser)
 
 
@@ -37,11 +38,13 @@ def execute(args: Namespace) -> None:
     given = {name: vars(args)[name] for name in ("input", "free", "within", "unroll", "digits")}
     options = {name: value for name, value in given.items() if value not in (None, False)}
     if not is_dimacs(args.subject):
-        reduction = narrownet.reduce_machine(args.subject, output=args.output, **options)
+        reduction = narrownet.reduce_machine(
+            args.subject, output=args.output, **options, **variant(args)
+        )
     elif options:
         raise InputError("this option is for machines, not formulas", f"--{min(options)}")
     else:
-        reduction = narrownet.reduce_formula(args.subject, output=args.output)
+        reduction = narrownet.reduce_formula(args.subject, output=args.output, **variant(args))
     # `verify` would take a leading dash for an option, and what precedes an = for a name.
     misread = args.output.startswith("-") or "=" in args.output
     folder = os.path.join(".", args.output) if misread else args.output

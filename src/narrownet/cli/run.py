@@ -86,6 +86,7 @@ def execute(args: Namespace) -> None:
 def _as_json(result: Run) -> dict[str, object]:
     names = "outcome steps stopped state tape nonblank period point enclosure fault"
     values = {name: getattr(result, name) for name in names.split()}
+    values["iterations"] = result.iterations if result.iterations != result.steps else None
     values["names"] = result.names or None
     values["flag"] = result.flag and asdict(result.flag)
     values["floats"] = {
@@ -104,6 +105,8 @@ def _steps(count: int) -> str:
 
 def _print(result: Run, with_point: bool) -> None:
     say(f"{result.outcome + ' after' if result.outcome else 'after'} {_steps(result.steps)}")
+    if result.iterations > result.steps + 1:
+        say(f"{'laps' if result.flow else 'iterations'}: {result.iterations:,}")
     if result.tape is not None:
         say(f"state: {result.state}")
         say(f"tape: {_shortened(result.tape)}")

@@ -61,7 +61,12 @@ class Encoding:
             raise InputError(
                 "the network has no encoding in its notes; compile a machine to get one"
             )
-        match network.notes["encoding"]:
+        return Encoding.of_notes(network.notes["encoding"], network.inputs)
+
+    @staticmethod
+    def of_notes(notes: object, width: int) -> Encoding:
+        """Return the encoding that `notes` wrote, for a block of this width."""
+        match notes:
             case {
                 "version": version,
                 "states": list(states),
@@ -75,7 +80,7 @@ class Encoding:
                 and len(set(symbols)) == len(symbols) > 0
                 and all(outcome in OUTCOMES for outcome in outcomes)
             ):
-                return Encoding((*states,), (*outcomes,), (*symbols,), digits, network.inputs)
+                return Encoding((*states,), (*outcomes,), (*symbols,), digits, width)
         raise InputError(
             "damaged or of another version; compile the machine again", "notes.encoding"
         )

@@ -33,6 +33,11 @@ def value(digits: Sequence[int], rest: Rational | int, bits: int) -> Rational:
     return (Rational(leading) + rest) / (mpz(1) << bits * len(digits))
 
 
+def leading_digit(scaled: Rational) -> int:
+    """Return the odd d for which `scaled` is nearest to [d, d + 1]."""
+    return int(scaled - Rational(1, 2)) | 1
+
+
 def expand(number: Rational, bits: int, valid: Collection[int]) -> Expansion:
     """Expand a number in [0, 1]. Its next digit is the valid d with base·number in [d, d + 1]."""
     if number == 0:

@@ -7,7 +7,9 @@ assignment's interval, and 1 or more outside all such intervals.
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 
+from narrownet.construct.gadgets import EITHER, FALSE, TRUE, pop
 from narrownet.construct.ordering import closing_order
 from narrownet.construct.registers import Program
 from narrownet.model.affine import Affine
@@ -20,17 +22,16 @@ MAX_FORMULA_LAYERS = 500_000
 NOTES_VERSION = 1
 QUERY = Query.boxes([(0, 1)], [(None, "1/2")])
 
-# The values of 4y that a pop keeps alive.
-EITHER, FALSE, TRUE = (1, 4), (1, 3), (2, 4)
 
-
-def compile_formula(clauses: Sequence[Sequence[int]], variables: int) -> Network:
-    """Return the network. Its notes hold the order in which it reads the variables."""
+def ordered_clauses(
+    clauses: Sequence[Sequence[int]],
+) -> tuple[list[frozenset[int]], list[int], list[int]]:
+    """Return the clauses that matter, how many variables close each, and the variables' order."""
     sets = dict.fromkeys(frozenset(clause) for clause in clauses)
     kept = [clause for clause in sets if not any(-literal in clause for literal in clause)]
     used = len({abs(literal) for clause in kept for literal in clause})
     # This many layers are needed in any order; refuse before looking for a good one.
-    _require_depth(max(2 * len(kept), sum(map(len, kept)), used))
+    require_depth(max(2 * len(kept), sum(map(len, kept)), used))
     order = closing_order(kept)
     place = {variable: i for i, variable in enumerate(order, 1)}
 
@@ -38,31 +39,34 @@ def compile_formula(clauses: Sequence[Sequence[int]], variables: int) -> Network
         return max((place[abs(literal)] for literal in clause), default=0)
 
     kept.sort(key=lambda clause: (last(clause), len(clause)))
-    heights = list(map(last, kept))
-    _require_depth(sum(h + 1 for h in heights) + sum(h + 2 for h in set(heights)))
+    return kept, list(map(last, kept)), order
+
+
+def compile_formula(clauses: Sequence[Sequence[int]], variables: int) -> Network:
+    """Return the network. Its notes hold the order in which it reads the variables."""
+    kept, heights, order = ordered_clauses(clauses)
+    require_depth(sum(h + 1 for h in heights) + sum(h + 2 for h in set(heights)))
     p = Program(4, inputs=1)
     p.y, p.flag = p.x, Affine()
     if not kept:
         _validate(p, 0)
-    for height, group in groupby(kept, last):
+    for height, group in groupby(zip(heights, kept, strict=True), itemgetter(0)):
         # Checking the digits any earlier or later makes a verifier's search explode.
         _validate(p, height)
-        for clause in group:
+        for _, clause in group:
             _test(p, clause, order[:height])
-    notes = {"version": NOTES_VERSION, "variables": variables, "order": order}
-    return p.finish([p.flag], {"formula": notes})
+    return p.finish([p.flag], formula_notes(variables, order))
 
 
-def _require_depth(layers: int) -> None:
+def formula_notes(variables: int, order: list[int]) -> dict[str, object]:
+    """Return the notes of a network that reads the variables in this order."""
+    return {"formula": {"version": NOTES_VERSION, "variables": variables, "order": order}}
+
+
+def require_depth(layers: int) -> None:
+    """Raise `InputError` if a formula's network would be too deep."""
     if layers > MAX_FORMULA_LAYERS:
         raise InputError(f"the formula needs over {MAX_FORMULA_LAYERS:,} layers; use a smaller one")
-
-
-def _pop(p: Program, kept: tuple[int, int]) -> None:
-    """y ← the distance from 4y to the nearer end of `kept` inside it, and at most 0 outside."""
-    low, high = kept
-    past_middle = p.bend(p.y * 8 - (low + high))
-    p.y = p.y * 4 - low - past_middle
 
 
 def _settle(p: Program, penalty: Affine) -> None:
@@ -75,14 +79,14 @@ def _settle(p: Program, penalty: Affine) -> None:
 def _validate(p: Program, height: int) -> None:
     """Add 1 or more to the flag unless `height` digits are valid and their rest is above ¼."""
     for _ in range(height + 1):
-        _pop(p, EITHER)
+        pop(p, EITHER)
     _settle(p, 1 - p.y * 4)
 
 
 def _test(p: Program, clause: frozenset[int], variables: Sequence[int]) -> None:
     """Add 4 times the rest to the flag, unless a true literal has zeroed y for good."""
     for variable in variables:
-        _pop(p, FALSE if variable in clause else TRUE if -variable in clause else EITHER)
+        pop(p, FALSE if variable in clause else TRUE if -variable in clause else EITHER)
     _settle(p, p.y * 4)
 
 

@@ -11,6 +11,8 @@ from narrownet.model.numbers import ONE, Rational
 Value = Callable[[], Affine]
 
 QUARTER = Rational(1, 4)
+# The values of 4y that a pop of a reflected digit keeps alive.
+EITHER, FALSE, TRUE = (1, 4), (1, 3), (2, 4)
 
 
 def gate(p: Program, threshold: Rational | int, value: Value, most: int) -> Affine:
@@ -61,7 +63,14 @@ def check(p: Program, value: Value, cells: Sequence[int], most: int | None = Non
         raise_flag(p, value() - (cells[-1] + 1))
 
 
-def clamp(p: Program, register: str) -> None:
-    """register ← min(1, max(0, register)). One bend."""
-    excess = p.bend(getattr(p, register) - 1)
+def clamp(p: Program, register: str, most: Rational | int = 1) -> None:
+    """register ← min(most, max(0, register)). One bend."""
+    excess = p.bend(getattr(p, register) - most)
     setattr(p, register, getattr(p, register) - excess)
+
+
+def pop(p: Program, kept: tuple[int, int]) -> None:
+    """y ← the distance from 4y to the nearer end of `kept` inside it, and at most 0 outside."""
+    low, high = kept
+    past_middle = p.bend(p.y * 8 - (low + high))
+    p.y = p.y * 4 - low - past_middle

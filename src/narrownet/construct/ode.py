@@ -1,25 +1,31 @@
-"""A narrow ReLU block as a field in dimension 5 (Theorem 50): one period is one iteration."""
+"""A narrow ReLU block as a field in dimension 5 or 4 (Theorem 50): one period is one iteration."""
 
 from collections.abc import Sequence
 
 from narrownet.construct.smooth.leaky import leaky_layers
+from narrownet.construct.smooth.narrow_leaky import narrow_leaky_layers
 from narrownet.construct.smooth.source import Source, variables
 from narrownet.model.activation import Activation
 from narrownet.model.affine import Affine
+from narrownet.model.errors import InputError
 from narrownet.model.field import DIMENSION, Push, erase, rectify, write
 from narrownet.model.network import Layer
 from narrownet.model.numbers import Rational
 
 
-def splitting_phases(source: Source, slope: Rational) -> tuple[Layer, ...]:
+def splitting_phases(source: Source, slope: Rational, dimension: int) -> tuple[Layer, ...]:
     """Return the leaky-ReLU network in square layers. It equals the source on the cube.
 
     The outputs lie in the cube too, so σ leaves them as they are.
     """
     activation = Activation("leaky_relu", slope)
+    build = leaky_layers if dimension == DIMENSION else narrow_leaky_layers
+    if (layers := build(source, activation)) is None:
+        cause = "dimension 4 needs a machine's own block, and a slope above 0 other than 1"
+        raise InputError(f"{cause}; leave this out", "dimension")
     return tuple(
-        Layer([*layer.rows, *[Affine()] * (DIMENSION - layer.size)], DIMENSION, activation)
-        for layer in leaky_layers(source, activation)
+        Layer([*layer.rows, *[Affine()] * (dimension - layer.size)], dimension, activation)
+        for layer in layers
     )
 
 

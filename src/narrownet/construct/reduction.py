@@ -1,17 +1,22 @@
 """Questions about machines as reachability queries (Theorem 7 and Corollary 8)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from narrownet.construct.contraction import unscaled
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
-from narrownet.construct.expansion import nearest_expansion
+from narrownet.construct.expansion import leading_digit, nearest_expansion
+from narrownet.construct.flagless.bounded import read_tape
 from narrownet.construct.formula import QUERY, compile_formula, read_assignment
+from narrownet.construct.plane.encoding import Plane
 from narrownet.construct.step import compile_block
 from narrownet.machines.machine import Configuration, Machine, Outcome, fresh, spelled, trimmed
+from narrownet.machines.reversible import untagged
+from narrownet.machines.sweeping import BEGIN
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import Number, Rational, rational
+from narrownet.model.numbers import Number, Point, Rational, rational
 from narrownet.model.problem import Horizon
 from narrownet.model.query import Query
 
@@ -40,10 +45,52 @@ class Reduction:
         """Return the `tape` or the `assignment` that a witness stands for."""
         return decode_witness(self.network, witness)
 
+    def unrolled(self) -> "Reduction":
+        """Return the feed-forward query, for a bounded horizon and a target that orbits stay in."""
+        network = self.network.unroll(self.horizon.last or 0)
+        return replace(self, network=network, horizon=Horizon(1, 1))
 
-def formula_reduction(clauses: Sequence[Sequence[int]], variables: int) -> Reduction:
+
+@dataclass(frozen=True)
+class MachineQuestion:
+    """Does a block of `machine` come from `start` to `goal` within so many `iterations`?"""
+
+    text: str
+    machine: Machine
+    start: Configuration
+    free: bool
+    goal: Outcome
+    iterations: int | None
+
+    @staticmethod
+    def of(
+        machine: Machine, start: Configuration, free: bool, within: int | None, unroll: bool
+    ) -> "MachineQuestion":
+        """Return the question that `machine_reduction` describes."""
+        if unroll and not within:
+            raise InputError("unrolling needs a bound of 1 step or more; give within", "unroll")
+        goal: Outcome = "halt" if machine.accept is None else "accept"
+        question = f"does the machine {goal} on {'some' if free else 'this'} input"
+        question += "?" if within is None else f" within {power_text(within)} steps?"
+        machine = _with_goal(machine.reading(start), goal)
+        running = set(machine.states) - machine.halting
+        if within is not None and any(
+            machine.outcome(state) == goal and (state, symbol) not in machine.table
+            for state in running
+            for symbol in machine.symbols
+        ):
+            # Finding no rule costs an iteration but no step. Make every stop cost one.
+            machine, within = machine.completed(late=True), within + 1
+        return MachineQuestion(question, machine, start, free, goal, within)
+
+
+def formula_reduction(
+    clauses: Sequence[Sequence[int]],
+    variables: int,
+    build: Callable[[Sequence[Sequence[int]], int], Network] = compile_formula,
+) -> Reduction:
     """Ask whether a CNF formula is satisfiable. Literals are numbered as in DIMACS."""
-    network = compile_formula(clauses, variables)
+    network = build(clauses, variables)
     return Reduction("is the formula satisfiable?", network, QUERY, Horizon(1, 1), Rational(1, 2))
 
 
@@ -61,31 +108,21 @@ def machine_reduction(
     With `free`, the cells after `start.right` may hold any symbols. `within` counts the machine's
     steps, and `unroll` makes the network feed-forward.
     """
-    if unroll and not within:
-        raise InputError("unrolling needs a bound of 1 step or more; give within", "unroll")
-    goal: Outcome = "halt" if machine.accept is None else "accept"
-    question = f"does the machine {goal} on {'some' if free else 'this'} input"
-    question += "?" if within is None else f" within {power_text(within)} steps?"
-    machine = _with_goal(machine.reading(start), goal)
-    running = set(machine.states) - machine.halting
-    if within is not None and any(
-        machine.outcome(state) == goal and (state, symbol) not in machine.table
-        for state in running
-        for symbol in machine.symbols
-    ):
-        # Finding no rule costs an iteration but no step. Make every stop cost one.
-        machine, within = machine.completed(late=True), within + 1
-    block = compile_block(machine, 4, digits)
+    reduction = block_reduction(MachineQuestion.of(machine, start, free, within, unroll), digits)
+    return reduction.unrolled() if unroll else reduction
+
+
+def block_reduction(asked: MachineQuestion, digits: str, width: int = 4) -> Reduction:
+    """Return the query on the machine's own block. Free cells need the flag of width 4."""
+    block, start = compile_block(asked.machine, width, digits), asked.start
     code = Encoding.of(block)
     init = [(x, x) for x in code.encode(start)]
-    if free:
+    if asked.free:
         low, high = (code.prefix[start.state] + code.half(start.right, rest) for rest in (0, 1))
         init[1] = low / code.scale, high / code.scale
-    query = Query.boxes(init, code.box(goal) or ())
+    query = Query.boxes(init, code.box(asked.goal) or ())
     margin = min(FLAG_MARGIN, Rational(1, 2 * code.scale))
-    if unroll and within:
-        return Reduction(question, block.unroll(within), query, Horizon(1, 1), margin)
-    return Reduction(question, block, query, Horizon(0, within), margin)
+    return Reduction(asked.text, block, query, Horizon(0, asked.iterations), margin)
 
 
 def _with_goal(machine: Machine, goal: Outcome) -> Machine:
@@ -107,23 +144,47 @@ def decode_witness(network: Network, witness: Sequence[Number]) -> Mapping[str, 
     """Return what a start stands for, from the notes of a reduction's network."""
     if len(witness) != network.inputs:
         raise InputError(f"the witness has {len(witness)} coordinates, not {network.inputs}")
-    point = [rational(x) for x in witness]
-    if "formula" in network.notes:
-        return {"assignment": read_assignment(network.notes["formula"], point[0])}
-    code = Encoding.of(network)
+    point, notes = tuple(map(rational, witness)), network.notes
+    if isinstance(notes.get("cone"), dict) and len(point) > 1:
+        point, notes = unscaled(point), notes["cone"]
+    if "formula" in notes:
+        return {"assignment": read_assignment(notes["formula"], point[0])}
+    if "ring" in notes:
+        return read_tape(notes["ring"], point[0])
+    if "plane" in notes:
+        plane = Plane.of_notes(notes["plane"], len(point))
+        return _read_start(plane.code, plane.aligned(point), untagged)
+    code = (
+        Encoding.of_notes(notes["encoding"], len(point))
+        if "encoding" in notes
+        else Encoding.of(network)
+    )
+    return _read_start(code, point, str)
+
+
+def _read_start(code: Encoding, point: Point, name: Callable[[str], str]) -> Mapping[str, Any]:
+    """Return the state and the tape, with each state and symbol as `name` calls it."""
     state = code.state_at(point[1])
     if state is None or not 0 <= point[0] <= 1:
         raise InputError("the witness is near no configuration")
-    decoded = {"state": state}
-    blank = code.symbols[0]
-    for label, half in (("tape", point[1] * code.scale - code.prefix[state]), ("left", point[0])):
+    halves = {"tape": point[1] * code.scale - code.prefix[state], "left": point[0]}
+    decoded = {"state": name(state)}
+    if name is untagged and state == BEGIN:
+        # A sweeping machine starts a cell early, and never reads past its left mark.
+        scaled = halves["tape"] * code.base
+        halves, decoded = {"tape": scaled - leading_digit(scaled)}, {}
+    symbols = list(map(name, code.symbols))
+    blank = symbols[0]
+    for label, half in halves.items():
         # A run with a low flag never looks past these cells, so blanks may follow them.
         read = nearest_expansion(half, code.bits, code.symbol)
-        cells, period = ([code.symbol[d] for d in part] for part in (read.digits, read.period))
+        cells, period = (
+            [name(code.symbol[d]) for d in part] for part in (read.digits, read.period)
+        )
         endless = any(cell != blank for cell in period)
-        text = spelled(cells if endless else trimmed(cells, blank), code.symbols)
+        text = spelled(cells if endless else trimmed(cells, blank), symbols)
         if text or label == "tape":
             decoded[label] = text
         if endless:
-            decoded[f"{label} then repeats"] = spelled(period, code.symbols)
+            decoded[f"{label} then repeats"] = spelled(period, symbols)
     return decoded

@@ -1,7 +1,8 @@
-"""The field file: a scheme, and the weights of each phase of one period."""
+"""The field file: a scheme, and the weights of each phase or shear of one period."""
 
 import json
 import os
+from itertools import pairwise
 from typing import Any
 
 from narrownet.formats.files import PathLike, write_file
@@ -9,41 +10,67 @@ from narrownet.formats.json_file import read_json, require_format
 from narrownet.formats.numerals import Numerals
 from narrownet.model.activation import Activation
 from narrownet.model.affine import Affine
+from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.errors import InputError
 from narrownet.model.field import DIMENSION, SCHEMES, Field, Push
 from narrownet.model.network import MAX_LAYERS, Layer
 from narrownet.model.numbers import as_text
+from narrownet.model.shear import Shear
 
-FORMAT, VERSION = "narrownet-field", 1
+# Version 2 adds the autonomous scheme and dimension 4. A file has the least that holds its field.
+FORMAT, VERSION = "narrownet-field", 2
+_COORDINATES = ("x", "y", "flag")
 
 
-def read_field(path: PathLike) -> Field:
+def read_field(path: PathLike) -> Field | AutonomousField:
     """Return the field in a file."""
     document, place = read_json(path), os.fspath(path)
-    require_format(document, FORMAT, VERSION, place)
+    require_format(
+        document, FORMAT, 1 if str(document.get("version")) in ("1", "1.0") else VERSION, place
+    )
     try:
         return _field(document)
     except InputError as error:
         raise InputError(str(error), place) from error
 
 
-def _field(document: dict[str, Any]) -> Field:
-    _choice(document, "dimension", (DIMENSION,))
-    states = _choice(document, "states", tuple(range(1, DIMENSION + 1)))
-    entries, notes = document.get("phases"), document.get("notes", {})
+def _field(document: dict[str, Any]) -> Field | AutonomousField:
+    scheme = _choice(document, "scheme", (*SCHEMES, AutonomousField.scheme))
+    key = "phases" if scheme in SCHEMES else "shears"
+    entries, notes = document.get(key), document.get("notes", {})
     if not isinstance(entries, list) or not 0 < len(entries) <= MAX_LAYERS:
-        raise InputError(f'"phases" must be a list of 1 to {MAX_LAYERS:,} objects')
-    _choice(document, "period", (len(entries),))
+        raise InputError(f'"{key}" must be a list of 1 to {MAX_LAYERS:,} objects')
     if not isinstance(notes, dict):
         raise InputError('"notes" must be an object')
     notes = json.loads(json.dumps(notes, default=float))
     numbers = Numerals()
-    placed = [(entry, f"phases[{i}]") for i, entry in enumerate(entries)]
-    if _choice(document, "scheme", SCHEMES) == "euler":
+    placed = [(entry, f"{key}[{i}]") for i, entry in enumerate(entries)]
+    if scheme not in SCHEMES:
+        field = AutonomousField(tuple(_shear(entry, numbers, at) for entry, at in placed), notes)
+        _choice(document, "dimension", (field.dimension,))
+        _choice(document, "period", (field.period,))
+        return field
+    size = _choice(document, "dimension", (DIMENSION,) if scheme == "euler" else (4, DIMENSION))
+    states = _choice(document, "states", tuple(range(1, size + 1)))
+    _choice(document, "period", (len(entries),))
+    if scheme == "euler":
         return Field(tuple(_push(entry, numbers, place) for entry, place in placed), states, notes)
     activation = Activation("leaky_relu", numbers.row([document.get("slope")], "slope")[0])
-    layers = [Layer(_rows(e, DIMENSION, numbers, at), DIMENSION, activation) for e, at in placed]
+    layers = [Layer(_rows(e, size, size, numbers, at), size, activation) for e, at in placed]
     return Field(tuple(layers), states, notes)
+
+
+def _shear(entry: Any, numbers: Numerals, place: str) -> Shear:
+    if not isinstance(entry, dict):
+        raise InputError('a shear is an object with "reads", "moves", "knots" and "values"', place)
+    reads = _choice(entry, "reads", _COORDINATES[:2], place)
+    moves = _choice(entry, "moves", tuple(c for c in _COORDINATES if c != reads), place)
+    knots, values = (numbers.row(entry.get(key), f"{place}.{key}") for key in ("knots", "values"))
+    if len(knots) != len(values) or any(u >= v for u, v in pairwise(knots)):
+        raise InputError('"knots" must ascend, with one of "values" for each', place)
+    if max(map(abs, values)) > 1:
+        raise InputError('"values" must lie between -1 and 1, or a pulse would overrun', place)
+    return Shear(_COORDINATES.index(reads), _COORDINATES.index(moves), (*knots,), (*values,))
 
 
 def _choice(entry: dict[str, Any], key: str, allowed: tuple[Any, ...], place: str = "") -> Any:
@@ -55,36 +82,47 @@ def _choice(entry: dict[str, Any], key: str, allowed: tuple[Any, ...], place: st
 
 
 def _push(entry: Any, numbers: Numerals, place: str) -> Push:
-    (argument,) = _rows(entry, 1, numbers, place)
+    (argument,) = _rows(entry, 1, DIMENSION, numbers, place)
     target = _choice(entry, "target", tuple(range(DIMENSION)), place)
     return Push(target, _choice(entry, "sign", (1, -1), place), argument)
 
 
-def _rows(entry: Any, size: int, numbers: Numerals, place: str) -> list[Affine]:
+def _rows(entry: Any, size: int, inputs: int, numbers: Numerals, place: str) -> list[Affine]:
     match entry:
         case {"weights": list(weights), "bias": list(bias)} if len(weights) == len(bias) == size:
             rows = [numbers.row(row, f"{place}.weights[{i}]") for i, row in enumerate(weights)]
-            if all(len(row) == DIMENSION for row in rows):
+            if all(len(row) == inputs for row in rows):
                 constants = numbers.row(bias, f"{place}.bias")
                 return [Affine.of(enumerate(r), c) for r, c in zip(rows, constants, strict=True)]
-    shape = f"{size} by {DIMENSION}"
+    shape = f"{size} by {inputs}"
     raise InputError(f'a phase is an object with "weights", {shape}, and a "bias" per row', place)
 
 
-def write_field(field: Field, path: PathLike) -> None:
-    """Write a field exactly, one phase to a line."""
-    head: dict[str, object] = {"format": FORMAT, "version": VERSION}
-    head |= {key: getattr(field, key) for key in ("scheme", "dimension", "states", "period")}
-    if isinstance(first := field.phases[0], Layer):
-        head["slope"] = as_text(first.activation.parameter)
+def write_field(field: Field | AutonomousField, path: PathLike) -> None:
+    """Write a field exactly, one phase or shear to a line."""
+    head: dict[str, object] = {"format": FORMAT, "version": 1 + (field.dimension != DIMENSION)}
+    head |= {"scheme": field.scheme, "dimension": field.dimension}
+    if isinstance(field, AutonomousField):
+        head["period"] = field.period
+        key, entries = "shears", [_shear_entry(shear) for shear in field.shears]
+    else:
+        head |= {"states": field.states, "period": field.period}
+        if isinstance(first := field.phases[0], Layer):
+            head["slope"] = as_text(first.activation.parameter)
+        key, entries = "phases", [_entry(phase, field.dimension) for phase in field.phases]
     if field.notes:
         head["notes"] = dict(field.notes)
-    lines = ",\n  ".join(json.dumps(_entry(phase), default=as_text) for phase in field.phases)
-    write_file(path, f'{json.dumps(head)[:-1]},\n "phases": [\n  {lines}]}}\n')
+    lines = ",\n  ".join(json.dumps(entry, default=as_text) for entry in entries)
+    write_file(path, f'{json.dumps(head)[:-1]},\n "{key}": [\n  {lines}]}}\n')
 
 
-def _entry(phase: Push | Layer) -> dict[str, object]:
+def _shear_entry(shear: Shear) -> dict[str, object]:
+    names = {"reads": _COORDINATES[shear.reads], "moves": _COORDINATES[shear.moves]}
+    return {**names, "knots": shear.knots, "values": shear.values}
+
+
+def _entry(phase: Push | Layer, dimension: int) -> dict[str, object]:
     rows = phase.rows if isinstance(phase, Layer) else (phase.argument,)
     head = {} if isinstance(phase, Layer) else {"target": phase.target, "sign": phase.sign}
-    weights = [row.dense(DIMENSION) for row in rows]
+    weights = [row.dense(dimension) for row in rows]
     return {**head, "weights": weights, "bias": [row.constant for row in rows]}

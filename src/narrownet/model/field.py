@@ -1,4 +1,4 @@
-"""Time-dependent vector fields in dimension 5, whose discretisation iterates a block."""
+"""Time-dependent vector fields in dimension 5 or 4, whose discretisation iterates a block."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Field:
     @property
     def dimension(self) -> int:
         """The length of z."""
-        return DIMENSION
+        return DIMENSION if isinstance(self.phases[0], Push) else self.phases[0].inputs
 
     @property
     def period(self) -> int:
@@ -88,22 +88,22 @@ class Field:
     def period_map(self, size: int = DIMENSION) -> Network:
         """Return the network that takes z through one period of the scheme, exactly.
 
-        With `size` below 5 the other coordinates start at 0, and must be shown to return to 0.
+        With a lesser `size` the other coordinates start at 0, and must be shown to return to 0.
         """
-        if not self.states <= size <= DIMENSION:
+        if not self.states <= size <= self.dimension:
             raise InputError(
-                f"the field takes {self.states} or {DIMENSION} coordinates, not {size}"
+                f"the field takes {self.states} or {self.dimension} coordinates, not {size}"
             )
-        tracer = _Tracer(size)
+        tracer = _Tracer(size, self.dimension)
         tracer.follow(self.phases)
         tracer.flush()
         if any(form != Affine() for form in tracer.z[size:]):
-            raise InputError(f"the spare coordinates of this field move; give all {DIMENSION}")
+            raise InputError(f"the spare coordinates of this field move; give all {self.dimension}")
         last = Layer(tracer.z[:size], tracer.inputs, IDENTITY)
         return Network((*tracer.layers, last), self.notes if size == self.states else {})
 
     def __repr__(self) -> str:
-        return f"<Field, {self.scheme}, dimension {DIMENSION}, period {self.period}>"
+        return f"<Field, {self.scheme}, dimension {self.dimension}, period {self.period}>"
 
 
 class _Tracer:
@@ -112,8 +112,8 @@ class _Tracer:
     It knows that ReLU(u) − ReLU(−u) = u, so that writing and erasing cost no neuron.
     """
 
-    def __init__(self, size: int) -> None:
-        self.z = [*_Z[:size], *[Affine()] * (DIMENSION - size)]
+    def __init__(self, size: int, dimension: int) -> None:
+        self.z = [*_Z[:size], *[Affine()] * (dimension - size)]
         self.inputs = size
         self.layers: list[Layer] = []
         self.rectified: set[int] = set()
@@ -125,7 +125,7 @@ class _Tracer:
             position += 1
             if isinstance(phase, Layer):
                 self.z = [row.substitute(self.z) for row in phase.rows]
-                self._bend(set(range(DIMENSION)), phase.activation)
+                self._bend(set(range(phase.size)), phase.activation)
                 continue
             target, argument = phase.target, phase.argument
             if phase == rectify(target):

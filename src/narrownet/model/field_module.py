@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from narrownet.model.errors import InputError
-from narrownet.model.network import Layer
+from narrownet.model.network import Layer, Network
 
 if TYPE_CHECKING:
     from narrownet.model.field import Field
@@ -49,3 +49,22 @@ class FieldModule(torch.nn.Module):  # type: ignore[misc]
             return self.directions[phase].to(z) * torch.relu(affine) / self.step_size
         goal = torch.nn.functional.leaky_relu(z, self.slope) if tick % 2 else affine
         return (goal - z) / self.step_size
+
+
+class AutonomousModule(torch.nn.Module):  # type: ignore[misc]
+    """f(t, z) = network(z), for a ReLU network that ends in an affine layer."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.depth = network.depth
+        for i, layer in enumerate(network.layers):
+            for name, array in zip(("weights", "bias"), layer.floats, strict=True):
+                self.register_buffer(f"{name}{i}", torch.tensor(array))
+
+    def forward(self, t: Any, z: Any) -> Any:
+        """Return dz/dt."""
+        for i in range(self.depth + 1):
+            weights, bias = (getattr(self, f"{name}{i}").to(z) for name in ("weights", "bias"))
+            z = torch.nn.functional.linear(z, weights, bias)
+            z = torch.relu(z) if i < self.depth else z
+        return z
