@@ -111,6 +111,7 @@ def test_the_witness_has_every_declared_tensor(cli, files):
         (["two.vnnlib", *given("f=a.onnx", "f=b.json")], "more than one network"),
         (["two.vnnlib", *given("f=a.onnx", "g=b.json"), "--forever"], "about one step"),
         (["two.vnnlib", *given("f=a.onnx", "g=b.json"), "--proof", "b.json"], "overwrite"),
+        (["same.vnnlib", *given("f=a.onnx"), "--delta", "0.1"], "about one network"),
         (["same.vnnlib", *given("f=a.onnx", "g=b.json")], "'g' is declared equal to 'f'"),
         (["one.vnnlib", *given("a.onnx", "b.json")], "about one network, not 2"),
     ],

@@ -44,13 +44,11 @@ def named_sources(given: Networks | None) -> list[tuple[str | None, NetworkSourc
 
 
 def wiring_of(query: Query) -> "Wiring | None":
-    """Return how the query's networks are joined; None if it has only one."""
-    if not isinstance(query, DeclaredQuery) or len(query.networks) == 1:
+    """Return how the query's networks are joined; None for one with no hidden tensors."""
+    if not isinstance(query, DeclaredQuery):
         return None
-    return _wiring(query)
-
-
-def _wiring(query: DeclaredQuery) -> "Wiring":
+    if len(query.networks) == 1 and not query.networks[0].hidden:
+        return None
     from narrownet.passes.side_by_side import wire
 
     return wire(query, [network.sizes for network in query.networks])
@@ -81,12 +79,12 @@ def declared_network(query: Query, given: Networks | None) -> Network:
             raise InputError(f"{cause}, but another network is given for it; leave that out")
         check_network(declared, loaded[owner])
         parts.append([*_hidden(declared, chosen[owner]), loaded[owner]])
-    if len(parts) == len(parts[0]) == 1:
+    if (wiring := wiring_of(query)) is None:
         return parts[0][0]
     from narrownet.passes.chain import network_of
     from narrownet.passes.side_by_side import side_by_side
 
-    return network_of(side_by_side([[n.graph for n in part] for part in parts], _wiring(query)))
+    return network_of(side_by_side([[n.graph for n in part] for part in parts], wiring))
 
 
 def _loaded(source: NetworkSource, inputs: int) -> Network:

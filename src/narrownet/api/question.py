@@ -24,7 +24,10 @@ Subject: TypeAlias = PathLike | Query | System
 
 @dataclass(frozen=True)
 class Question:
-    """A problem for the engines, and the `query` and `network`, or the `system`, that posed it."""
+    """A problem for the engines, and the `query` and `network`, or the `system`, that posed it.
+
+    With a `wiring`, `network` joins several, and its inputs are not the query's own.
+    """
 
     problem: Problem
     horizon: Horizon
@@ -96,7 +99,7 @@ def pose(
         _require_plain_starts(query, wiring)
     if horizon != Horizon(1, 1):
         if wiring or query.terms:
-            cause = "several networks" if wiring else "products of variables"
+            cause = "several networks or hidden tensors" if wiring else "products of variables"
             raise InputError(f"a query with {cause} is about one step; iterate in a system file")
     elif not expanded:
         query = fold_disjunctions(query, keep_starts=not with_target)

@@ -230,6 +230,8 @@ def _decide_delta(
 
     if question.query is None or question.network is None:
         raise InputError("it applies to a query about a network, not to a system", "delta")
+    if question.wiring or question.query.terms:
+        raise InputError("it applies to a linear query about one network's ends", "delta")
     if proof is not None:
         raise InputError("δ-robust verdicts have no proofs; leave out one of the two", "proof")
     block = None if source is None else load_network(source)

@@ -115,7 +115,7 @@ class Problem:
         if iterated:
             network.require_block()
         if query.terms:
-            raise InputError("the query has products of variables, which only `verify` takes")
+            raise InputError("this takes only a query without products of variables")
         n = query.inputs
         with collector_paused():
             cases, tied = _cases(query)
