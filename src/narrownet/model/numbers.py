@@ -146,6 +146,24 @@ def binary_unit(value: Rational) -> Rational:
     return Rational(2) ** (value.numerator.bit_length() - value.denominator.bit_length() + 1)
 
 
+def short_inside(low: Rational, high: Rational) -> Rational:
+    """Return a short binary fraction between two ends: in the middle half if a float32 is there."""
+    quarter = (high - low) / 4
+    central, anywhere = _shortest(low + quarter, high - quarter), _shortest(low, high)
+    return anywhere if is_float32(anywhere) and not is_float32(central) else central
+
+
+def _shortest(low: Rational, high: Rational) -> Rational:
+    """Return the binary fraction strictly between the ends that has the fewest digits."""
+    if low < 0 < high:
+        return ZERO
+    # No two multiples of this unit fit between the ends, so one that does is the shortest.
+    unit = binary_unit(high - low)
+    while (value := (math.floor(low / unit) + 1) * unit) >= high:
+        unit /= 2
+    return value
+
+
 def hull(first: Box | None, second: Box) -> Box:
     """Return the least box around both; the first may be missing."""
     pairs = zip(first or second, second, strict=True)

@@ -1,6 +1,6 @@
 """What searches answer: a witness, a proof of none, or how far they got."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeAlias
 
 from narrownet.model.numbers import Box, Point
@@ -25,9 +25,13 @@ class Sat:
 
 @dataclass(frozen=True)
 class Unsat:
-    """No orbit meets a target. `unproved` says why a proof that was asked for is missing."""
+    """No orbit meets a target. `unproved` says why a proof that was asked for is missing.
+
+    A method that writes no proofs may give its grounds in `evidence`, as plain values.
+    """
 
     unproved: str = ""
+    evidence: tuple[object, ...] = field(default=(), compare=False, repr=False)
     status: ClassVar[Literal["unsat"]] = "unsat"
 
 

@@ -6,11 +6,12 @@ from enum import Enum
 from types import ModuleType
 from typing import NamedTuple
 
-from narrownet.model.problem import Problem
+from narrownet.model.problem import Horizon, Problem
 from narrownet.verifier.shape import Shape
 
 # A box with more has too many vertices to list.
 _MOST_FREE_SIDES = 14
+_MOST_FORMULAS = 16
 
 
 class Role(Enum):
@@ -80,6 +81,16 @@ def _forward(shape: Shape) -> Role | None:
     return Role.HELPS if shape.program else Role.LEADS
 
 
+def _learning(shape: Shape) -> Role | None:
+    problem = shape.problem
+    if problem.horizon != Horizon(1, 1) or not shape.rectifiers:
+        return None
+    if sum(len(case.targets) for case in problem.cases) > _MOST_FORMULAS:
+        return None
+    fits = shape.program if shape.free == 1 else shape.free > 4 and shape.counts
+    return Role.LEADS if fits else None
+
+
 def _bisection(shape: Shape) -> Role | None:
     # Queries profit from traps and invariants, which a listing of all pieces cannot use.
     role = _enumeration(shape)
@@ -90,6 +101,7 @@ def _bisection(shape: Shape) -> Role | None:
 
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
+    Method("learning", "learning.search", _learning),
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),

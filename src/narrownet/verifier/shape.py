@@ -12,6 +12,7 @@ _DEEP = 5
 _NARROW = 8
 _FEW_ENDS = 64
 _SAMPLED_LAYERS = 32
+_SHALLOW_NODES, _MOST_WEIGHTS = 12, 500_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,13 @@ class Shape:
     def piecewise_linear(self) -> bool:
         """Whether exact arithmetic on polytopes applies."""
         return self.problem.network.piecewise_linear and self.problem.initially is None
+
+    @cached_property
+    def rectifiers(self) -> bool:
+        """Whether its only operators are ReLUs, leaky or not, and nothing disturbs it."""
+        names = {activation.name for activation in self.problem.network.activations}
+        plain = names <= {"identity", "relu", "leaky_relu"} and not self.problem.disturbances
+        return plain and self.piecewise_linear
 
     @cached_property
     def free(self) -> int:
@@ -80,3 +88,21 @@ class Shape:
         layers = self.problem.network.layers[:_SAMPLED_LAYERS]
         used = sum(len(row.terms) for layer in layers for row in layer.rows)
         return used <= 0.9 * sum(layer.size * layer.inputs for layer in layers)
+
+    @cached_property
+    def counts(self) -> bool:
+        """Whether it is shallow, and its first neurons weigh their inputs alike, as clauses do."""
+        import numpy as np
+
+        from narrownet.model.graph import Apply
+
+        nodes = self.problem.graph.nodes
+        if not 0 < len(nodes) <= _SHALLOW_NODES or isinstance(nodes[0], Apply):
+            return False
+        matrices = [node for node in nodes if not isinstance(node, Apply)]
+        if sum(node.size * node.weights.shape[1] for node in matrices) > 10 * _MOST_WEIGHTS:
+            return False
+        sizes = np.abs(nodes[0].weights)
+        used = sizes != 0
+        alike = (~used | (sizes == sizes.max(axis=1, initial=0)[:, None])).all(axis=1)
+        return bool(2 * alike.sum() > len(alike) and used.sum() <= _MOST_WEIGHTS)

@@ -1,11 +1,10 @@
 """From a piece that meets the target back to a start, chosen to survive other tools' floats."""
 
-import math
 from typing import NamedTuple
 
 from narrownet.model.budget import Budget
 from narrownet.model.errors import SoundnessError
-from narrownet.model.numbers import ONE, ZERO, Point, Rational, binary_unit, is_float32
+from narrownet.model.numbers import ONE, Point, Rational, is_float32, short_inside
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Sat
 from narrownet.verifier.enumeration.piece import Piece, Span, box_halfspaces
@@ -78,7 +77,7 @@ def _origin(piece: Piece, root: Root, size: int, budget: Budget) -> tuple[Point,
 
 
 def _inside(span: Span) -> Rational:
-    """Return a short binary fraction inside the span: in its middle half, if a float32 is there."""
+    """Return a short number inside a span, which may be unbounded or a point."""
     low, high = span
     if low is None:
         high = ONE if high is None else high
@@ -87,17 +86,4 @@ def _inside(span: Span) -> Rational:
         high = low + 4 * max(ONE, abs(low))
     if low == high:
         return low
-    quarter = (high - low) / 4
-    central, anywhere = _shortest(low + quarter, high - quarter), _shortest(low, high)
-    return anywhere if is_float32(anywhere) and not is_float32(central) else central
-
-
-def _shortest(low: Rational, high: Rational) -> Rational:
-    """Return the binary fraction strictly between the ends that has the fewest digits."""
-    if low < 0 < high:
-        return ZERO
-    # No two multiples of this unit fit between the ends, so one that does is the shortest.
-    unit = binary_unit(high - low)
-    while (value := (math.floor(low / unit) + 1) * unit) >= high:
-        unit /= 2
-    return value
+    return short_inside(low, high)

@@ -1,0 +1,161 @@
+"""Holds a model of the clauses against the arithmetic: it gives a start, or lemmas that bar it."""
+
+from collections.abc import Generator, Mapping, Sequence, Set
+
+from narrownet.model.affine import Affine
+from narrownet.model.errors import SoundnessError
+from narrownet.model.numbers import ONE, ZERO, Interval, Point, Rational, short_inside
+from narrownet.model.query import Constraint
+from narrownet.verifier.learning import simplex
+from narrownet.verifier.learning.encoding import Encoding, Option
+from narrownet.verifier.learning.evidence import Clause
+
+_UP, _DOWN = 1, -1
+
+
+class Theory:
+    """The variables' definitions, and `constraints` on them. Lemmas go to the encoding's clauses."""
+
+    def __init__(
+        self, encoding: Encoding, constraints: Sequence[Constraint], box: Sequence[Interval]
+    ) -> None:
+        self._encoding, self._constraints, self._box = encoding, constraints, box
+        # For each sum, way and parent: how far each option moves the sum that way, at the least.
+        self._pushes: dict[tuple[int, int], dict[int, list[Rational]]] = {}
+
+    def prepare(self, variable: int) -> None:
+        """Add the lemma that a sum's parents are not all extreme: all there is to a clause."""
+        encoding = self._encoding
+        parents = encoding.parents[variable]
+        # If a parent has no option, the clauses clash already.
+        if len(parents) < 2 or not all(encoding.options[parent] for parent in parents):
+            return
+        spans = {
+            parent: [curve.span(*option.values) for option in encoding.options[parent]]
+            for parent, curve in parents.items()
+        }
+        for way, cell in ((_UP, len(encoding.cells[variable]) - 1), (_DOWN, 0)):
+            pushes = self._pushes[variable, way] = {
+                parent: [low if way == _UP else -high for low, high in options]
+                for parent, options in spans.items()
+            }
+            extreme = {parent: options.index(max(options)) for parent, options in pushes.items()}
+            self._check_sum(variable, way, extreme | {variable: cell})
+
+    def start(self, model: Set[int]) -> Generator[None, None, Point | None]:
+        """Return a solution with the model's phases, or add at least one lemma that it breaks."""
+        before = len(self._encoding.clauses)
+        chosen = _Choices(self._encoding.options, model)
+        for variable, way in self._pushes:
+            self._check_sum(variable, way, chosen)
+            yield
+        if len(self._encoding.clauses) > before:
+            return None
+        return (yield from self._solve(chosen))
+
+    def _check_sum(self, variable: int, way: int, chosen: Mapping[int, int]) -> None:
+        """If the parents' options push a sum past its cell, blame as few of them as will do."""
+        encoding, pushes, cell = self._encoding, self._pushes[variable, way], chosen[variable]
+        total = sum([options[chosen[parent]] for parent, options in pushes.items()], ZERO)
+        excess = total - way * encoding.cells[variable][cell][way == _UP]
+        if excess <= 0:
+            return
+        gains = [(push[chosen[parent]] - min(push), parent) for parent, push in pushes.items()]
+        premise = list((encoding.at_most if way == _UP else encoding.at_least)(variable, cell))
+        for gain, parent in sorted(gains):
+            if gain < excess:
+                excess -= gain
+            else:
+                premise += encoding.options[parent][chosen[parent]].premise
+        encoding.forbid(premise, "sum", variable)
+
+    def _solve(self, chosen: Mapping[int, int]) -> Generator[None, None, Point | None]:
+        """With every option chosen the network is affine, and a linear program is left."""
+        encoding, size = self._encoding, len(self._box)
+        picked: dict[int, Option] = {}
+        forms: dict[int, Affine] = {}
+        rows = _Rows(self._box)
+        for variable, options in encoding.options.items():
+            picked[variable] = options[chosen[variable]]
+            form = Affine.variable(variable) if variable < size else Affine()
+            terms, constant = list(form.terms), ZERO
+            for parent, curve in encoding.parents[variable].items():
+                slope, offset = curve.line(picked[parent].values[0])
+                constant += offset + slope * forms[parent].constant
+                terms += [(i, slope * weight) for i, weight in forms[parent].terms]
+            forms[variable] = form = Affine.of(terms, constant)
+            low, high = picked[variable].values
+            rows.add(Constraint(low - form), [variable])
+            rows.add(Constraint(form - high), [variable])
+            yield
+        for constraint in self._constraints:
+            rows.add(constraint.substitute(forms), [v for v, _ in constraint.form.terms])
+        constraints, sources = zip(*rows.listed(), strict=True)
+        point = rows.middle()
+        if all(constraint.holds(point) for constraint in constraints):
+            return point
+        answer = yield from simplex.solve(constraints, size)
+        if not isinstance(answer, dict):
+            return answer
+        blamed = {variable for row in answer for variable in sources[row]}
+        for variable in reversed(picked):
+            if variable in blamed:
+                blamed.update(encoding.parents[variable])
+        literals = {-literal for variable in blamed for literal in picked[variable].premise}
+        combination = tuple((weight, constraints[row]) for row, weight in answer.items())
+        encoding.clauses.append(Clause(tuple(sorted(literals)), "farkas", None, combination))
+        return None
+
+
+class _Choices(dict[int, int]):
+    """The number of the option that a model takes for each variable, found when first asked."""
+
+    def __init__(self, options: Mapping[int, Sequence[Option]], model: Set[int]) -> None:
+        self._options, self._model = options, model
+
+    def __missing__(self, variable: int) -> int:
+        for number, option in enumerate(self._options[variable]):
+            if all(literal in self._model for literal in option.premise):
+                self[variable] = number
+                return number
+        raise SoundnessError("the clauses leave a variable without an option")
+
+
+class _Rows:
+    """Constraints on the inputs, each with the variables that it comes from.
+
+    Of those on one input, only the tightest on each side is kept.
+    """
+
+    def __init__(self, box: Sequence[Interval]) -> None:
+        # (input, is an upper bound) -> (c, strict, sources), for ±x + c ≤ 0
+        self._sides: dict[tuple[int, bool], tuple[Rational, bool, Sequence[int]]] = {
+            (i, upper): (-side[1] if upper else side[0], False, ())
+            for upper in (False, True)
+            for i, side in enumerate(box)
+        }
+        self._others: list[tuple[Constraint, Sequence[int]]] = []
+        self._size = len(box)
+
+    def add(self, constraint: Constraint, sources: Sequence[int]) -> None:
+        form = constraint.form
+        if len(form.terms) == 1:
+            ((index, weight),) = form.terms
+            side = form.constant / abs(weight), constraint.strict
+            if side > self._sides[index, weight > 0][:2]:
+                self._sides[index, weight > 0] = *side, sources
+        elif form.terms or not constraint.holds(()):
+            self._others.append((constraint, sources))
+
+    def listed(self) -> list[tuple[Constraint, Sequence[int]]]:
+        """Return them all, starting with each input's lower bound."""
+        sides = [
+            (Constraint(Affine(((i, ONE if upper else -ONE),), constant), strict), sources)
+            for (i, upper), (constant, strict, sources) in self._sides.items()
+        ]
+        return sides + self._others
+
+    def middle(self) -> Point:
+        """Return a point of short numbers, well inside the bounds on single inputs."""
+        ends = [(self._sides[i, False][0], -self._sides[i, True][0]) for i in range(self._size)]
+        return tuple(short_inside(low, high) if low < high else low for low, high in ends)
