@@ -8,6 +8,7 @@ into it. It gets no literals of its own, only a guard for each function, and a c
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from narrownet.model.numbers import ONE, ZERO, Interval, Rational
@@ -90,7 +91,7 @@ class Encoding:
             cells = self.cells[variable]
             literals = [self._literal(Threshold(variable, high)) for _, high in cells[:-1]]
             self._thresholds[variable] = literals
-            for lower, higher in zip(literals, literals[1:], strict=False):
+            for lower, higher in pairwise(literals):
                 self.forbid((lower, -higher), "order", variable)
             self._own[variable] = [
                 Option(

@@ -14,7 +14,7 @@ _UP, _DOWN = 1, -1
 
 
 class Theory:
-    """The variables' definitions, and `constraints` on them. Lemmas go to the encoding's clauses."""
+    """The variables' definitions, and `constraints` on them. Lemmas join the encoding."""
 
     def __init__(
         self, encoding: Encoding, constraints: Sequence[Constraint], box: Sequence[Interval]
