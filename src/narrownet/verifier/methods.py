@@ -6,12 +6,15 @@ from enum import Enum
 from types import ModuleType
 from typing import NamedTuple
 
+from narrownet.model.operators import OPERATORS
 from narrownet.model.problem import Horizon, Problem
 from narrownet.verifier.shape import Shape
 
 # A box with more has too many vertices to list.
 _MOST_FREE_SIDES = 14
 _MOST_FORMULAS = 16
+# The chain of a graph with more values is not made for a method that only helps.
+_MANY_VALUES = 5_000
 
 
 class Role(Enum):
@@ -54,6 +57,26 @@ def _unrolls(shape: Shape) -> bool:
     return shape.piecewise_linear and not _only_enumeration(shape) and accepts(shape.problem)
 
 
+def _splits(shape: Shape) -> bool:
+    """Whether it is one step from boxes, of a network that the ReLU kernels do not take."""
+    problem = shape.problem
+    if problem.horizon != Horizon(1, 1) or problem.disturbances or problem.initially:
+        return False
+    if not problem.states or _only_enumeration(shape) or _unrolls(shape):
+        return False
+    return shape.boxed and all(a.name in OPERATORS for a in problem.network.activations)
+
+
+def _large(shape: Shape) -> bool:
+    return shape.problem.graph.size > _MANY_VALUES
+
+
+def _affine(shape: Shape) -> Role | None:
+    if not _splits(shape):
+        return None
+    return Role.HELPS if shape.piecewise_linear and shape.program else Role.LEADS
+
+
 def _enumeration(shape: Shape) -> Role | None:
     if not shape.piecewise_linear:
         return None
@@ -61,7 +84,7 @@ def _enumeration(shape: Shape) -> Role | None:
         return Role.LEADS
     if shape.free > _MOST_FREE_SIDES and shape.boxed:
         return None
-    if shape.one_step and _unrolls(shape):
+    if (shape.one_step and _unrolls(shape)) or (_splits(shape) and _large(shape)):
         # Input splitting hands on by itself what floats cannot decide.
         return Role.OPENS if shape.narrow and shape.free <= 4 else None
     return Role.OPENS if shape.free + 2 * shape.noise <= (4 if shape.narrow else 2) else Role.HELPS
@@ -74,6 +97,9 @@ def _relu(shape: Shape) -> Role | None:
 
 
 def _forward(shape: Shape) -> Role | None:
+    if _splits(shape):
+        # Only this method solves equations among the starts, which a witness must meet exactly.
+        return Role.HELPS if shape.slanted and not _large(shape) else None
     if not shape.piecewise_linear:
         return Role.LEADS
     if _only_enumeration(shape) or ((shape.program or shape.one_step) and _unrolls(shape)):
@@ -102,6 +128,7 @@ def _bisection(shape: Shape) -> Role | None:
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
     Method("learning", "learning.search", _learning),
+    Method("affine", "affine_splitting.engine", _affine, bounds=True),
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),

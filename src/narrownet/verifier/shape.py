@@ -57,6 +57,11 @@ class Shape:
         """Whether each case bounds every coordinate of its starts."""
         return all(stated_box(case.init, self.problem.states) for case in self.problem.cases)
 
+    @cached_property
+    def slanted(self) -> bool:
+        """Whether a constraint on the starts reads several coordinates."""
+        return any(len(c.form.terms) > 1 for case in self.problem.cases for c in case.init)
+
     def no_wider_than(self, width: int) -> bool:
         """Whether no layer of the chain has more neurons. A large graph's chain is not made."""
         network = self.problem.network

@@ -1,8 +1,11 @@
 """Replays a witness on the problem's own network, apart from the engine that found it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
+from narrownet.model.activation import UndefinedError
 from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.network import GraphNetwork, Network
 from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.problem import Problem, Region
 from narrownet.model.query import Constraint, Polytope
@@ -13,6 +16,8 @@ from narrownet.orbit.iterate import iterate
 _MAX_EXACT_PRODUCTS = 12
 _PRECISIONS = (128, 1024, 8192)
 _SHORT_ORBIT = 64
+# A graph with more multiplications is enclosed in floats first; sooner if it has no exact values.
+_MANY_WEIGHTS, _MANY_EXACT_WEIGHTS = 100_000, 3_000_000
 
 
 def replay(
@@ -39,18 +44,52 @@ def replay(
     if problem.initially and not inside(problem.initially, start):
         return None
     network = problem.network
-    products = step * sum(not layer.activation.piecewise_linear for layer in network.layers)
-    if not products or (network.exact and products <= _MAX_EXACT_PRODUCTS):
-        hit = _first_hit(problem, start, step, disturbances, targets, budget)
-        return hit and Sat(start, *hit, tuple(disturbances[: hit[0]]))
-    for bits in _PRECISIONS:
-        box = _enclosed(problem, start, step, disturbances, bits, budget)
+    exact = network.exact and step * _nonlinear_depth(network) <= _MAX_EXACT_PRODUCTS
+    large = step == 1 and _weights(network) > (_MANY_EXACT_WEIGHTS if exact else _MANY_WEIGHTS)
+    quick = _in_floats(network, (*start, *sum(disturbances, ()))) if large else ()
+    close = (_enclosed(problem, start, step, disturbances, bits, budget) for bits in _PRECISIONS)
+    for box in chain(quick, () if exact else close):
         if box and any(_within(box, target) for target in targets):
             middle = tuple((low + high) / 2 for low, high in box)
             return Sat(start, step, middle, tuple(disturbances))
         if box and all(any(_within(box, (c.negated(),)) for c in t) for t in targets):
-            break
-    return None
+            return None
+    try:
+        hit = _first_hit(problem, start, step, disturbances, targets, budget) if exact else None
+    except UndefinedError:
+        return None
+    return hit and Sat(start, *hit, tuple(disturbances[: hit[0]]))
+
+
+def _nonlinear_depth(network: Network) -> int:
+    """Return the most operators in a row that are not piecewise linear."""
+    if network.piecewise_linear:
+        return 0
+    if not isinstance(network, GraphNetwork):
+        return sum(not layer.activation.piecewise_linear for layer in network.layers)
+    import numpy as np
+
+    from narrownet.model.graph import Apply
+
+    depths = np.zeros(network.graph.size + 1, int)
+    for node in network.graph.nodes:
+        bends = isinstance(node, Apply) and not node.activation.piecewise_linear
+        depths[node.first : node.first + node.size] = depths[node.sources].max(initial=0) + bends
+    return int(depths.max())
+
+
+def _weights(network: Network) -> int:
+    """Return the multiplications of one step of a network that was read as a graph; else 0."""
+    nodes = network.graph.nodes if isinstance(network, GraphNetwork) else ()
+    return sum(node.size * node.sources.shape[1] for node in nodes)
+
+
+def _in_floats(network: Network, point: Point) -> Iterator[Box | None]:
+    import numpy as np
+
+    from narrownet.verifier.float_balls import enclosed_image
+
+    return (enclosed_image(network.graph, point, kind) for kind in (np.float64, np.longdouble))
 
 
 def inside(region: Region, point: Point) -> bool:

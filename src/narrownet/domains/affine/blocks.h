@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "relaxation.h"
 
@@ -70,20 +71,26 @@ INLINE void multiply_rows(int rows, const double *weights, size_t stride, Column
 // Memory that is freed all at once. After a failure it hands out nothing more.
 typedef struct {
     void *parts[64];
+    size_t sizes[64];
     int count;
     bool failed;
 } Pool;
 
-// Zeroed memory that starts on a cache line. Pages that are never touched cost nothing.
+// Zeroed memory, straight from the system, so that pages that are never touched cost nothing.
 static void *take(Pool *pool, size_t count, size_t size) {
-    char *part = pool->failed || pool->count == 64 ? NULL : calloc(count * size + 64, 1);
-    if (!part) return pool->failed = true, NULL;
-    pool->parts[pool->count++] = part;
-    return part + (-(uintptr_t)part & 63);
+    size_t bytes = count * size + 64 * 64;
+    int flags = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE;
+    char *part = pool->failed || pool->count == 64
+                     ? MAP_FAILED
+                     : mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (part == MAP_FAILED) return pool->failed = true, NULL;
+    pool->parts[pool->count] = part, pool->sizes[pool->count] = bytes;
+    // Arrays start on different cache lines of their pages, or they would evict each other.
+    return part + 64 * pool->count++;
 }
 
 #define TAKE(pool, array, count) ((array) = take(pool, count, sizeof *(array)))
 
 static void release(Pool *pool) {
-    while (pool->count) free(pool->parts[--pool->count]);
+    while (pool->count--) munmap(pool->parts[pool->count], pool->sizes[pool->count]);
 }

@@ -87,6 +87,35 @@ static void descend_quadratic(const Lanes *slopes, const Quadratic *q, int n, La
     }
 }
 
+// Coordinate descent crawls along a flat valley, and a tangent plane needs the very bottom. So go
+// on by conjugate gradients in the coordinates that are off the cube's sides, for as long as the
+// value is positive and the tangent does not show it.
+static void polish(const Plane *plane, const Quadratic *q, int n, Lanes *point) {
+    Lanes slopes = *(Lanes *)plane->slopes, direction = {0};
+    double last = INFINITY;
+    for (int round = 0; round < 4 * n; round++) {
+        Lanes half = times_point(q, n, point), gradient = slopes + 2 * half;
+        double bent = lanes_sum(half * *point);
+        if (!(plane->constant + lanes_sum(slopes * *point) + bent > 0)) return;
+        if (plane->constant - bent - lanes_sum(absolute(gradient)) > 0) return;
+        Mask held = (absolute(*point) == 1) & (gradient * *point <= 0);
+        gradient = choose(held, spread(0), gradient);
+        double size = lanes_sum(gradient * gradient);
+        direction = choose(held, spread(0), size / last * direction - gradient);
+        double curvature = lanes_sum(direction * times_point(q, n, &direction));
+        double step = -lanes_sum(gradient * direction) / (2 * greater(curvature, TINY));
+        if (!(step > 0)) return;
+        int side = -1;
+        for (int i = 0; i < n; i++) {
+            double room = (copysign(1, direction[i]) - (*point)[i]) / direction[i];
+            if (room < step) step = room, side = i;
+        }
+        *point = maximum(minimum(*point + step * direction, spread(1)), spread(-1));
+        if (side >= 0) (*point)[side] = copysign(1, direction[side]);
+        last = side < 0 ? size : INFINITY;
+    }
+}
+
 // Seek factors for which the least of Σ factors[r]·(planes[r] + curves[r]) is positive, and the
 // point where it is taken. A row that is positive there gets more weight, in steps that halve at
 // each turn.

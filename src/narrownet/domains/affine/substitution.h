@@ -16,7 +16,7 @@ typedef struct {
     int64_t *inputs;
     // Each value's weight in the sum, and what the caller's constant and its rounding start from.
     double *weights, constant, bulk;
-    // For each symbol, about how much of the bound its error costs.
+    // For each symbol, about how much of the bound its error costs. The caller gives the room.
     double *losses;
     // For each value and side, how far its line is moved from the first choice; if `tuned`.
     float (*shifts)[2];
@@ -31,7 +31,7 @@ static void open_backward(Backward *back, Pass *pass) {
     back->pass = pass;
     TAKE(pool, back->inputs, program->inputs), TAKE(pool, back->row, program->widest);
     TAKE(pool, back->weights, values), TAKE(pool, back->values, values);
-    TAKE(pool, back->losses, values + BLOCK), TAKE(pool, back->shifts, values);
+    TAKE(pool, back->shifts, values);
     if (!pool->failed) back->weights++, back->values++;
 }
 

@@ -29,6 +29,7 @@ from narrownet.verifier.search import RangeSteps, finish, finish_ranges
 _TURN_SECONDS = 0.2
 # A loop's tube is the hull over 2^this parts of Init, if the unrolled network has few values.
 _TUBE_SPLITS, _TUBE_VALUES = 6, 3_000
+_FINITE_SPLITS, _MOST_PARTS = 64, 2**14
 _BITS = 128
 
 
@@ -214,10 +215,19 @@ def _tube(problem: Problem, domain: Domain, sides: Array, budget: Budget) -> lis
     if steps > 1 and steps * problem.graph.size <= _TUBE_VALUES and len(free):
         for axis in np.resize(free, _TUBE_SPLITS).tolist():
             parts = [half for box in parts for half in _halves(box, axis)]
-    states = enclosed(domain, np.array(parts), budget)
-    if not all(np.isfinite(state).all() for state in states):
-        return None
-    return [exact_box(np.c_[state[..., 0].min(0), state[..., 1].max(0)]) for state in states]
+    tube: list[Box] = []
+    # A divisor may seem to vanish only because a part is wide.
+    for axis in np.resize(free, _FINITE_SPLITS).tolist():
+        states = enclosed(domain, np.array(parts), budget)
+        finite = np.all([np.isfinite(state).all(axis=(1, 2)) for state in states], axis=0)
+        if finite.any():
+            ends = (np.c_[s[finite, :, 0].min(0), s[finite, :, 1].max(0)] for s in states)
+            boxes = list(map(exact_box, ends))
+            tube = list(map(hull, tube or boxes, boxes))
+        parts = [half for i in np.flatnonzero(~finite) for half in _halves(parts[i], axis)]
+        if not 0 < len(parts) <= _MOST_PARTS or problem.network.piecewise_linear:
+            break
+    return None if parts else tube
 
 
 def _halves(sides: Array, axis: int) -> tuple[Array, Array]:

@@ -7,13 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from narrownet.model.budget import Budget
-from narrownet.model.numbers import Box, Rational, as_text
+from narrownet.model.numbers import Box, Point, Rational, as_text
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint, contradictory
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
-from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
+from narrownet.verifier.input_splitting.domain import Domain, OpenBox
 from narrownet.verifier.input_splitting.frontier import Crew, Frontier
-from narrownet.verifier.input_splitting.starts import box_of, float_box, narrowed, starts_near
+from narrownet.verifier.input_splitting.starts import (
+    box_of,
+    float_box,
+    narrowed,
+    simple_starts,
+    starts_near,
+)
 from narrownet.verifier.input_splitting.threads import enclosed
 from narrownet.verifier.search import Parts, Search, both, prove_within, standing_of
 from narrownet.verifier.transcript import Transcript
@@ -25,6 +31,9 @@ BEYOND_FLOATS = "the target is touched, or missed by less than floats can tell"
 _NO_BOX = "the starts are unbounded; bound every input"
 # From this many cases on, one enclosure of each settles the easy ones, so many at a time.
 _MANY_CASES, _SCREENED_AT_ONCE = 16, 256
+# Where no exact method settles ties, one rules out `unsat`. The first few are tried as witnesses,
+# and the search for one elsewhere ends after many.
+_TRIED_TIES, _MOST_TIES = 16, 300
 
 
 class InputSplitting(Parts):
@@ -119,7 +128,9 @@ class _OneCase(Search):
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
         if self.frontier is None:
             self.box = box_of(self.case, self.problem.states)
-            if self.box is None or not self.case.targets:
+            if self.box is None or (
+                not self.case.targets and self.problem.network.piecewise_linear
+            ):
                 return self._exactly(None, _NO_BOX, budget, turn)
             sides = float_box(self.box)
             self.frontier = Frontier(sides)
@@ -135,18 +146,21 @@ class _OneCase(Search):
             elif verdict := self._exactly(frontier.tied[-1], frontier.reason, budget, turn):
                 frontier.tied.pop()
                 self.settled = both(self.settled, verdict)
+                if frontier.ties > _MOST_TIES and not self.problem.network.piecewise_linear:
+                    break
             if (point := frontier.take_find()) is not None:
-                self.settled = next(self._witnesses(crew, point, budget), self.settled)
+                starts = starts_near(crew.explorer, point, self.box or ())
+                self.settled = next(self._replayed(starts, budget), self.settled)
             if isinstance(self.settled, Sat):
                 break
             if turn.spent and (frontier.queue or frontier.tied):
                 return None
         return self.settled
 
-    def _witnesses(self, crew: Crew, point: Array, budget: Budget) -> Iterator[Sat]:
+    def _replayed(self, starts: Iterator[Point], budget: Budget) -> Iterator[Sat]:
         problem = narrowed(self.problem, self.case)
         steps = range(problem.horizon.first, (problem.horizon.last or 0) + 1)
-        for start in starts_near(crew.explorer, point, self.box or ()):
+        for start in starts:
             # An exact replay ends at the first step that meets a target.
             for step in steps[-1:] if problem.network.piecewise_linear else steps:
                 if verdict := replay(problem, start, step, budget=budget if step > 1 else None):
@@ -157,8 +171,11 @@ class _OneCase(Search):
     ) -> Verdict | None:
         """Give a turn to exact enumeration of a box, or of the whole case."""
         if not self.problem.network.piecewise_linear:
-            empty = contradictory(self.case.init)
-            return Unsat() if empty else Unknown(reason or BEYOND_FLOATS)
+            if contradictory(self.case.init):
+                return Unsat()
+            early = self.frontier and self.frontier.ties <= _TRIED_TIES
+            starts = simple_starts(box.sides, self.box) if box and self.box and early else iter(())
+            return next(self._replayed(starts, budget), Unknown(reason or BEYOND_FLOATS))
         from narrownet.verifier.enumeration import engine
 
         if self._exact is None:

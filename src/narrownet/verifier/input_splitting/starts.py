@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -58,3 +59,14 @@ def starts_near(explorer: Explorer, point: Array, box: Box) -> Iterator[Point]:
             # Off the sides of the box, which may be open.
             middles = ((low + high) / 2 for low, high in box)
             yield tuple(x + (m - x) * _NUDGE for x, m in zip(start, middles, strict=True))
+
+
+def simple_starts(sides: Array, box: Box) -> Iterator[Point]:
+    """Return points of `box` near a part of it, with small denominators, as touching ones have."""
+    middle = [Fraction(low / 2 + high / 2) for low, high in sides.tolist()]
+    points = ([Rational(x.limit_denominator(most)) for x in middle] for most in (1, 10**2, 10**6))
+    clamped = (
+        tuple(min(max(x, low), high) for x, (low, high) in zip(point, box, strict=True))
+        for point in points
+    )
+    return iter(dict.fromkeys(clamped))
