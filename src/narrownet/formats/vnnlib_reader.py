@@ -19,7 +19,7 @@ from narrownet.formats.vnnlib_variables import MAX_VARIABLES, Constants, Tensors
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.memory import collector_paused
-from narrownet.model.numbers import Rational
+from narrownet.model.numbers import ONE, Rational
 from narrownet.model.query import And, Constraint, Or, Query
 
 MAX_QUERY_BYTES = 32 * 2**20
@@ -32,6 +32,10 @@ _SIMPLE = rf"\([<>]=? {_WORD} {_WORD}\)"
 # Large files are nearly all inequalities between two words, so one of those is a single token, and
 # so is an `and` of nothing else.
 _TOKEN = re.compile(rf"(\(and(?:\s*+{_SIMPLE})++\s*+\)|{_SIMPLE})|[()]|{_STRING}|{_ATOM}|[^\s()]+")
+# The two commands that most lines are, which need no tokens.
+_USUAL = re.compile(
+    rf"\s*+(?:\(assert \(([<>]=? {_WORD} {_WORD})\)\)|\(declare-const ({_WORD}) Real\))"
+)
 _COMMENT = re.compile(r";.*")
 _STRING_OR_COMMENT = re.compile(r'("[^"\n]*+")|;.*')
 _CONSTANT = re.compile(r"-(?i:(?<=declare-)(?:const|fun))\s+([^\s()]+)")
@@ -39,6 +43,9 @@ _CONSTANT = re.compile(r"-(?i:(?<=declare-)(?:const|fun))\s+([^\s()]+)")
 _LEADING_SIGN = re.compile(r"[<>=!]=|=>|[<>=+*/]|-(?![0-9.])")
 _IGNORED = ("get-model", "get-value", "set-logic", "set-info", "set-option")
 _TRUTHS = {"true": Boolean(And(())), "false": Boolean(Or(()))}
+
+# For a text such as `<= X_0`: its terms, whether it bounds from above, and if strictly.
+_Bound = tuple[tuple[tuple[int, Rational], ...], bool, bool]
 
 
 def read_vnnlib(path: PathLike, as_real: bool = False) -> Query:
@@ -78,8 +85,7 @@ class _Reader:
         self.arithmetic = Arithmetic(lambda: self.variables.size)
         self.atoms: dict[str, Affine] = {}
         self.inequalities: dict[str, Constraint] = {}
-        # For a text such as `<= X_0`: its terms, whether it bounds from above, and if strictly.
-        self.bounds: dict[str, tuple[tuple[tuple[int, Rational], ...], bool, bool]] = {}
+        self.bounds: dict[str, _Bound] = {}
         self.latest = ""
 
     @property
@@ -93,6 +99,8 @@ class _Reader:
         self.constants = Constants(names)
         assertions, ended = [_TRUTHS["true"]], ""
         while token := next(self.tokens, None):
+            if not ended and self.usual(token.start(), assertions):
+                continue
             self.position = self.command = token.start()
             if token[0] != "(":
                 raise InputError(f"expected '(' and a command, not {quoted(token[0])}")
@@ -120,6 +128,23 @@ class _Reader:
                     raise InputError(f"unknown command {quoted(command)}; use assert or declare-…")
         whole = Boolean.required(self.arithmetic.combine("and", assertions))
         return self.variables.query(whole.formula, tuple(self.arithmetic.products))
+
+    def usual(self, start: int, assertions: list[Boolean]) -> bool:
+        """Read the plain bounds and declarations from `start` on; return whether there were any."""
+        end, bounds = start, []
+        while found := _USUAL.match(self.text, end):
+            self.position, end = found.end() - 1, found.end()
+            if text := found[1]:
+                bounds.append(self.inequalities.get(text) or self.inequality(text))
+            elif self.tensors.networks:
+                raise _mixed_versions()
+            else:
+                self.constants.declare(found[2])
+        if bounds:
+            assertions.append(Boolean(And(tuple(bounds)), 1))
+        if end > start:
+            self.tokens = _TOKEN.finditer(self.text, end)
+        return end > start
 
     def next(self) -> str:
         return self.token()[0]
@@ -196,7 +221,7 @@ class _Reader:
     def inequality(self, text: str) -> Constraint:
         self.latest = text
         head, _, right = text.partition(")")[0].rpartition(" ")
-        if (bound := self.bounds.get(head)) and SHORT_DECIMAL.fullmatch(right):
+        if SHORT_DECIMAL.fullmatch(right) and (bound := self.bounds.get(head) or self.bound(head)):
             terms, upper, strict = bound
             edge = Rational(right)
             made = self.inequalities[text] = Constraint(
@@ -209,9 +234,15 @@ class _Reader:
         made = inequality(sign, self.atom(left), self.atom(right))
         if numerals.expansion == before:
             self.inequalities[text] = made
-        if left in self.atoms and right not in self.atoms:
-            self.bounds[head] = made.form.terms, "<" in sign, made.strict
         return made
+
+    def bound(self, head: str) -> _Bound | None:
+        sign, name = head.split(" ")
+        if not (terms := self.atom(name).terms):
+            return None
+        upper = sign[0] == "<"
+        self.bounds[head] = terms if upper else ((terms[0][0], -ONE),), upper, "=" not in sign
+        return self.bounds[head]
 
     def operator(self) -> str:
         token = self.next().lower()

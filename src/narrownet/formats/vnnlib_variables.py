@@ -28,11 +28,15 @@ class Constants:
     """Version 1.0's variables. They come in any order, so `names` has all of the file's."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        shapes: dict[str, tuple[int, ...]] = {}
-        for name, indices in filter(None, map(_element, names)):
-            shape = shapes.get(name, (0,) * len(indices))
-            if len(shape) == len(indices):
-                shapes[name] = tuple(map(max, shape, [i + 1 for i in indices]))
+        self.elements = {name: _element(name) for name in names}
+        found: dict[str, list[tuple[int, ...]]] = {}
+        for name, indices in filter(None, self.elements.values()):
+            found.setdefault(name, []).append(indices)
+        # A count of indices that varies is refused where it is declared.
+        shapes = {
+            name: tuple(max(axis) + 1 for axis in zip(*indices, strict=False))
+            for name, indices in found.items()
+        }
         order = sorted(shapes, key=lambda name: (name == "Y") - (name == "X"))
         self.tensors = [Tensor(name, shapes[name]) for name in order]
         self.offsets, self.size = _offsets(self.tensors)
@@ -40,19 +44,25 @@ class Constants:
 
     def declare(self, name: str) -> None:
         """Take note of a declaration."""
-        if not (element := _element(name)) or element[0] not in self.offsets:
+        if not (element := self.elements.get(name)) or element[0] not in self.offsets:
             raise InputError(f"{quoted(name)}: name inputs X_0, X_1, … and outputs Y_0, Y_1, …")
         if len(element[1]) != len(self.offsets[element[0]][1].shape):
-            raise InputError(f"{quoted(name)} has another count of indices than its tensor's first")
+            raise InputError(
+                f"{quoted(name)} has another count of indices than the rest of its tensor"
+            )
         if element in self.declared:
             raise InputError(f"{name} is declared twice; remove one")
         self.declared.add(element)
 
     def variable(self, token: str) -> int:
         """Return the number of a variable."""
-        if not (element := _element(token)) or element not in self.declared:
+        element = self.elements.get(token) or _element(token)
+        if not element or element not in self.declared:
             raise _undeclared(token)
-        return _position(token, *self.offsets[element[0]], element[1])
+        (offset, tensor), indices = self.offsets[element[0]], element[1]
+        return (
+            offset + indices[0] if len(indices) == 1 else _position(token, offset, tensor, indices)
+        )
 
     def query(self, formula: Formula, terms: tuple[Term, ...]) -> Query:
         """Return the query, if no element of a tensor is missing."""
@@ -164,7 +174,7 @@ def _element(token: str) -> Element | None:
     if not (match := _CONSTANT.fullmatch(token)):
         return None
     name = match[1].upper() if match[1] in ("x", "y") else match[1]
-    return name, tuple(map(int, match[2].split("-")))
+    return name, tuple(map(int, match[2].split("-"))) if "-" in token else (int(match[2]),)
 
 
 def _offsets(tensors: Sequence[Tensor]) -> tuple[dict[str, tuple[int, Tensor]], int]:
