@@ -64,7 +64,9 @@ def reversible(source: Machine, free: bool = False) -> Reversible:
     """Return the reversible machine. With `free` it starts on a tape with no marks."""
     history = free or not is_reversible(source)
     entries = dict.fromkeys((rule.state, rule.move) for rule in source.table.values())
-    first = next((entry for entry in entries if entry[0] == source.start), (source.start, "S"))
+    # The start shares a run state with a rule that enters it, unless a first pass leads there.
+    shared = (entry for entry in entries if entry[0] == source.start and not free)
+    first = next(shared, (source.start, "S"))
     unused = [(q, "S") for q in sorted(source.halting.difference(dict(entries.keys())))]
     runs = {tagged(state, RUN, move): state for state, move in (first, *entries, *unused)}
     pairs = [(run, read, source.table.get((runs[run], read))) for run, read in _reads(source, runs)]
@@ -94,8 +96,8 @@ def reversible(source: Machine, free: bool = False) -> Reversible:
             rules[run, tagged(read, 0)] = Rule(tagged(rule.write, 0), rule.move, following)
     start = next(iter(runs))
     if free:
-        start, put = tagged(source.start, "begin"), tagged(source.start, "put", first[1])
-        entry = Rule(source.blank, first[1], source.start)
+        start, put = tagged(source.start, "begin"), tagged(source.start, "put", "S")
+        entry = Rule(source.blank, "S", source.start)
         rules |= _mark_end(source, cells, entry)
         rules |= {(start, tagged(a, 0)): Rule(tagged(a, 0, HEAD), "R", put) for a in source.symbols}
     symbols = [tagged(a, 0) for a in source.symbols]

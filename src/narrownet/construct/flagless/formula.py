@@ -19,7 +19,7 @@ def flagless_formula(clauses: Sequence[Sequence[int]], variables: int) -> Networ
     """Return the network. Its depth is linear in the length of the formula."""
     kept, heights, order = ordered_clauses(clauses)
     bits = [len(clause).bit_length() for clause in kept]
-    require_depth(2 * sum(map(len, kept)) + 2 * sum(bits) + 2 * len(kept) + len(order))
+    require_depth(2 * sum(map(len, kept)) + 2 * sum(bits) + len(kept) + len(order))
     places = list(accumulate(n + 1 for n in bits))
     occurrences = defaultdict(list)
     for place, clause in zip(places, kept, strict=True):

@@ -46,12 +46,12 @@ def next_bit(p: Program) -> None:
 
 
 def require(p: Program, least: int) -> None:
-    """x ← 0 if y ≤ least − ½, and x stays if y ≥ least. Two bends.
+    """x ← 0 if y ≤ least − ½, and x stays if y ≥ least. One bend.
 
     Requires that x is 0 wherever y may lie between.
     """
-    met = indicator(p, least)
-    p.x -= (1 - met) * 2
+    shortfall = p.bend(least - p.y)
+    p.x -= shortfall * 4
 
 
 def finish(p: Program, notes: Mapping[str, Any]) -> Network:

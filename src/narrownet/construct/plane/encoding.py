@@ -13,7 +13,7 @@ from narrownet.construct.gadgets import QUARTER
 from narrownet.machines.machine import Configuration, Machine, Outcome
 from narrownet.machines.reversible import RUN, STOP, has_tag
 from narrownet.model.affine import Affine
-from narrownet.model.errors import InputError
+from narrownet.model.errors import InputError, quoted
 from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational, as_text, rational
 from narrownet.model.query import Polytope, Range, box_constraints
 from narrownet.model.shear import X, Y
@@ -92,6 +92,8 @@ class Plane:
     def encode(self, configuration: Configuration) -> Point:
         """Return the point that stands for a configuration."""
         state, left, right = configuration.state, configuration.left, configuration.right
+        if state not in self.foot:
+            raise InputError(f"{quoted(state)} is not a state of the machine")
         if state in self.leftward:
             left, right = (*(right[:1] or self.code.symbols[:1]), *left), right[1:]
         return self.point(self.code.half(left), self.foot[state] + self.code.half(right))

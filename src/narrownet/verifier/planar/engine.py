@@ -119,7 +119,7 @@ def _decide(problem: Problem, chain: Chain, case: Case, budget: Budget) -> _Work
 
 
 def _follow(problem: Problem, chain: Chain, case: Case, init: Polytope, budget: Budget) -> _Work:
-    """Decide for the closure of `init`; `Unknown` if it is unbounded, or the witness is no start."""
+    """Decide for the closure of `init`; `Unknown` if it is unbounded or its witness no start."""
     starts, horizon = Closure(init, problem.states, budget), problem.horizon
     if starts.empty:
         return Unsat()

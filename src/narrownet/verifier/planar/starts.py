@@ -78,10 +78,12 @@ def compact(polytope: Polytope, size: int, bits: int) -> Polytope:
     return (*inner, *box_constraints([(-reach, reach)] * size))
 
 
-def enough_bits(chain: Chain, steps: int, init: Polytope, targets: Sequence[Polytope], size: int) -> int:
+def enough_bits(
+    chain: Chain, steps: int, init: Polytope, targets: Sequence[Polytope], size: int
+) -> int:
     """Return bits for which `compact` keeps a witness, if there is one within `steps` steps.
 
-    For one pattern of the neurons, the greatest slack of the strict constraints is a linear program.
+    For one pattern of the neurons, the best slack of the strict constraints is a linear program.
     By Cramer's rule it has an optimum made of determinants, which the rows' lengths bound. All rows
     but those of `init` read only the chain's entry and the slack, so at most 3 are independent.
     """
