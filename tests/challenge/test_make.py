@@ -107,6 +107,7 @@ def test_the_default_suite_is_a_competition_folder(folder, rows):
             (row["onnx"], row[column]) for row in rows
         ]
     activations = {"leaky": "LeakyRelu", "softplus": "Softplus", "elu": "Elu"}
+    activations["leaky-4"] = "LeakyRelu"
     for row in rows:
         model = onnx.load(row["onnx"])
         onnx.checker.check_model(model)

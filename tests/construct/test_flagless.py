@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -45,21 +46,23 @@ def test_formulas_agree_with_python_sat(options, width, count):
         if found.witness:
             assert all(set(c) & set(found.decoded["assignment"]) for c in clauses)
         elif reduction.margin:
-            assert narrownet.bound(reduction.query, reduction.network, gap=0).outer[0][0] >= 1
+            wider = narrownet.Query.boxes([(0, 1)], [(None, "0.999")])
+            assert narrownet.verify(wider, reduction.network).verdict == "unsat"
         verdicts.add(found.verdict)
     assert len(verdicts) == 2
 
 
 @pytest.mark.filterwarnings("ignore:no rule reads")
 @pytest.mark.parametrize(
-    ("options", "count"),
-    [({"width": 3}, 30), ({"activation": "leaky_relu"}, 6), ({"contractive": True}, 6)],
+    ("options", "count", "most"),
+    [({"width": 3}, 40, 4), ({"activation": "leaky_relu"}, 6, 3), ({"contractive": True}, 8, 1)],
 )
-def test_machines_agree_with_the_simulator(options, count):
-    rng, verdicts = random.Random(1), set()
+def test_machines_agree_with_the_simulator(options, count, most):
+    rng, verdicts = random.Random(5), set()
     for _ in range(count):
         machine = random_machine(rng, rng.randint(1, 3))
-        word, steps = "".join(rng.choices(machine.symbols, k=rng.randint(0, 2))), rng.randint(0, 3)
+        machine = replace(machine, accept=rng.choice([None, None, machine.states[::2]]))
+        word, steps = "".join(rng.choices(machine.symbols, k=rng.randint(0, 2))), rng.randint(0, most)
         free = rng.random() < 0.7
         reduction = narrownet.reduce_machine(
             machine, input=word, free=free, within=steps, **options

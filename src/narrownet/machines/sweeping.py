@@ -49,15 +49,20 @@ def sweeping(source: Machine, start: Configuration, goals: Collection[str]) -> S
             rules[counters[i], tagged(a)] = Rule(tagged(a, PLAIN if i else HEAD), "R", following)
     symbols = [tagged(a, mark) for mark in (PLAIN, HEAD, END) for a in source.symbols]
     rules |= {(BEGIN, a): Rule(a, "R", counters[0]) for a in symbols}
-    states = dict.fromkeys([BEGIN, *(r.state for r in rules.values()), STUCK, DONE])
     # What has no rule is stuck for good, and so are the states of the source that fail.
-    live = {state for state, _ in rules} | {DONE}
-    rules = {key: r if r.state in live else Rule(r.write, "S", STUCK) for key, r in rules.items()}
-    for state in (q for q in states if q in live or q == STUCK):
-        rules |= {(state, a): Rule(a, "S", STUCK) for a in symbols if (state, a) not in rules}
+    live, states = {state for state, _ in rules} | {DONE}, {BEGIN, DONE, STUCK}
+    total: Table = {}
+    pending = sorted(states)
+    for state in pending:
+        for a in symbols:
+            rule = rules.get((state, a))
+            total[state, a] = rule if rule and rule.state in live else Rule(a, "S", STUCK)
+            if (following := total[state, a].state) not in states:
+                states.add(following)
+                pending.append(following)
     left = (*map(tagged, start.left), tagged(source.blank, END))
     first = Configuration(BEGIN, left[1:], (left[0], *map(tagged, start.right)))
-    machine = Machine(rules, first.state, symbols[0], symbols=symbols)
+    machine = Machine(total, first.state, symbols[0], symbols=symbols)
     return Sweeping(machine, first, len(start.left), right)
 
 

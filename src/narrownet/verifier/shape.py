@@ -65,18 +65,33 @@ class Shape:
     def no_wider_than(self, width: int) -> bool:
         """Whether no layer of the chain has more neurons. A large graph's chain is not made."""
         network = self.problem.network
-        if isinstance(network, GraphNetwork):
-            from narrownet.model.graph import Apply
+        if isinstance(network, GraphNetwork) and max(network.inputs, network.outputs) > _FEW_ENDS:
+            return False
+        return not self._graph_is_wider_than(width) and network.width <= width
 
-            sizes = (node.size for node in network.graph.nodes if isinstance(node, Apply))
-            if max(network.inputs, network.outputs) > _FEW_ENDS or any(n > width for n in sizes):
-                return False
-        return network.width <= width
+    def _graph_is_wider_than(self, width: int) -> bool:
+        network = self.problem.network
+        if not isinstance(network, GraphNetwork):
+            return False
+        from narrownet.model.graph import Apply
+
+        return any(node.size > width for node in network.graph.nodes if isinstance(node, Apply))
 
     @cached_property
     def narrow(self) -> bool:
         """Whether no layer has more than a few neurons."""
         return self.no_wider_than(_NARROW)
+
+    @cached_property
+    def planar(self) -> bool:
+        """Whether it is ReLU of width 2, with any inputs and outputs but no disturbance."""
+        network = self.problem.network
+        names = {activation.name for activation in network.activations} - {"identity"}
+        if names != {"relu"} or self.problem.disturbances or not self.piecewise_linear:
+            return False
+        if self._graph_is_wider_than(2):
+            return False
+        return 0 < max((layer.size for layer in network.layers if layer.bends), default=0) <= 2
 
     @cached_property
     def deep_and_narrow(self) -> bool:

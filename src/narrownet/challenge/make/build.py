@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from random import Random
 from typing import TypeAlias
@@ -69,7 +70,7 @@ def make_suite(
         return Suite(folder, seed, ())
     _clear(folder)
     write_file(folder / "suite.json", json.dumps({**FORMAT, "seed": seed}) + "\n")
-    _write(folder, made, Random(f"{seed} names {[(f.name, size) for f, size in plan]}"))
+    _write(folder, made, _order(plan, seed))
     return Suite(folder, seed, read_suite(folder))
 
 
@@ -173,9 +174,18 @@ def _clear(folder: Path) -> None:
                 path.unlink()
 
 
-def _write(folder: Path, made: Sequence[_Made], random: Random) -> None:
+def _order(plan: Plan, seed: int) -> list[int]:
+    """Draw the order of the instances by lot, one edition after another."""
+    order: list[int] = []
+    for _, group in groupby(plan, lambda entry: entry[0].edition):
+        part = [(family.name, size) for family, size in group]
+        indices = range(len(order), len(order) + 2 * len(part))
+        order += Random(f"{seed} names {part}").sample(indices, len(indices))
+    return order
+
+
+def _write(folder: Path, made: Sequence[_Made], order: Sequence[int]) -> None:
     """Write the files in the order of their names, so that their dates tell nothing either."""
-    order = random.sample(range(len(made)), len(made))
     names = {index: f"{place:03}" for place, index in enumerate(order)}
     rows = []
     for index, name in names.items():

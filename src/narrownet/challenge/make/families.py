@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from narrownet.challenge.make import puzzles
-from narrownet.challenge.make.puzzles import Twins
+from narrownet.challenge.make.puzzles import NARROW_LEAKY, WIDTH_3, Twins
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,8 @@ class Family:
     """`draw` returns twins of a size. Sizes past `float32_up_to` are on the real track.
 
     Past `proved_up_to` the proof of an unsat instance is about its formula and not its network.
-    The limit is a size and not a time, so that a suite's bytes do not depend on the machine.
+    The limit is a size and not a time, so that a suite's bytes do not depend on the machine. The
+    instances of a later `edition` are named after all earlier ones, which so keep their names.
     """
 
     name: str
@@ -23,6 +25,7 @@ class Family:
     hard_sizes: tuple[int, ...] = ()
     float32_up_to: float = math.inf
     proved_up_to: float = math.inf
+    edition: int = 1
 
 
 FAMILIES = (
@@ -36,4 +39,6 @@ FAMILIES = (
     Family("leaky", lambda r, n: puzzles.variant(r, n, "leaky_relu"), (3, 4), (6, 8), 5, 6),
     Family("softplus", lambda r, n: puzzles.variant(r, n, "softplus"), (3, 4), (6, 8), 4, 0),
     Family("elu", lambda r, n: puzzles.variant(r, n, "elu"), (3, 4), (6, 8), 4, 0),
+    Family("leaky-4", partial(puzzles.formula, kind=NARROW_LEAKY), (3, 4), (6, 8), 5, 4, 2),
+    Family("width-3", partial(puzzles.formula, kind=WIDTH_3), (3, 4, 6), (8, 9), 3, edition=2),
 )

@@ -15,9 +15,11 @@ from narrownet.challenge.make.clauses import (
 )
 from narrownet.challenge.make.timers import Table, draw_timer
 from narrownet.construct.encoding import Encoding
-from narrownet.construct.reduction import formula_reduction, machine_reduction
+from narrownet.construct.reduction import machine_reduction
+from narrownet.construct.smooth.leaky import leaky_layers
 from narrownet.construct.smooth.rebuild import gain_for, rebuild
 from narrownet.construct.smooth.source import Source
+from narrownet.construct.variants import Variant, formula_to
 from narrownet.machines.machine import Configuration, Machine
 from narrownet.machines.simulator import quickest_input
 from narrownet.model.activation import IDENTITY, Activation
@@ -34,6 +36,8 @@ CLAUSES_PER_VARIABLE = 4.26
 MARGIN_VARIABLES = 3
 # With this slope, the weights that undo it stay dyadic.
 LEAKY_SLOPE = HALF
+PLAIN, WIDTH_3 = Variant(), Variant(3)
+NARROW_LEAKY = Variant(4, Activation("leaky_relu", LEAKY_SLOPE))
 
 
 @dataclass(frozen=True)
@@ -116,10 +120,10 @@ def _machine_puzzle(machine: Machine, start: Configuration, steps: int, free: bo
     return Puzzle(reduction.network, reduction.query, witness, reduction.margin / 2, source, ".tm")
 
 
-def formula(random: Random, variables: int) -> Twins:
+def formula(random: Random, variables: int, kind: Variant = PLAIN) -> Twins:
     """Is a random formula satisfiable? A clause has three literals, or two of three variables."""
     length, count = (3, round(CLAUSES_PER_VARIABLE * variables)) if variables > 3 else (2, 5)
-    return _formula_twins(random_twins(random, variables, count, length), variables)
+    return _formula_twins(random_twins(random, variables, count, length), variables, kind)
 
 
 def needle(random: Random, variables: int, forced: int) -> Twins:
@@ -127,12 +131,12 @@ def needle(random: Random, variables: int, forced: int) -> Twins:
     return _formula_twins(needle_twins(random, variables, forced), variables)
 
 
-def _formula_twins(pair: tuple[Clauses, Clauses], variables: int) -> Twins:
-    return _formula_puzzle(pair[0], variables), _formula_puzzle(pair[1], variables)
+def _formula_twins(pair: tuple[Clauses, Clauses], variables: int, kind: Variant = PLAIN) -> Twins:
+    return _formula_puzzle(pair[0], variables, kind), _formula_puzzle(pair[1], variables, kind)
 
 
-def _formula_puzzle(clauses: Clauses, variables: int) -> Puzzle:
-    reduction = formula_reduction(clauses, variables)
+def _formula_puzzle(clauses: Clauses, variables: int, kind: Variant) -> Puzzle:
+    reduction = formula_to(kind, clauses, variables)
     witness, refutation = None, ""
     lemmas: list[Clause] = []
     if (model := solve(clauses, lemmas)) is None:
@@ -164,15 +168,15 @@ def narrow_margin(random: Random, bits: int) -> Twins:
 
 
 def variant(random: Random, variables: int, name: str) -> Twins:
-    """A formula with another activation: leaky ReLU exactly, or a smooth one to half the margin."""
+    """A formula with another activation: leaky ReLU at width 5, or smooth to half the margin."""
     activation = Activation.named(name, LEAKY_SLOPE if name == "leaky_relu" else None)
 
     def rebuilt(puzzle: Puzzle) -> Puzzle:
         source = Source.of(puzzle.network)
-        bits, margin = 0, puzzle.margin
-        if not activation.piecewise_linear:
-            margin /= 2
-            bits = gain_for(source, activation, 1, margin)
+        if activation.piecewise_linear:
+            return replace(puzzle, network=Network(tuple(leaky_layers(source, activation))))
+        margin = puzzle.margin / 2
+        bits = gain_for(source, activation, 1, margin)
         network = Network(rebuild(source, activation, bits, Budget()))
         return replace(puzzle, network=network, margin=margin)
 
