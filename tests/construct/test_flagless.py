@@ -1,6 +1,6 @@
 import random
 from dataclasses import replace
-from itertools import pairwise
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,9 +9,10 @@ from random_machines import random_machine, random_start
 from transfer_cases import BB2
 
 import narrownet
-from narrownet import Configuration, Machine
-from narrownet.construct.flagless.block import flagless_block, gap_boxes
+from narrownet import Configuration, InputError, Machine
+from narrownet.construct.flagless.block import flagless_block, gap_boxes, moves
 from narrownet.construct.plane.encoding import Plane
+from narrownet.construct.plane.shears import shears_of
 from narrownet.construct.reduction import MachineQuestion
 from narrownet.construct.variants import point_reduction
 from narrownet.machines.simulator import quickest_input, simulate
@@ -62,7 +63,10 @@ def test_machines_agree_with_the_simulator(options, count, most):
     for _ in range(count):
         machine = random_machine(rng, rng.randint(1, 3))
         machine = replace(machine, accept=rng.choice([None, None, machine.states[::2]]))
-        word, steps = "".join(rng.choices(machine.symbols, k=rng.randint(0, 2))), rng.randint(0, most)
+        word, steps = (
+            "".join(rng.choices(machine.symbols, k=rng.randint(0, 2))),
+            rng.randint(0, most),
+        )
         free = rng.random() < 0.7
         reduction = narrownet.reduce_machine(
             machine, input=word, free=free, within=steps, **options
@@ -121,31 +125,44 @@ def total_table(rng):
 
 
 def test_an_invalid_point_never_becomes_valid():
-    """Nothing reaches a gap box, and from outside those only true predecessors reach a tape."""
+    """The shears are one to one, so undoing them leaves only the rewrite's preimages to find."""
     rng = random.Random(3)
-    for _ in range(4):
+    for _ in range(6):
         machine, block, plane = total_table(rng)
+        shears = shears_of(list(moves(machine, plane)))
+
+        def undone(*z, shears=shears):
+            z = list(z)
+            for shear in reversed(shears):
+                z[shear.moves] -= shear.amount(z[shear.reads])
+            return z
+
+        for gap in gap_boxes(plane):
+            assert all(undone(x, y)[1] > 2 * len(machine.states) for x, y in product(*gap))
         now = random_start(rng, machine)
         for _ in range(4):
-            after = simulate(machine, now, 1)[0]
-            assert block(plane.encode(now)) == plane.encode(after)
-            now = after
-        gaps = [
-            list(zip(plane.point(x[0], y[0]), plane.point(x[1], y[1]), strict=True))
-            for x, y in gap_boxes(plane)
-        ]
-        square, goal = [(0, 1)] * 2, [(u, u) for u in plane.encode(now)]
-        for gap in gaps:
-            assert narrownet.verify(narrownet.Query.boxes(square, gap), block).verdict == "unsat"
-        ends = [0, *(end for gap in gaps for end in gap[1]), 1]
-        found = 0
-        for band in list(pairwise(ends))[::2]:
-            # The rewrite is one translation on a band, so it has one preimage at most.
-            witness = narrownet.verify(narrownet.Query.boxes([(0, 1), band], goal), block).witness
-            if witness:
-                assert simulate(machine, plane.decode(witness), 1)[0] == now
-                found += 1
-        assert found
+            now, before = simulate(machine, now, 1)[0], now
+            assert block(plane.encode(before)) == plane.encode(now)
+            x, y = undone(*replace(plane, frame=Plane.frame).encode(now))
+            preimages = []
+            for state, symbol in machine.table:
+                low = plane.box(state, (), [symbol])[1][0]
+                # On a widened cell the rewrite is a translation by a whole number of cells.
+                point = plane.point(x, low + (y - low) % Rational(1, 2))
+                if block(point) == plane.encode(now):
+                    preimages.append(plane.decode(point))
+            assert plane.decode(plane.encode(before)) in preimages
+            assert all(simulate(machine, point, 1)[0] == now for point in preimages)
+        for _ in range(6):
+            # An even digit, a few cells out on one side.
+            cells, bad = rng.choices("_a", k=rng.randint(1, 3)), Rational(5, 8)
+            halves = [plane.code.half(cells, bad), plane.code.half(cells)]
+            rng.shuffle(halves)
+            point = plane.point(*halves)
+            for _ in range(5):
+                point = block(point)
+                with pytest.raises(InputError, match="no encoding"):
+                    plane.decode(point)
 
 
 def test_a_box_of_full_dimension_reaches_a_single_point():

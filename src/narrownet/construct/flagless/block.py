@@ -30,7 +30,7 @@ def flagless_block(machine: Machine, plane: Plane) -> Network:
     # The registers hold x + 1 and y + 1, which ReLU carries.
     p.x, p.y = p.x * _SIDE, p.y * height
     _rewrite(p, machine, plane)
-    shears = shears_of(list(_moves(machine, plane)))
+    shears = shears_of(list(moves(machine, plane)))
     lift = power_above(sum((max(map(abs, shear.range)) for shear in shears), ONE))
     p.x, p.y = p.x + lift, p.y + lift
     for shear in shears:
@@ -70,12 +70,13 @@ def gap_boxes(plane: Plane) -> list[Box]:
     return [((ZERO, ONE), (below[1], above[0])) for below, above in pairwise(cells)]
 
 
-def _moves(machine: Machine, plane: Plane) -> Iterator[Case]:
+def moves(machine: Machine, plane: Plane) -> Iterator[Case]:
     """Yield a bijection of the encodings, and fill the gap boxes from where no point ever is."""
     entry = {rule.state: rule.move for rule in machine.table.values()}
     for state in machine.states:
         if entry.get(state, "S") == "S":
-            yield Case(plane.box(state, (), ()), plane.box(state, (), ()))
+            cells = [plane.box(state, (), [a]) for a in machine.symbols]
+            yield from map(Case, cells, cells)
             continue
         for a, b in product(machine.symbols, repeat=2):
             case = Case(plane.box(state, (), (a, b)), plane.box(state, [a], [b]))

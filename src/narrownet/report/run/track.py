@@ -15,7 +15,9 @@ MAX_LAPS = 4
 _STEPS_PER_UNIT = 8
 
 
-def track_pictures(field: AutonomousField, start: Point, laps: int, budget: Budget) -> list[Picture]:
+def track_pictures(
+    field: AutonomousField, start: Point, laps: int, budget: Budget
+) -> list[Picture]:
     """Draw the first laps, and at least one."""
     path = _integrated(field, start, min(max(laps, 1), MAX_LAPS), budget)
     a, b, z = path.T[:3]
@@ -34,7 +36,10 @@ def track_pictures(field: AutonomousField, start: Point, laps: int, budget: Budg
     def stations(figure: FigureBase) -> None:
         x = np.where((a >= 0) & (a <= field.straight), np.abs(b) - LANE, np.nan)
         panels = figure.subplots(2, sharex=True)
-        series = (("x = |b| − 3: the left half", x, BLUE), ("y = z: state and right half", z, PURPLE))
+        series = (
+            ("x = |b| − 3: the left half", x, BLUE),
+            ("y = z: state and right half", z, PURPLE),
+        )
         for axes, (name, values, colour) in zip(panels, series, strict=True):
             axes.plot(times, values, c=colour, lw=1)
             axes.set(title=name)
@@ -48,7 +53,11 @@ def track_pictures(field: AutonomousField, start: Point, laps: int, budget: Budg
             "The orbit on its track",
             f"{drawn.capitalize()}, {method}. Each lap is one step of the reversible machine.",
             track,
-            [Key("orbit", NAVY, "line"), Key("shadow", GREY, "line"), Key("encodings", ORANGE, "dot")],
+            [
+                Key("orbit", NAVY, "line"),
+                Key("shadow", GREY, "line"),
+                Key("encodings", ORANGE, "dot"),
+            ],
         ),
         Picture(
             "The shears along the lanes",
