@@ -69,6 +69,11 @@ OVERSIZED = {
         "1,048,576 operations",
     ),
     "squaring.onnx": (lambda: chain("v0 = Neg w", "{1} = Mul {0} {0}", 99, w=0.3), "65,536 bits"),
+    "convolutions.onnx": (
+        lambda: chain("v0 = Relu x", "{1} = Conv {0} k", 99, (1, 512, 256), k=weights(512, 512, 1)),
+        "1,073,741,824 multiplications",
+    ),
+    "pairs.onnx": (lambda: model(["y = Hardmax x"], (1, 5000)), "4,194,304 elements"),
     "loop.onnx": (
         lambda: model([node("y = Loop _ go x", body=ENDLESS)], go=np.array(True)),
         "15,000 nodes",

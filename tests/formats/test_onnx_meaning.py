@@ -1,5 +1,6 @@
 """ONNX means what its specification says, and what is read is compared with ONNX Runtime."""
 
+import os
 import subprocess
 import sys
 from fractions import Fraction
@@ -193,7 +194,13 @@ def test_local_functions(attributes, slope):
     assert parse_onnx(source)([-1, 0, 1]) == (-slope, 0, 1)
 
 
-SAMPLED = ["mean = Tanh x", "e = RandomNormalLike x", "d = Mul e b", "y = Add d mean"]
+SAMPLED = [
+    "mean = Tanh x",
+    "e = RandomNormalLike x",
+    "f = Add e b",
+    "d = Mul f b",
+    "y = Add d mean",
+]
 REFUSED = {
     "--until 'mean'": model(SAMPLED, b=B),
     "sampled output.*--until 'x'": model(["y = Multinomial x"]),
@@ -359,6 +366,7 @@ ILL_CONDITIONED = {
         ["a = Add big h", "b = Sub a big", "t = Mul s b"],
         {"big": 1e9, "h": 1.0},
     ),
+    "summed constants": (["a = ReduceSum k", "t = Mul s a"], {"k": [1.0, 1e9, 1, 1, -1e9]}),
     "amplified": (["a = Mul s big", "t = Sin a"], {"big": 1e9}),
     "on a jump": (
         ["r = Sign s", "a = Mul r n", "b = Mul a h", "t = Floor b"],
@@ -383,6 +391,12 @@ def test_rounding_refuses_no_file(name):
     constants = {"ten" if key == "n" else key: value for key, value in constants.items()}
     steps = [step.replace(" n", " ten") if isinstance(step, str) else step for step in steps]
     assert parse_onnx(looped(steps, **constants)).outputs == 3
+
+
+def test_the_runtime_is_spared_a_division_that_would_trap():
+    """On a negative input its NaN becomes the least integer."""
+    steps = ["r = Sqrt x", node("a = Cast r", to=6), "k = Div a b", node("y = Cast k", to=1)]
+    assert image(parse_onnx(model(steps, (1,), b=np.int32(-1))), [10]) == [-3]
 
 
 def test_chaos_refuses_no_file():
@@ -412,8 +426,21 @@ def test_the_runtime_is_loaded_only_for_unusual_graphs(tmp_path):
         "for name in ('plain.onnx', 'other.onnx'):\n"
         "    narrownet.load_network(name); print('onnxruntime' in sys.modules)"
     )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    (home := tmp_path / "home").mkdir()
+    env = {"HOME": str(home), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=env, text=True
+    )
     assert printed.split() == ["False", "True"]
+    assert not [*home.iterdir()], "the runtime's telemetry is on"
+
+
+def test_external_data_reaches_the_runtime(monkeypatch, tmp_path):
+    monkeypatch.setitem(OPERATORS, "Sin", OPERATORS["Abs"])
+    source = onnx.load_from_string(model(["a = MatMul x w", "y = Sin a"], w=W))
+    onnx.save(source, tmp_path / "a.onnx", save_as_external_data=True, size_threshold=0)
+    with pytest.raises(InputError, match="ONNX Runtime"):
+        narrownet.load_network(tmp_path / "a.onnx")
 
 
 def test_a_model_in_memory():

@@ -27,7 +27,7 @@ from narrownet.verifier.workers import Workers
 
 _NETWORK_BYTES = 16 * 2**20
 _SUBJECT_BYTES = 2**20
-# About what gzip makes of a query.
+# About what gzip makes of a query. Binary weights hardly shrink.
 _PACKING = 8
 _POLL_SECONDS = 0.1
 
@@ -71,7 +71,8 @@ class _Cache(Generic[_Loaded]):
 
 
 def _size(path: Path) -> int:
-    return path.stat().st_size * (_PACKING if path.suffix.lower() == ".gz" else 1)
+    packed = path.suffix.lower() == ".gz" and not path.name.lower().endswith(".onnx.gz")
+    return path.stat().st_size * (_PACKING if packed else 1)
 
 
 def loaded(rows: Iterable[tuple[int, Listed]], as_real: bool) -> Work:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from narrownet.formats.files import kind, read_bytes
+from narrownet.formats.onnx_runtime import runtime_session
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Point, Rational, nearest_float
 
@@ -19,12 +20,6 @@ class Runtime:
     """One model, on one thread and with its graph as saved. An open dimension is taken as 1."""
 
     def __init__(self, model: Path | bytes) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
         source: str | bytes
         if isinstance(model, Path):
             # Given a path, the runtime finds weights that lie in a neighbouring file.
@@ -32,7 +27,7 @@ class Runtime:
         else:
             source = model
         try:
-            self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+            self._session = runtime_session(source)
             (self._input,) = self._session.get_inputs()
             self._type = _TYPES[self._input.type]
         except Exception as error:  # The runtime's errors have no narrower base.

@@ -203,4 +203,10 @@ def rounded(weights: Weights) -> NDArray[np.float64]:
     """Return the nearest floats. They are the weights themselves unless those are objects."""
     if weights.dtype != object:
         return weights
-    return np.array([nearest_float(Rational(w)) for w in weights.flat]).reshape(weights.shape)
+    # A broadcast weight is one object in many places, and is rounded once.
+    entries = weights.ravel().tolist()
+    keys = list(map(id, entries))
+    floats = {
+        i: nearest_float(Rational(w)) for i, w in dict(zip(keys, entries, strict=True)).items()
+    }
+    return np.fromiter(map(floats.get, keys), np.float64, len(keys)).reshape(weights.shape)

@@ -264,9 +264,10 @@ def _refusal(node: proto.NodeProto, body: Body) -> str:
         )
     # A sample is mean + deviation · noise, or else is drawn from the node's own input.
     noisy, cut = set(node.output), node.input[0] if node.input else "TENSOR"
+    computed = {name for other in body.node if other.op_type != "Constant" for name in other.output}
     for later in body.node if node.op_type.startswith("Random") else ():
         clean = [name for name in later.input if name not in noisy]
-        if later.op_type == "Add" and len(clean) == 1:
+        if later.op_type == "Add" and len(clean) == 1 and clean[0] in computed:
             cut = clean[0]
             break
         if not noisy.isdisjoint(later.input):

@@ -97,6 +97,7 @@ def _round(node: Node) -> Tensor:
 
 def whole_quotient(trace: Trace, a: Tensor, b: Tensor, towards_zero: bool) -> Tensor:
     """Return a / b for integers, rounded towards 0 or else down."""
+    trace.may_trap |= isinstance(b, Symbolic) or bool((b == -1).any())
     if isinstance(b, Symbolic):
         quotient = divide(trace, a, b)
         return truncated(trace, quotient) if towards_zero else floor(trace, quotient)

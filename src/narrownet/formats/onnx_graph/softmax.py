@@ -4,7 +4,6 @@ All are made of differences of scores. Those are affine, so what the scores shar
 anything is bounded, and each divisor is plainly at least 1.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -114,7 +113,8 @@ def arg_max(trace: Trace, x: Tensor, last: bool = False) -> Tensor:
     if isinstance(flags, np.ndarray):
         return np.asarray(flags.argmax(-1))
     index = trace.sparse(flags.ids, np.arange(x.shape[-1]))
-    rows = flags.ids.reshape(math.prod(index.shape), -1)
+    trace.fold(index.ids.size)
+    rows = flags.ids.reshape(index.ids.size, -1)
     trace.indices.update(zip(index.ids.ravel().tolist(), rows, strict=True))
     return index
 

@@ -18,6 +18,7 @@ from narrownet.formats.onnx_graph.evaluation import Evaluation, needed, place_of
 from narrownet.formats.onnx_graph.node import Typed, as_tensor
 from narrownet.formats.onnx_graph.trace import Array, Symbolic, Trace
 from narrownet.formats.onnx_proto import proto
+from narrownet.formats.onnx_runtime import runtime_session
 from narrownet.model.errors import InputError
 from narrownet.model.graph import Graph
 
@@ -46,7 +47,7 @@ def spot_check(
     A model that the runtime cannot run passes.
     """
     nodes, known = needed(model.graph, outputs), evaluation.values
-    if all(_is_layer(node, known) for _, node in nodes):
+    if evaluation.trace.may_trap or all(_is_layer(node, known) for _, node in nodes):
         return
     random = np.random.default_rng(0)
     types = {name: typed.type.removeprefix("b") for name, typed in inputs.items()}
@@ -91,8 +92,6 @@ def _runs(
     feeds: Sequence[Tensors],
 ) -> list[Tensors]:
     """Return the inputs and the outputs of each run that succeeds."""
-    import onnxruntime
-
     # The runtime is given only what was read, so the reader's limits hold for it too.
     part = proto.ModelProto(
         ir_version=min(max(model.ir_version, 4), 10),
@@ -108,19 +107,9 @@ def _runs(
     for node in part.graph.node:
         if node.op_type == "ZipMap":
             node.CopyFrom(proto.NodeProto(op_type="Identity", input=node.input, output=node.output))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
     runs: list[Tensors] = []
-    # The runtime's errors have no narrower base.
     with contextlib.suppress(Exception):
-        if evaluation.folder:
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, str(evaluation.folder))
-        session = onnxruntime.InferenceSession(
-            part.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-        )
+        session = runtime_session(part.SerializeToString(), evaluation.folder)
         names = [end.name for end in part.graph.output]
         for feed in feeds:
             with contextlib.suppress(Exception):
@@ -159,27 +148,23 @@ def _differs(whole: Evaluation, node: proto.NodeProto, run: Tensors) -> bool:
     """Whether one node, read alone on the runtime's inputs, gives other outputs than there."""
     known = whole.values
     outputs = [name for name in node.output if name in run and known[name].type != TEXT]
-    for name in outputs:
-        folded = known[name]
-        if isinstance(folded.value, np.ndarray) and folded.type not in FLOATS:
-            return not np.array_equal(folded.value, run[name])
-    given, data, size = {}, [], 0
-    for name in dict.fromkeys(reads(node)):
-        if not isinstance(typed := known.get(name), Typed):
-            continue
-        if name not in run or typed.type == TEXT:
-            given[name] = typed
-        elif not np.isfinite(run[name]).all():
+    if any(run[name].dtype.name != known[name].type for name in outputs):
+        return True
+    inputs = {name: known[name] for name in reads(node) if isinstance(known.get(name), Typed)}
+    # Arithmetic on constants rounds too, so they are then data, to which noise can be added.
+    folded = all(isinstance(typed.value, np.ndarray) for typed in inputs.values())
+    given, data, size = {}, [np.zeros(0)], 0
+    for name, typed in inputs.items():
+        array = run.get(name, typed.value) if typed.type != TEXT else typed.value
+        if not isinstance(array, np.ndarray) or (name in run and not np.isfinite(array).all()):
             return False
-        elif typed.type in FLOATS and not isinstance(typed.value, np.ndarray):
-            ids = np.arange(size, size := size + run[name].size).reshape(run[name].shape)
+        if typed.type in FLOATS and (folded or not isinstance(typed.value, np.ndarray)):
+            ids = np.arange(size, size := size + array.size).reshape(array.shape)
             given[name] = Typed(Symbolic(ids), typed.type)
-            data.append(name)
+            data.append(array.ravel())
         else:
-            kind = (
-                np.float64 if typed.type in FLOATS else bool if typed.type == "bool" else np.int64
-            )
-            given[name] = Typed(run[name].astype(kind), typed.type)
+            kind = float if typed.type in FLOATS else bool if typed.type == "bool" else np.int64
+            given[name] = Typed(array.astype(kind), typed.type)
     trace = Trace(size)
     alone = Evaluation(trace, whole.opset, whole.folder, False, whole.functions, rounds=True)
     try:
@@ -196,7 +181,7 @@ def _differs(whole: Evaluation, node: proto.NodeProto, run: Tensors) -> bool:
         if value.shape != run[name].shape and (value.ids.size or run[name].size):
             return True
         if _stably_differs(
-            trace.graph(value.ids.ravel()), _joined(run, data), run[name].ravel(), ulp
+            trace.graph(value.ids.ravel()), np.concatenate(data), run[name].ravel(), ulp
         ):
             return True
     return False

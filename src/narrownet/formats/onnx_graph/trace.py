@@ -121,7 +121,11 @@ class Trace(Builder):
         self.indices: dict[int, Ids] = {}
         # For the rows of a softmax, by their length and their scalars: the scores.
         self.scores: dict[tuple[int, bytes], Ids] = {}
+        # The convolutions that a chain has room for, and their weights once written out.
         self.convolutions: list[Convolution] = []
+        self.written = 0
+        # Dividing integers by 0, or the least one by −1, may end a runtime's whole process.
+        self.may_trap = False
 
     def caution(self, message: str) -> None:
         """Keep a warning until the model has been read."""
@@ -198,6 +202,7 @@ class Trace(Builder):
 
     def one_hot(self, indices: Symbolic) -> Ids:
         """Return, along a new last axis, scalars that are 1 at each index and 0 elsewhere."""
+        self.fold(indices.ids.size)
         rows = [self.indices.get(scalar) for scalar in indices.ids.ravel().tolist()]
         found = [row for row in rows if row is not None]
         if len(found) < len(rows):

@@ -147,9 +147,10 @@ def convolved(node: Node, image: Tensor, kernels: Array, bias: Array | None = No
     positions = np.arange(len(convolution.windows)).reshape(shape[2:])
     for start in itertools.product(*starts):
         _record(node, convolution, positions[tuple(map(slice, start, shape[2:], steps))].ravel())
-    written = sum(c.outputs.size * c.kernels[0, 0].size for c in trace.convolutions)
-    if math.prod([*shape, channels, *kernel]) <= min(MAX_ELEMENTS, MAX_COMPUTED - written):
+    written = math.prod([*shape, channels, *kernel])
+    if written <= min(MAX_ELEMENTS, MAX_COMPUTED - trace.written):
         trace.convolutions.append(convolution)
+        trace.written += written
     return Symbolic(convolution.outputs.reshape(shape))
 
 
