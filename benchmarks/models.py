@@ -9,9 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import run_command, table
+from common import DATA, run_command, table
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "vnncomp"
 SETS = ("lsnc", "cgan", "nn4sys", "ml4acopf", "collins_rul", "dist_shift", "safenlp")
 LOAD = "import sys, narrownet; narrownet.load_network(sys.argv[1]); print('read')"
 RUNTIME = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1]); print('read')"
@@ -28,7 +27,9 @@ def measured(program, path):
 
 def rows(folder):
     for name in SETS:
-        source = max((DATA / name).rglob("*.onnx*"), key=lambda path: path.stat().st_size)
+        source = max(
+            (DATA / "vnncomp" / name).rglob("*.onnx*"), key=lambda path: path.stat().st_size
+        )
         content = source.read_bytes()
         path = folder / "model.onnx"
         path.write_bytes(gzip.decompress(content) if source.suffix == ".gz" else content)

@@ -25,7 +25,7 @@ def with_folded_biases(graph: Graph) -> Graph:
         if sources.min() < graph.inputs or (uses[sources] != 1).any():
             continue
         added[sources] = shift.bias
-        places = np.unique(firsts.searchsorted(sources, "right") - 1).tolist()
+        places = set((firsts.searchsorted(sources, "right") - 1).tolist())
         changed = {i: new for i in places if (new := _shifted(nodes[i], added))}
         added[sources] = 0
         if len(changed) == len(places):

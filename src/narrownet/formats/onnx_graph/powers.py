@@ -82,7 +82,7 @@ def _pow(node: Node) -> Tensor:
         raise InputError("an integer needs a constant exponent that is whole and not negative")
     if isinstance(exponents, Symbolic):
         return trace.applied("exp", multiply(trace, exponents, logarithm(trace, x)))
-    x, distinct = expanded(x, exponents.shape), np.unique(exponents).tolist()
+    x, distinct = expanded(x, exponents.shape), sorted(set(exponents.ravel().tolist()))
     if len(distinct) == 1:
         return power(node, x, rational(distinct[0]))
     node.scope.unroll(_FEW_FACTORS * len(distinct))
