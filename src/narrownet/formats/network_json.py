@@ -113,7 +113,8 @@ def _layer(entry: object, numbers: Numerals, place: str) -> Layer:
     if (weights.rows if isinstance(weights, _Matrix) else listed) != len(bias):
         raise InputError(f'"weights" must be a list of {len(bias)} rows, one per bias', place)
     parameter = rational(entry["parameter"], f"{place}.parameter") if "parameter" in entry else None
-    activation = Activation.named(str(entry["activation"]), parameter, f"{place}.activation")
+    name = str(entry["activation"])
+    activation = Activation.named(name, parameter, f"{place}.activation", OPERATORS)
     carry = entry.get("carry", 0)
     if type(carry) is not int or not 0 <= carry <= len(bias):
         raise InputError(f"{quoted(carry)} is not a count from 0 to {len(bias)}", f"{place}.carry")
