@@ -52,6 +52,7 @@ OPERATORS: dict[str, Operator] = {
     name: operator for module in _MODULES for name, operator in module.operators.items()
 }
 STANDARD_DOMAINS = ("", "ai.onnx")
+_ROUNDED_ONCE = {"Add", "Sub", "Mul", "Div", "Cast", *shapes.operators, *indexing.operators}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 # A text's position says nothing about the text, so it may only be passed on.
 _ON_TEXT = ("Identity", "Cast", "Reshape", "Squeeze", "Gather", "ArrayFeatureExtractor")
@@ -197,6 +198,9 @@ class Evaluation:
     def _with_rounding(self, node: Node, results: list[Typed]) -> list[Typed]:
         """Return folded constants, each with what a runtime computes from its rounded inputs."""
         floats = results
+        on_floats = any(i and i.type in FLOATS for i in node.inputs)
+        if self.rounds and on_floats and node.operator not in _ROUNDED_ONCE:
+            self.trace.caution("a runtime may round these constants in its own way")
         if any(i and i.rounded is not None for i in node.inputs):
             inputs = [
                 i and Typed(i.value if i.rounded is None else i.rounded, i.type)
