@@ -25,7 +25,7 @@ import narrownet
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon, Problem
 from narrownet.verifier.input_splitting.domain import OpenBox
-from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import box_of, float_box
 from narrownet.verifier.relu_splitting.explorer import LANES, ReluDomain
 
@@ -121,10 +121,10 @@ def kernel(scratch, args):
         for case in problem.cases:
             frontier = Frontier(float_box(box_of(case, problem.states)))
             frontier.add(OpenBox(frontier.whole))
-            crew, started = Crew(ReluDomain(problem), case), time.process_time()
-            crew.advance(frontier, Budget(), Budget())
+            explorers, started = Explorers(ReluDomain(problem), case), time.process_time()
+            explorers.advance(frontier, Budget(), Budget())
             assert not frontier.open()
-            work, seconds = work + crew.explorer.products, seconds + time.process_time() - started
+            work, seconds = work + explorers.first.products, seconds + time.process_time() - started
     matrix, times = np.ones((2000, 2000)), []
     with threadpool_limits(1):
         for _ in range(5):

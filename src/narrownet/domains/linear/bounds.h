@@ -3,6 +3,7 @@
 #pragma once
 
 #include "differences.h"
+#include "forward.h"
 
 // The sum of the magnitudes of a neuron's terms and bias.
 static double reach(const Space *space, const Neuron *neurons, const Neuron *neuron) {
@@ -64,13 +65,30 @@ static bool bound_marked(Space *space, Circuit net, int top, int count) {
     return true;
 }
 
+INLINE bool is_stable(const Neuron *neuron) { return neuron->low >= 0 || neuron->high <= 0; }
+
+// Gives the neurons from `first` to `end` their first bounds. Those that need no better ones keep
+// their slack, and if they are ReLUs become stable.
+static void screen(Space *space, Circuit net, int first, int end) {
+    for (int k = first, live = 0; k < end && !*space->stop; k++) {
+        Neuron *neuron = &net.neurons[k];
+        if (k == first || !same_sources(neuron - 1, neuron)) live = list_live(space, net, neuron);
+        bool fair = enclose_forward(space, net, k, live);
+        bool done = !neuron->wanted && neuron->low > -LARGE && neuron->high < LARGE;
+        if (neuron->kind == UNSTABLE && done && is_stable(neuron)) choose_lines(space, neuron);
+        else if (!(done && fair)) neuron->slack = 0;
+    }
+}
+
 INLINE bool needs_bounds(Circuit net, const Neuron *neuron) {
     int kind = neuron->kind;
     return kind == UNSTABLE || kind == ROW || (kind == LINEAR && neuron->slack == 0);
 }
 
-INLINE bool has_unstable_twin(Circuit net, const Neuron *neuron) {
-    return neuron->kind == UNSTABLE && neuron->twin && net.neurons[neuron->twin].kind == UNSTABLE;
+INLINE bool needs_difference(Circuit net, const Neuron *neuron) {
+    const Neuron *twin = &net.neurons[neuron->twin];
+    return neuron->kind == UNSTABLE && twin->kind == UNSTABLE &&
+           !(is_stable(neuron) && is_stable(twin));
 }
 
 // Marks the next neurons from *k to `end` that are wanted, as many as the lanes hold from both
@@ -88,12 +106,16 @@ INLINE int mark(Space *space, Circuit net, int *k, int end, bool wanted(Circuit,
 // Returns false if the work was stopped or the bounds pass LARGE.
 static bool tighten(Space *space, Circuit net) {
     int first = space->inputs, end = first, count;
+    // A proof can only claim what back-substitution shows.
+    bool fresh = first < net.size && net.neurons[first].slack == 0 && !space->log_room;
+    if (fresh) start_forward(space, net);
     for (; first < net.size && net.neurons[first].kind != TARGET; first = end) {
         for (; end < net.size && net.neurons[end].layer == net.neurons[first].layer; end++)
             space->differences[end] = (Difference){.reach = INFINITY};
+        if (fresh) screen(space, net, first, end);
         for (int k = first; (count = mark(space, net, &k, end, needs_bounds));)
             if (*space->stop || !bound_marked(space, net, first, count)) return false;
-        for (int k = first; (count = mark(space, net, &k, end, has_unstable_twin));) {
+        for (int k = first; (count = mark(space, net, &k, end, needs_difference));) {
             if (*space->stop) return false;
             bound_differences(space, net, first, count);
         }
@@ -102,6 +124,7 @@ static bool tighten(Space *space, Circuit net) {
             choose_lines(space, &net.neurons[k]);
             if (net.neurons[k].twin) join(space, net, k);
         }
+        for (int k = first; fresh && k < end; k++) activate_forward(space, net, k);
     }
-    return true;
+    return !*space->stop;
 }

@@ -24,11 +24,13 @@ enum { INPUT, UNSTABLE, LINEAR, ZERO, ROW, TARGET };
 typedef struct {
     int kind;
     int layer;   // neurons of one layer do not read each other
+    int origin;  // its place before any folding
     int name;    // what a proof calls it; -1 if nothing
     int twin;    // an earlier neuron of its layer that computes nearly the same; 0 if none
     int count;   // of its terms
     int sources; // where these start; neighbours that read the same neurons share them
     int weights; // likewise, but always its own
+    bool wanted; // whether its bounds should be tight even if it is stable
     double bias;
     double slack;       // covers all rounding in one use of its terms; 0 until it is first bounded
     double low, high;   // bounds on its pre-activation z over the box
@@ -53,11 +55,18 @@ typedef struct {
     double low, high;
 } Side;
 
+// What an affine form has besides its slopes. See forward.h.
+typedef struct {
+    double centre, radius;
+} Rest;
+
 // The dual simplex method's state at one node of a tree of phases. See simplex.h.
 typedef struct {
-    double *entries;
-    int *basic, *free;
-    bool *flipped, *held;
+    double **columns;
+    double *entries;        // room for the columns that it does not share
+    double *limits, *norms; // for each row: its variable's upper end, and about its squared length
+    int *basic, *free;      // the variable of each row, and of each column
+    bool *raised, *held;    // for each variable: whether it is free and at 1; whether it stays at 0
 } Tableau;
 
 // Entries of the log, from which Python writes a proof's records.
@@ -73,6 +82,7 @@ typedef struct {
     Lanes *table;   // its coefficient of each neuron
     Lanes *factors; // the coefficients of one layer's pre-activations
     int *pending;   // where the weights start that go with each of those
+    int *live;      // see `list_live`
     Lanes *pushes;  // what a difference adds to the coefficient of a pre-activation
 
     int inputs;
@@ -88,12 +98,17 @@ typedef struct {
     int *marks, *places; // integers for each neuron
     double *planes;      // for each neuron, a coefficient for each input and then a constant
     Difference *differences;
+    Lanes *slopes; // with `rests`, each neuron's output as an affine form
+    Rest *rests;
 
     // A linear program: to minimise the highest of its first `objectives` rows, keeping the others
     // at most 0. A row has a coefficient for each variable, and then a constant.
     int objectives, rows, variables, lead, levels;
     double *program, *scales, *multipliers;
-    double *forms; // each neuron's pre-activation, as such a row
+    double *forms;                              // each neuron's pre-activation, as such a row
+    double *pivot_row, *ratios;                 // for each column, in a ratio test
+    int *candidates, *involved, involved_count; // columns: that may enter; that the pivot row has
+    int *outside;                               // rows that are infeasible
     Tableau *tableaux;
 
     Entry *log;
@@ -110,11 +125,21 @@ INLINE const double *weights_of(const Space *space, const Neuron *neuron) {
     return space->weights + neuron->weights;
 }
 
+INLINE bool same_sources(const Neuron *a, const Neuron *b) {
+    return a->sources == b->sources && a->count == b->count;
+}
+
 INLINE double *plane_of(const Space *space, int k) {
     return space->planes + (size_t)k * (space->inputs + 1);
 }
 
 INLINE double *lanes_of(Lanes *vector) { return (double *)vector; }
+
+static int count_kind(Circuit net, int kind) {
+    int count = 0;
+    EACH(k, net.size) count += net.neurons[k].kind == kind;
+    return count;
+}
 
 INLINE double width(const Neuron *neuron) { return neuron->high - neuron->low; }
 

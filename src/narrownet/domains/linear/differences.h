@@ -64,5 +64,8 @@ static void join(Space *space, Circuit net, int k) {
     if (difference->reach < neuron->lift + twin->lift) {
         difference->used = space->differences[neuron->twin].used = true;
         difference->slack = space->gamma * (width(neuron) + width(twin));
+    } else {
+        // The lines of each will only get closer on smaller boxes.
+        net.neurons[k].twin = 0;
     }
 }

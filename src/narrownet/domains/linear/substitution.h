@@ -28,6 +28,15 @@ static void add(Space *space, const Neuron *neuron, int lane, double factor) {
     lanes_of(&space->error)[lane] += fabs(factor) * neuron->slack;
 }
 
+// Lists in `live` those of a neuron's terms whose source is not ZERO, and returns how many.
+INLINE int list_live(Space *space, Circuit net, const Neuron *neuron) {
+    const int *sources = sources_of(space, neuron);
+    int *live = space->live, count = 0;
+    for (int t = 0, terms = neuron->count; t < terms; t++)
+        live[count] = t, count += net.neurons[sources[t]].kind != ZERO;
+    return count;
+}
+
 // Adds to the table the terms of the first `count` pending neurons, which share their sources, each
 // times its factor. Most of the time goes here: it is a matrix product that skips dead sources, and
 // keeps the sums for two sources in registers.
@@ -35,25 +44,22 @@ static void distribute(Space *space, Circuit net, const Neuron *model, int count
     const int *sources = sources_of(space, model), *starts = space->pending;
     const Lanes *factors = space->factors;
     Lanes *table = space->table;
-    int waiting = -1, live = 0;
-    for (int t = 0, terms = model->count; t < terms; t++) {
-        if (net.neurons[sources[t]].kind == ZERO) continue;
-        if (live++ % 2 == 0) {
-            waiting = t;
-            continue;
-        }
-        const double *first = space->weights + waiting, *second = space->weights + t;
-        Lanes a = table[sources[waiting]], b = spread(0);
+    int live = list_live(space, net, model);
+    for (int i = 0; i + 1 < live; i += 2) {
+        int s = space->live[i], t = space->live[i + 1];
+        const double *first = space->weights + s, *second = space->weights + t;
+        Lanes a = table[sources[s]], b = spread(0);
         EACH(j, count) {
             a += factors[j] * first[starts[j]];
             b += factors[j] * second[starts[j]];
         }
-        table[sources[waiting]] = a, table[sources[t]] += b; // the two may be the same
+        table[sources[s]] = a, table[sources[t]] += b; // the two may be the same
     }
     if (live % 2) {
-        Lanes a = table[sources[waiting]];
-        EACH(j, count) a += factors[j] * space->weights[starts[j] + waiting];
-        table[sources[waiting]] = a;
+        int t = space->live[live - 1];
+        Lanes a = table[sources[t]];
+        EACH(j, count) a += factors[j] * space->weights[starts[j] + t];
+        table[sources[t]] = a;
     }
     space->products += (int64_t)live * count;
     space->work += (int64_t)model->count * count;
@@ -82,9 +88,7 @@ INLINE void flush(Space *space, Circuit net, Batch *batch) {
 
 // Makes a neuron's coefficient final. A batch with the same sources cannot read it, and may wait.
 INLINE void make_way(Space *space, Circuit net, Batch *batch, const Neuron *neuron) {
-    const Neuron *model = batch->model;
-    if (batch->count && (neuron->sources != model->sources || neuron->count != model->count))
-        flush(space, net, batch);
+    if (batch->count && !same_sources(neuron, batch->model)) flush(space, net, batch);
 }
 
 INLINE void enlist(Space *space, Batch *batch, const Neuron *neuron, Lanes factor) {
@@ -107,13 +111,12 @@ static void substitute(Space *space, Circuit net, int top, bool relax) {
         bool joint = neuron->kind == UNSTABLE && space->differences[k].used;
         if (joint && neuron->twin) relax_difference(space, net, k);
         Lanes factor = space->table[k];
-        if (!joint && all_zero(factor)) continue;
         if (neuron->kind == UNSTABLE) {
             constant += minimum(factor, zero) * neuron->lift;
             factor *= choose(factor < zero, spread(neuron->over), spread(neuron->under));
             if (joint) factor += space->pushes[k];
-            if (all_zero(factor)) continue;
         }
+        if (all_zero(factor)) continue;
         constant += factor * neuron->bias;
         error += absolute(factor) * neuron->slack;
         enlist(space, &batch, neuron, factor);

@@ -25,7 +25,8 @@ class OpenBox:
     """A part of Init that is still to be decided. `sides` has a row (low, high) for each input.
 
     `path` has a 0 or 1 for the half taken at each split. `margin` is the best sample nearby, and no
-    point has a margin below `floor`. `wait` is the domain's own, and comes back to it unchanged.
+    point has a margin below `floor`. `wait` and `known` are the domain's own; it may use them to
+    keep only some of the box's points open.
     """
 
     sides: Array
@@ -33,6 +34,7 @@ class OpenBox:
     margin: float = math.inf
     floor: float = -math.inf
     wait: int = 0
+    known: bytes = b""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ class Frontier:
 
     def add(self, box: OpenBox) -> None:
         """Queue a box."""
-        crowded = len(self.queue) * (box.sides.nbytes + _BOX_BYTES) > _MAX_OPEN_BYTES
+        size = box.sides.nbytes + len(box.known) + _BOX_BYTES
+        crowded = len(self.queue) * size > _MAX_OPEN_BYTES
         priority = box.floor if self.by_floor else box.margin
         self.serial += 1
         heapq.heappush(self.queue, (-math.inf if crowded else priority, -self.serial, box))
@@ -93,13 +94,13 @@ class Frontier:
             self.found = progress.point, progress.margin
 
 
-class Crew:
+class Explorers:
     """Explorers of one case, one for each thread. They stay in this process."""
 
     def __init__(self, domain: Domain, case: Case, threads: int = 1) -> None:
         self._stop, self._threads = new_stop(), threads
         self._new = partial(domain.explorer, case, self._stop)
-        self.explorer = self._new()
+        self.first = self._new()
         self._others: list[Explorer] = []
         self._changed, self._busy = threading.Condition(), 0
 
@@ -115,9 +116,7 @@ class Crew:
         threads = self._threads if frontier.boxes else 1
         self._others += [self._new() for _ in range(threads - 1 - len(self._others))]
         until = turn if threads == self._threads else turn.slice(0)
-        jobs = [
-            partial(self._work, e, frontier, until, proof) for e in (self.explorer, *self._others)
-        ]
+        jobs = [partial(self._work, e, frontier, until, proof) for e in (self.first, *self._others)]
         run_watched(jobs, self._stop, budget, report)
 
     def _work(

@@ -15,7 +15,7 @@ from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint
 from narrownet.model.verdict import Ranges, Unsat
 from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
-from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import (
     box_of,
     exact_box,
@@ -25,6 +25,8 @@ from narrownet.verifier.input_splitting.starts import (
 )
 from narrownet.verifier.input_splitting.threads import enclosed
 from narrownet.verifier.search import RangeSteps, finish, finish_ranges
+from narrownet.verifier.shape import Shape
+from narrownet.verifier.witness import inside
 
 _TURN_SECONDS = 0.2
 # A loop's tube is the hull over 2^this parts of Init, if the unrolled network has few values.
@@ -76,16 +78,16 @@ class _Extremes:
             return
         threshold = max(end.threshold, end.enclosed)
         row = Constraint(Affine.variable(end.coordinate) * end.sign - threshold)
-        crew = Crew(self.domain, Case(end.case.init, ((row,),)), self.budget.jobs)
+        explorers = Explorers(self.domain, Case(end.case.init, ((row,),)), self.budget.jobs)
         if not end.started:
             end.started = True
-            self._try(end, crew, frontier.whole.mean(axis=1))
+            self._try(end, explorers, frontier.whole.mean(axis=1))
             return
         frontier.demand = 0
         while True:
-            crew.advance(frontier, self.budget, turn)
+            explorers.advance(frontier, self.budget, turn)
             if (point := frontier.take_find()) is not None:
-                self._try(end, crew, point)
+                self._try(end, explorers, point)
             while frontier.tied:
                 self._settle(end, frontier.tied[-1])
                 frontier.tied.pop()
@@ -94,10 +96,11 @@ class _Extremes:
             if self.inner and end.least(self.inner) - self.gap < end.threshold - self.gap / 2:
                 return
 
-    def _try(self, end: _End, crew: Crew, point: Array) -> None:
+    def _try(self, end: _End, explorers: Explorers, point: Array) -> None:
         """Widen `inner` by orbits from near `point`, until one passes the threshold."""
-        for start in starts_near(crew.explorer, point, end.box):
-            if all(constraint.holds(start) for constraint in end.case.init):
+        for start in starts_near(explorers.first, point, end.box):
+            region = self.problem.initially
+            if all(c.holds(start) for c in end.case.init) and (not region or inside(region, start)):
                 for step, reached in enumerate(_orbit(self.problem, start)):
                     self.budget.check()
                     if step in self.problem.horizon:
@@ -106,7 +109,7 @@ class _Extremes:
                     return
 
     def _settle(self, end: _End, box: OpenBox) -> None:
-        if not self.problem.network.piecewise_linear:
+        if not Shape(self.problem).piecewise_linear:
             end.stuck.append(box)
             return
         from narrownet.verifier.enumeration import engine
@@ -175,7 +178,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget, domain: Domain) -> R
 
 
 def _exactly(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
-    if not problem.network.piecewise_linear:
+    if not Shape(problem).piecewise_linear:
         return Ranges(None, None, reason="no finite bounds were found; narrow the starts")
     from narrownet.verifier.enumeration import engine
 

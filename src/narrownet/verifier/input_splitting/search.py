@@ -12,7 +12,7 @@ from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint, contradictory
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.input_splitting.domain import Domain, OpenBox
-from narrownet.verifier.input_splitting.frontier import Crew, Frontier
+from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import (
     box_of,
     float_box,
@@ -22,6 +22,7 @@ from narrownet.verifier.input_splitting.starts import (
 )
 from narrownet.verifier.input_splitting.threads import enclosed
 from narrownet.verifier.search import Parts, Search, both, prove_within, standing_of
+from narrownet.verifier.shape import Shape
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
@@ -114,12 +115,12 @@ class _OneCase(Search):
         self.box: Box | None = None
         self.frontier: Frontier | None = None
         self.settled: Verdict = Unsat()
-        self._crew: Crew | None = None
+        self._explorers: Explorers | None = None
         self._exact: Search | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy starts again on the tie that is under way, none of whose proof is included yet.
-        return vars(self) | {"_crew": None, "_exact": None}
+        return vars(self) | {"_explorers": None, "_exact": None}
 
     @property
     def case(self) -> Case:
@@ -138,18 +139,18 @@ class _OneCase(Search):
             if self.proof:
                 self.proof(["boxes", [[*map(as_text, map(Rational, s))] for s in sides.tolist()]])
         frontier = self.frontier
-        crew = self._crew = self._crew or Crew(_domain(self), self.case)
+        explorers = self._explorers = self._explorers or Explorers(_domain(self), self.case)
         while frontier.queue or frontier.tied:
             budget.check()
             if not frontier.tied:
-                crew.advance(frontier, budget, turn, self.proof)
+                explorers.advance(frontier, budget, turn, self.proof)
             elif verdict := self._exactly(frontier.tied[-1], frontier.reason, budget, turn):
                 frontier.tied.pop()
                 self.settled = both(self.settled, verdict)
-                if frontier.ties > _MOST_TIES and not self.problem.network.piecewise_linear:
+                if frontier.ties > _MOST_TIES and not Shape(self.problem).piecewise_linear:
                     break
             if (point := frontier.take_find()) is not None:
-                starts = starts_near(crew.explorer, point, self.box or ())
+                starts = starts_near(explorers.first, point, self.box or ())
                 self.settled = next(self._replayed(starts, budget), self.settled)
             if isinstance(self.settled, Sat):
                 break
@@ -170,7 +171,7 @@ class _OneCase(Search):
         self, box: OpenBox | None, reason: str, budget: Budget, turn: Budget
     ) -> Verdict | None:
         """Give a turn to exact enumeration of a box, or of the whole case."""
-        if not self.problem.network.piecewise_linear:
+        if not Shape(self.problem).piecewise_linear:
             if contradictory(self.case.init):
                 return Unsat()
             early = self.frontier and self.frontier.ties <= _TRIED_TIES

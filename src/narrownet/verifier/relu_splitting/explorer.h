@@ -6,6 +6,23 @@
 // A path is a leading 1 and then one bit for each split, in an int64.
 enum { MAX_DEPTH = 62, MAX_FRAMES = MAX_DEPTH + 2 };
 
+// A frame with more targets than this is never divided into parts.
+enum { MAX_KEPT_TARGETS = 127, MAX_PARTS = MAX_UNSTABLE + 1 + MAX_KEPT_TARGETS };
+
+enum { OFF, ON, EITHER };
+
+// Bounds on a neuron's pre-activation over a whole box, and the phase that a part of it has.
+typedef struct {
+    int origin, phase;
+    double low, high;
+} Fact;
+
+// A part of a box: its points that have some phases, and may reach one target (any, if that is 0).
+typedef struct {
+    int target, count;
+    Fact facts[MAX_UNSTABLE];
+} Known;
+
 // An open box on the stack.
 typedef struct {
     Circuit net;
@@ -34,6 +51,10 @@ typedef struct {
     Side *part, *hull, *anchor; // boxes: what is left for one target, and for all; see `Anchor`
     double *scores;             // how much each input costs the lines, for each unit of its width
     int *unstable, *basic_row;  // in a tree of phases: each unstable neuron, each variable's row
+    int level;                  // of the tree's current node
+    const Known *known;         // of the box that the call began with
+    Known *parts;               // into which the top frame was divided
+    int part_count;
     Tableau tableaux[MAX_UNSTABLE + 1];
 } Explorer;
 

@@ -4,6 +4,7 @@ import ctypes
 import struct
 import weakref
 from ctypes import c_bool, c_double, c_int, c_int64, c_void_p
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -35,8 +36,10 @@ class _Call(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("quota", "few", "seed")),
         ("demand", c_double),
+        ("known", ctypes.c_char_p),
         *((name, c_int64) for name in ("status", "height", "boxes", "work", "products", "logged")),
-        ("log", c_void_p),
+        *((name, c_int64) for name in ("part_count", "part_size")),
+        *((name, c_void_p) for name in ("log", "parts")),
         ("margin", c_double),
     )
 
@@ -74,12 +77,22 @@ class ReluExplorer:
     def explore(self, box: OpenBox, orders: Orders) -> Progress:
         """Bound and split a box."""
         few = _FEW_UNSTABLE + orders.ties // 2
-        call = _Call(int(orders.quota * self._unit), few, orders.seed, orders.demand)
+        call = _Call(
+            int(orders.quota * self._unit), few, orders.seed, orders.demand, box.known or None
+        )
         self._open[0], self._sides[0] = (1, box.margin, box.floor, box.wait), box.sides
         _kernels().explore(self._handle, ctypes.byref(call), *self._addresses)
         self.products += call.products
         frames = zip(self._sides, self._open[: call.height].tolist(), strict=False)
-        left = [OpenBox(s.copy(), box.path + bin(path)[3:], *rest) for s, (path, *rest) in frames]
+        left = [
+            OpenBox(sides.copy(), box.path + bin(path)[3:], margin, floor, wait, box.known)
+            for sides, (path, margin, floor, wait) in frames
+        ]
+        if call.part_count:
+            whole, size = left.pop(), call.part_size
+            for i in range(call.part_count):
+                known = ctypes.string_at(call.parts + i * size, size)
+                left.append(replace(whole, path=whole.path + "0" * i + "1", wait=0, known=known))
         log = _ENTRY.iter_unpack(ctypes.string_at(call.log, call.logged * _ENTRY.size))
         records = tuple(box_records(log, box.path))
         best, work = self._best.copy(), call.work / self._unit

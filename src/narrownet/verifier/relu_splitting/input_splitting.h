@@ -12,12 +12,6 @@ enum { PATIENCE = 20000 };
 // Folding pays once one neuron in this many is stable.
 enum { FOLD_AT = 5 };
 
-static int count_kind(Circuit net, int kind) {
-    int count = 0;
-    EACH(k, net.size) count += net.neurons[k].kind == kind;
-    return count;
-}
-
 // Returns the input to split, or -1 if no split would make `hull` smaller.
 static int choose_axis(const Explorer *explorer) {
     int axis = -1;
@@ -96,6 +90,10 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
         if (!full && tighten(space, net)) {
             int unstable = count_kind(net, UNSTABLE);
             Findings found = examine(explorer, net, unstable, space->work - work);
+            if (explorer->part_count) {
+                frame->margin = found.margin;
+                break;
+            }
             if (!found.targets) {
                 explorer->height--;
                 continue;

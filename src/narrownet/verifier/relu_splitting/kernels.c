@@ -9,8 +9,10 @@
 typedef struct {
     int64_t quota, few, seed;
     double demand;
-    int64_t status, height, boxes, work, products, logged;
+    const Known *known; // or NULL
+    int64_t status, height, boxes, work, products, logged, part_count, part_size;
     const Entry *log;
+    const Known *parts; // if there are any, they take the place of the last box
     double margin;
 } Call;
 
@@ -41,17 +43,30 @@ static Circuit load(Explorer *explorer, const Side *sides, uint64_t seed) {
     return net;
 }
 
+static void recall(Circuit net, const Known *known) {
+    EACH(i, known->count) {
+        Fact fact = known->facts[i];
+        net.neurons[fact.origin].low = fact.low, net.neurons[fact.origin].high = fact.high;
+    }
+    for (int k = 0; known->target && k < net.size; k++)
+        if (net.neurons[k].kind == TARGET && k != known->target) net.neurons[k].kind = ZERO;
+}
+
 // Splits the first box of `open` and `sides`. Leaves there the boxes that remain, and the best
 // point.
 EXPORT void explore(Explorer *explorer, Call *call, Open *open, Side *sides, double *best) {
     Space *space = &explorer->space;
-    load(explorer, sides, call->seed);
+    static const Known nothing;
+    explorer->known = call->known ? call->known : &nothing, explorer->part_count = 0;
+    recall(load(explorer, sides, call->seed), explorer->known);
     explorer->frames[0].floor = open->floor, explorer->frames[0].wait = open->wait;
     explorer->demand = call->demand, call->boxes = 0;
     call->status = split_inputs(explorer, call->quota, call->few, &call->boxes);
     call->height = explorer->height, call->margin = explorer->margin;
     call->work = space->work, call->products = space->products;
     call->log = space->log, call->logged = space->logged;
+    call->parts = explorer->parts, call->part_count = explorer->part_count;
+    call->part_size = sizeof(Known);
     memcpy(best, explorer->best, space->inputs * sizeof(double));
     EACH(f, explorer->height) {
         const Frame *frame = &explorer->frames[f];
@@ -74,6 +89,7 @@ EXPORT void descend(Explorer *explorer, Call *call, const Side *sides, double *p
 // For each of so many boxes, bounds the outputs of the `count` neurons that are `wanted`.
 EXPORT void enclose(Explorer *explorer, int boxes, const Side *sides, int count, const int *wanted,
                     Side *found) {
+    EACH(i, count) explorer->whole.neurons[wanted[i]].wanted = true;
     EACH(box, boxes) {
         Circuit net = load(explorer, sides + (size_t)box * explorer->space.inputs, 0);
         bool bounded = !*explorer->space.stop && tighten(&explorer->space, net);

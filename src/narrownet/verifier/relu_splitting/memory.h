@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     size_t neurons, inputs, terms, targets;
+    size_t widest;          // the most terms of one neuron
     size_t longest, listed; // rows of one target, and of all
     bool logging;
 } Sizes;
@@ -48,9 +49,14 @@ static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
     TAKE(e->point, inputs), TAKE(e->best, inputs), TAKE(e->scores, inputs);
     TAKE(e->part, inputs), TAKE(e->hull, inputs), TAKE(e->anchor, inputs);
     TAKE(e->unstable, MAX_UNSTABLE), TAKE(e->basic_row, rows + variables);
+    TAKE(s->pivot_row, variables + 1), TAKE(s->ratios, variables + 1);
+    TAKE(s->candidates, variables + 1), TAKE(s->involved, variables + 1), TAKE(s->outside, rows);
+    TAKE(e->parts, MAX_PARTS);
     TAKE(s->scales, rows), TAKE(s->multipliers, rows + 1);
-    TAKE(s->marks, n + LANES), TAKE(s->places, n), TAKE(s->pending, n), TAKE(s->differences, n);
+    TAKE(s->marks, n + LANES), TAKE(s->places, n), TAKE(s->pending, n),
+        TAKE(s->live, sizes.widest + n), TAKE(s->differences, n);
     TAKE(s->table, n), TAKE(s->factors, n), TAKE(s->pushes, n), TAKE(e->values, n + inputs);
+    TAKE(s->slopes, n), TAKE(s->rests, n);
     TAKE(s->planes, n * (inputs + 1)), TAKE(s->forms, n * (variables + 1));
     TAKE(s->program, rows * (variables + 1));
     TAKE(s->sources, s->room), TAKE(s->weights, s->room);
@@ -58,8 +64,9 @@ static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
     e->stack_end = (Neuron *)start;
     for (Tableau *t = s->tableaux; t < s->tableaux + s->levels; t++) {
         TAKE(t->basic, rows), TAKE(t->free, variables + 1);
-        TAKE(t->flipped, rows + variables), TAKE(t->held, rows + variables);
-        TAKE(t->entries, rows * stride_for(variables));
+        TAKE(t->columns, variables + 2), TAKE(t->limits, rows), TAKE(t->norms, rows);
+        TAKE(t->raised, rows + variables), TAKE(t->held, rows + variables);
+        TAKE(t->entries, padded(rows) * (variables + 2));
     }
     TAKE(s->log, s->log_room);
     return start;
@@ -77,6 +84,7 @@ static void append(Explorer *explorer, const Part *part) {
         Neuron *neuron = &explorer->whole.neurons[explorer->whole.size++];
         *neuron = (Neuron){
             .kind = given.kind,
+            .origin = neuron - explorer->whole.neurons,
             .layer = given.layer,
             .name = given.name,
             .twin = given.twin,
@@ -117,6 +125,7 @@ static Explorer *new_explorer(const Part *parts, int count, const char *stop, bo
         EACH(k, parts[p].size) {
             Given given = parts[p].neurons[k];
             sizes.neurons++, sizes.inputs += given.kind == INPUT, sizes.terms += given.count;
+            if ((size_t)given.count > sizes.widest) sizes.widest = given.count;
             if (given.kind != TARGET) continue;
             sizes.targets++, sizes.listed += given.count;
             if ((size_t)given.count > sizes.longest) sizes.longest = given.count;

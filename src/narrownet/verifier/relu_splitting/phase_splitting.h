@@ -10,15 +10,13 @@
 
 #define LEAF_MARGIN 1e-7
 #define VIOLATED 1e-9
-// Rules of thumb: a node takes this many pivots, and a tree is this deep per doubling of its nodes.
-#define PIVOTS_PER_NODE 12.0
-#define DEPTH_PER_DOUBLING 1.65
-// Splitting the box is the faster way for this many inputs, even near a tie.
-#define CHEAP_INPUTS 4.0
-#define MAX_SHORTFALL 16.0
-enum { MIN_NODES = 30, MAX_NODES = 40000 };
 // A box's trees are one line of a proof, which readers limit to 64 MiB.
 enum { MAX_LOGGED = 750000 };
+
+// A neuron is off if its output is held at 0, and on if the room between that and z is.
+INLINE int variable_of(const Space *space, int j, int phase) {
+    return phase == ON ? space->variables + space->objectives + 2 * j : space->inputs + j;
+}
 
 // Whether `multipliers` rigorously refute target k under the phases that a tableau holds.
 //
@@ -45,9 +43,9 @@ static bool refutes(Explorer *explorer, Circuit net, int k, const Tableau *table
         const Neuron *neuron = &net.neurons[explorer->unstable[j]];
         int r = target->count + 2 * j;
         double push = multipliers[r], factor = space->table[explorer->unstable[j]][0], least = 0;
-        if (!tableau->held[space->inputs + j])
+        if (!tableau->held[variable_of(space, j, OFF)])
             least = lesser((factor - push) * neuron->high, least);
-        if (!tableau->held[space->variables + r]) least = lesser(-push * neuron->low, least);
+        if (!tableau->held[variable_of(space, j, ON)]) least = lesser(-push * neuron->low, least);
         constant += least;
         error += space->gamma * (fabs(factor) * neuron->high + fabs(push) * width(neuron));
     }
@@ -68,95 +66,96 @@ static void note_leaf(Explorer *explorer, Circuit net) {
     }
 }
 
-// Returns the unstable neuron to branch on, or -1. Sets `on` if it is nearer to being on.
-static int choose_neuron(Explorer *explorer, Circuit net, Tableau *tableau, bool *on) {
+// The two children of a node: the unstable neuron, the row to hold for each phase, and which is
+// first.
+typedef struct {
+    int j, rows[2], first;
+} Branching;
+
+// Chooses a neuron of which one phase is likely to end soon, as it is far from the optimum and the
+// upper line is dear. The other phase comes first. `j` is -1 if every neuron is exact at the
+// optimum.
+static Branching choose_neuron(Explorer *explorer, Circuit net, const Tableau *tableau) {
     Space *space = &explorer->space;
-    int n = space->variables, *rows = explorer->basic_row, chosen = -1;
+    const double *values = values_of(space, tableau);
+    int *rows = explorer->basic_row;
     double best = 0;
-    EACH(j, n + 1) rows[tableau->free[j]] = -1;
+    Branching chosen = {.j = -1};
+    EACH(j, space->variables + 1) rows[tableau->free[j]] = -1;
     EACH(r, space->rows)
         if (r != space->lead) rows[tableau->basic[r]] = r;
     read_multipliers(space, tableau, space->lead);
-    EACH(j, n - space->inputs) {
-        int own = space->objectives + 2 * j, output = space->inputs + j, room = n + own;
-        if (rows[output] < 0 || rows[room] < 0) continue;
-        if (tableau->held[output] || tableau->held[room]) continue;
-        if (tableau->flipped[output]) flip(space, tableau, rows[output], 1);
-        double above_zero = *value_of(space, tableau, rows[output]);
-        double above_z = *value_of(space, tableau, rows[room]);
-        if (!(lesser(above_zero, above_z) > VIOLATED)) continue;
-        // What the objective would gain without the lift of the neuron's upper line.
-        const Neuron *neuron = &net.neurons[explorer->unstable[j]];
-        double score = (space->multipliers[own + 1] + VIOLATED) * neuron->lift;
+    EACH(j, space->variables - space->inputs) {
+        int output = variable_of(space, j, OFF), room = variable_of(space, j, ON);
+        if (rows[output] < 0 || rows[room] < 0 || tableau->held[output] || tableau->held[room])
+            continue;
+        if (!(lesser(values[rows[output]], values[rows[room]]) > VIOLATED)) continue;
+        int own = room - space->variables;
+        double off = values[rows[output]] * HEADROOM * net.neurons[explorer->unstable[j]].high;
+        double on = values[rows[room]] / space->scales[own];
+        double price = greater(space->multipliers[own + 1], 0) + VIOLATED;
+        double score = price / sqrt(sqrt(price)) * (greater(off, on) - 0.4 * lesser(off, on));
         if (score > best) {
-            chosen = j, best = score;
-            *on = above_z < above_zero * HEADROOM * neuron->high * space->scales[own];
+            chosen = (Branching){j, {[OFF] = rows[output], [ON] = rows[room]}, on < off ? ON : OFF};
+            best = score;
         }
     }
     return chosen;
 }
 
-// Returns how many nodes cost as much as splitting the box is likely to, or 0 if that is too few.
-//
-// Lane 0 holds the relaxation's bound on the margin, and `sampled` is the best margin seen. Each
-// input that matters needs as many parts as the relaxation falls short, and a box takes `work`.
-static int affordable_nodes(Explorer *explorer, Circuit net, int unstable, double sampled,
-                            int64_t work) {
-    int inputs = explorer->space.inputs;
-    if (top_frame(explorer)->wait > 0 || !unstable || unstable > MAX_UNSTABLE || !(sampled > 0))
-        return 0;
-    double shortfall = 1 - explorer->space.least[0] / sampled, total = 0, squares = TINY;
-    EACH(i, inputs) {
-        double loss = explorer->scores[i] * width(&net.neurons[i]);
-        total += loss, squares += loss * loss;
-    }
-    double boxes = pow(lesser(shortfall, MAX_SHORTFALL), total * total / squares - CHEAP_INPUTS);
-    double nodes = boxes * work / (PIVOTS_PER_NODE * unstable * (inputs + unstable) / 2);
-    return nodes > MIN_NODES ? lesser(nodes, MAX_NODES) : 0;
-}
-
-// Tries to refute target k in about so many nodes.
-//
-// Returns 0 if it is refuted, and else how often to split the box before trying again.
-static int split_phases(Explorer *explorer, Circuit net, int k, int unstable, int nodes) {
+// Poses target k at the root of a tree, with the phases that the box is known to have.
+static void plant(Explorer *explorer, Circuit net, int k, int unstable, const Known *known) {
     Space *space = &explorer->space;
-    const Neuron *target = &net.neurons[k];
-    int logged = space->logged, level = 0;
-    double excess = 0;
-    bool first_dive = true, on = false;
     linearise(space, net, unstable);
     for (int i = 0, j = 0; j < unstable; i++)
         if (net.neurons[i].kind == UNSTABLE) explorer->unstable[j++] = i;
-    pose_triangles(space, net, target, unstable);
+    pose_triangles(space, net, &net.neurons[k], unstable);
     start_simplex(space);
-    NOTE(space, LOG_TREE, target->name);
+    for (int i = 0, j = 0; known && i < known->count; i++) {
+        Fact fact = known->facts[i];
+        while (j < unstable - 1 && net.neurons[explorer->unstable[j]].origin < fact.origin) j++;
+        if (fact.phase != EITHER && net.neurons[explorer->unstable[j]].origin == fact.origin)
+            hold_at_start(space, variable_of(space, j, fact.phase));
+    }
+    explorer->level = 0;
+}
+
+// How a search of a tree ends. Unless it is REFUTED, the tableaux up to `level` are the open nodes.
+typedef enum { REFUTED, TOO_MANY_NODES, TOO_DEEP, NO_PROGRESS } Ending;
+
+// Searches the tree that was planted for target k, for at most so many nodes.
+//
+// The first dive takes the harder side each time, and so foretells the tree. It may go to `depth`.
+static Ending split_phases(Explorer *explorer, Circuit net, int k, int nodes, double depth) {
+    Space *space = &explorer->space;
+    NOTE(space, LOG_TREE, net.neurons[k].name);
     EACH(node, nodes) {
-        if (space->logged > lesser(space->log_room / 4 * 3, MAX_LOGGED)) break;
+        int level = explorer->level;
+        if (space->logged > lesser(space->log_room / 4 * 3, MAX_LOGGED)) return NO_PROGRESS;
         Tableau *tableau = &space->tableaux[level];
         int row = solve(space, tableau, LEAF_MARGIN);
-        if (row != space->lead || *value_of(space, tableau, row) > 0) {
+        if (row != space->lead || objective(space, tableau) > 0) {
             read_multipliers(space, tableau, row);
             if (refutes(explorer, net, k, tableau)) {
                 note_leaf(explorer, net);
-                if (level == 0) return 0;
-                // The first dive takes the harder side each time, and so foretells the tree.
-                excess = first_dive ? level - DEPTH_PER_DOUBLING * log2(nodes) : 0;
-                if (excess > 0) break;
-                level--, first_dive = false;
+                if (level == 0) return REFUTED;
+                if (level > depth) return TOO_DEEP;
+                explorer->level--, depth = INFINITY;
                 continue;
             }
         }
         read_point(space, net, tableau, explorer->point);
         sample(explorer, net);
-        int j = choose_neuron(explorer, net, tableau, &on);
-        if (j < 0 || level + 1 == space->levels || found_witness(explorer) || *space->stop) break;
-        NOTE(space, LOG_PHASE, net.neurons[explorer->unstable[j]].name, on);
-        // A neuron is off if its output is held at 0, and on if the room between that and z is.
-        int output = space->inputs + j, room = space->variables + target->count + 2 * j;
+        Branching branching = choose_neuron(explorer, net, tableau);
+        if (branching.j < 0 || level + 1 == space->levels || found_witness(explorer) ||
+            *space->stop)
+            return NO_PROGRESS;
+        int name = net.neurons[explorer->unstable[branching.j]].name;
+        NOTE(space, LOG_PHASE, name, branching.first == ON);
         copy_tableau(space, tableau, tableau + 1);
-        tableau[0].held[on ? output : room] = tableau[1].held[on ? room : output] = true;
-        level++;
+        hold(tableau, branching.rows[!branching.first]);
+        hold(tableau + 1, branching.rows[branching.first]);
+        explorer->level++;
     }
-    space->logged = logged;
-    return excess > 0 ? 2 + (int)(excess / 2) : 4;
+    return TOO_MANY_NODES;
 }

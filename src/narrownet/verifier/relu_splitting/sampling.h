@@ -29,8 +29,8 @@ static double evaluate(Explorer *explorer, Circuit net) {
             values[k] = highest, margins = minimum(highest, margins);
         } else {
             // Two neurons that read the same sources keep the processor twice as busy as one.
-            bool both = k + 1 < net.size && next->sources == neuron->sources &&
-                        next->count == count && next->kind != ZERO && next->kind != TARGET;
+            bool both = k + 1 < net.size && same_sources(neuron, next) && next->kind != ZERO &&
+                        next->kind != TARGET;
             const double *weights = weights_of(space, neuron);
             Lanes a = spread(neuron->bias);
             if (both) {

@@ -1,7 +1,7 @@
 // Cuts away the parts of a box that cannot reach a target, and scores the inputs for a split.
 #pragma once
 
-#include "phase_splitting.h"
+#include "choice.h"
 
 // With no more unstable neurons than this, each is a variable of every box's linear program.
 enum { MAX_TRIANGLES = 16 };
@@ -148,11 +148,8 @@ static Findings examine(Explorer *explorer, Circuit net, int unstable, int64_t w
             found.margin = lesser(sampled, found.margin);
             alive = cut_by_sum(explorer, net, k, triangles);
             found.helps |= alive && score_inputs(explorer, net, k, triangles);
-            int nodes = alive ? affordable_nodes(explorer, net, unstable, sampled, work) : 0;
-            if (nodes) {
-                top_frame(explorer)->wait = split_phases(explorer, net, k, unstable, nodes);
-                alive = top_frame(explorer)->wait > 0;
-            }
+            alive = alive && !try_phases(explorer, net, k, unstable, sampled, work);
+            if (explorer->part_count) break;
         }
         if (!alive) {
             target->kind = ZERO;
