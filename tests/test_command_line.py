@@ -163,3 +163,14 @@ def test_a_terminal_sees_progress_and_ctrl_c_leaves_nothing_behind(tmp_path, wor
     assert set(tmp_path.iterdir()) == before
     _, alive = psutil.wait_procs(family, timeout=10)
     assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_an_easy_query_loads_no_library_that_it_does_not_need(data):
+    suite = data / "vnncomp" / "acasxu"
+    files = suite / "vnnlib/prop_4.vnnlib", suite / "onnx/ACASXU_run2a_2_1_batch_2000.onnx"
+    script = (
+        "import sys; from narrownet.cli.main import main\n"
+        "main(['verify', sys.argv[1], '--network', sys.argv[2]])\n"
+        "print(*{'flint', 'highspy', 'matplotlib', 'onnx', 'onnxruntime'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, *files]).strip() == b"unsat"

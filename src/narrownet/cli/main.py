@@ -6,6 +6,8 @@ chosen one is imported, and it reaches the library through the lazy `narrownet` 
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import re
@@ -81,6 +83,10 @@ def _join_negative_values(argv: Sequence[str]) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if argv is None:
+        # Looking for garbage among modules, as they load and at exit, is a sixth of an easy query.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     escape_unencodable()
     started = time.monotonic()
     words = _join_negative_values(sys.argv[1:] if argv is None else argv)

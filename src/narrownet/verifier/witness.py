@@ -10,7 +10,6 @@ from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.problem import Problem, Region
 from narrownet.model.query import Constraint, Polytope
 from narrownet.model.verdict import Sat
-from narrownet.orbit.iterate import iterate
 
 # Products double the length of exact numbers, so only this many layers of them are run exactly.
 _MAX_EXACT_PRODUCTS = 12
@@ -130,6 +129,8 @@ def _first_hit(
     """Return the least step of the horizon, up to `steps`, that is in a target, and the point."""
     first = problem.horizon.first
     if steps > _SHORT_ORBIT and not disturbances:
+        from narrownet.orbit.iterate import iterate
+
         lead = iterate(problem.network, point, first, budget)
         if lead.steps < first:
             raise OutOfTime

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from narrownet.model.enclosure import ball, endpoints, image
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Point, Rational, nearest_float
-from narrownet.model.precision import working_precision
 
 _EXACT_BITS = 20_000
 _PRECISIONS = (128, 512, 2048, 8192)
@@ -37,6 +35,8 @@ def follow(network: Network, start: Point, inputs: Sequence[Point]) -> tuple[lis
         states.append(state)
     rest = inputs[len(states) - 1 :]
     for precision in _PRECISIONS:
+        from narrownet.model.precision import working_precision
+
         with working_precision(precision):
             later, error, sharp = _enclosed(network, states[-1], rest, precision == _PRECISIONS[-1])
         if sharp:
@@ -61,6 +61,8 @@ def _enclosed(
     network: Network, start: Point, inputs: Sequence[Point], last_try: bool
 ) -> tuple[list[Point], Rational, bool]:
     """Return the states after `start` as floats, their error, and whether precision sufficed."""
+    from narrownet.model.enclosure import ball, endpoints, image
+
     balls, error = list(map(ball, start)), ZERO
     states: list[Point] = []
     for chosen in inputs:
