@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks
@@ -16,15 +17,18 @@ from narrownet.api.question import (
     pose,
 )
 from narrownet.api.report import reported
-from narrownet.api.system import System, watching
+from narrownet.api.system import System, true_flow, watching
 from narrownet.api.workers import cores
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
-from narrownet.model.numbers import Box, Number, rational
+from narrownet.model.numbers import Box, Number, Rational, rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.verifier import ranges
+
+if TYPE_CHECKING:
+    from narrownet.api.flow import FlowQuestion
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class Bounds:
     """A (low, high) for each of `names`: runs come as far as `inner`, and none leaves `outer`.
 
     Either is None if nothing is known of it. `reason` is empty if they are as close as was asked.
-    `tube[t]` encloses the states at step t, as far as known.
+    `tube[t]` encloses the states at step t, as far as known. For a true flow, `flowpipe` has
+    (start time, end time, box) in floats, and each box holds at all times between the two.
     """
 
     inner: Box | None
@@ -43,6 +48,10 @@ class Bounds:
     tube: tuple[Box, ...] = ()
     reason: str = ""
     system: str | None = None
+    flowpipe: tuple[tuple[float, float, tuple[tuple[float, float], ...]], ...] = field(
+        default=(), repr=False, kw_only=True
+    )
+    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False, kw_only=True)
     _question: Question | None = field(default=None, repr=False, compare=False)
     _system: System | None = field(default=None, repr=False, compare=False)
 
@@ -94,9 +103,17 @@ def bound(
             if of and (fixed_points or not isinstance(subject, System)):
                 raise InputError("they are bounded along a system's runs; leave this out", "of")
             posed = watching(subject, of) if of and isinstance(subject, System) else subject
-            question = pose(posed, load_declared(subject, network), horizon, with_target=False)
+            declared, flow = load_declared(subject, network), None
+            if (definition := true_flow(posed)) and not fixed_points:
+                from narrownet.api.flow import FlowQuestion
+
+                flow = FlowQuestion.of(definition, horizon, with_property=False)
+            else:
+                question = pose(posed, declared, horizon, with_target=False)
     except Overdue:
         return Bounds(None, None, (), 0.0, "unread", reason=WHILE_READING)
+    if flow:
+        return _bound_flow(flow, wanted, tube, budget)
     started = time.perf_counter()
     enclose = ranges.fixed_points if fixed_points else ranges.bound
     found = Ranges(None, None, reason="time ran out")
@@ -116,6 +133,21 @@ def bound(
         question,
         subject if isinstance(subject, System) else None,
     )
+
+
+def _bound_flow(
+    question: "FlowQuestion", gap: Rational | None, tube: bool, budget: Budget
+) -> Bounds:
+    from narrownet.api.flow import bounds_fields
+
+    started = time.perf_counter()
+    found: dict[str, Any] = {"inner": None, "outer": None, "reason": "time ran out"}
+    with suppress(Overdue), enforced(budget):
+        found = bounds_fields(question, gap, budget)
+    found |= {} if tube else {"tube": (), "flowpipe": ()}
+    found |= {"horizon": question.horizon, "system": question.description, "_flow": question}
+    names = question.problem.watched_names or question.system.names
+    return Bounds(names=names, seconds=time.perf_counter() - started, **found)
 
 
 def _without_targets(question: Question) -> Problem:

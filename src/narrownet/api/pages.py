@@ -1,7 +1,7 @@
 """What the page of each kind of result says. `report` draws the pictures."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -43,9 +43,15 @@ _TONES: dict[str | None, Tone] = {
 _LONGEST_TAPE = 90
 
 
-def page_of(result: object, title: str | None, budget: Budget) -> Page:
+def page_of(result: object, title: str | None, budget: Budget, plane: Sequence[str] = ()) -> Page:
     """Return a result's page. The pictures' own computations end with `budget`."""
     with precisely():
+        if isinstance(result, Run | Verification | Bounds) and result._flow:
+            from narrownet.api.flow_pages import flow_page
+
+            return flow_page(result, result._flow, title, plane, budget)
+        if plane:
+            raise InputError("only the page of a true flow takes one; leave this out", "plane")
         match result:
             case Run():
                 return _run(result, title or "A run", budget)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
@@ -25,17 +25,22 @@ _Result = TypeVar("_Result", bound=Result)
 
 
 def write_report(
-    result: Result, path: PathLike, *, title: str | None = None, timeout: float | None = SECONDS
+    result: Result,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    timeout: float | None = SECONDS,
+    plane: Sequence[str] = (),
 ) -> None:
     """Write the result of `run`, `verify`, `bound` or `audit` as one HTML page that opens offline.
 
     The pictures replay orbits and enclose sets afresh, for `timeout` seconds at most; the page says
-    what that left out.
+    what that left out. For a true flow, `plane` names two coordinates to draw against each other.
     """
     from narrownet.api.pages import page_of
 
     check_destination(path)
-    write_file(path, page_of(result, title, Budget.of(timeout)).document())
+    write_file(path, page_of(result, title, Budget.of(timeout), plane).document())
 
 
 def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:

@@ -24,12 +24,13 @@ from narrownet.orbit.laps import Laps
 
 if TYPE_CHECKING:
     from narrownet.api.files import NetworkSource
+    from narrownet.api.flow import FlowQuestion
     from narrownet.api.system import System
     from narrownet.construct.launch import Launch
     from narrownet.model.field import Field
     from narrownet.orbit.floats import Divergence
 
-Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "timeout", "interrupted"]
+Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "lost", "timeout", "interrupted"]
 
 # Without an encoding to say what a point means, an inexact run is wrong at this relative error.
 _TOLERANCE = Rational(1, 100)
@@ -53,7 +54,8 @@ class Run:
     unless the point encodes a configuration. `fault` says why the start encodes none. Where the
     result cannot be exact, `enclosure` holds it and `point` is the middle. The point is the
     `iterations`-th image of `start` under `network`, or under a lap of `flow` if that is the
-    field whose right-hand side `network` is.
+    field whose right-hand side `network` is. A system's true flow is at `trajectory[k]` at
+    `times[k]`; `network` is its right-hand side, and `reason` says why it was `lost`.
     """
 
     steps: int
@@ -73,7 +75,11 @@ class Run:
     floats: "tuple[Divergence, ...]" = field(default=(), repr=False)
     names: tuple[str, ...] = ()
     description: str = ""
+    times: tuple[float, ...] = field(default=(), repr=False)
+    trajectory: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
+    reason: str = ""
     flow: AutonomousField | None = field(default=None, repr=False)
+    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str:
         from narrownet.api.report import notebook_html
@@ -196,15 +202,19 @@ def _run_other(
 ) -> Run:
     from narrownet.api.files import load_network
     from narrownet.api.ode import is_field, load_field
-    from narrownet.api.system import horizon_of, is_system, load_system, undisturbed
+    from narrownet.api.system import horizon_of, is_system, load_system, true_flow, undisturbed
 
     if is_system(subject):
         if word is not None:
             raise InputError(_NO_MACHINE, "input")
         system = load_system(subject)
-        network, start, lowered = undisturbed(system, start)
         if limit is None and (horizon := horizon_of(system)):
             limit = horizon.last
+        if definition := true_flow(system):
+            from narrownet.api.flow import run_fields
+
+            return Run(**run_fields(definition, start, limit, budget))
+        network, start, lowered = undisturbed(system, start)
         result = _run_network(network, start, limit, budget)
         size, box = len(lowered.names), result.enclosure
         result = replace(result, point=result.point[:size], enclosure=box and box[:size])
@@ -333,7 +343,7 @@ def _compare_floats(result: Run, budget: Budget) -> "tuple[Divergence, ...]":
     from narrownet.orbit.floats import NUDGE_BITS, compare_inexact
 
     network = result.network
-    if not network.exact or network.inputs != network.outputs or result.flow:
+    if result._flow or not network.exact or network.inputs != network.outputs or result.flow:
         raise InputError("only a block that runs exactly can be compared with floats", "floats")
     code = Encoding.of(network) if "encoding" in network.notes else None
 

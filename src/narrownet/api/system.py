@@ -16,6 +16,7 @@ from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Horizon
 from narrownet.model.system import lowering, monitors
+from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import Lowered
 
 Table = Mapping[str, Any]
@@ -95,6 +96,12 @@ def watching(system: System, expressions: str | Sequence[str]) -> System:
 def has_goal(system: System) -> bool:
     """Whether its property has `reach`."""
     return system._definition.reach is not None
+
+
+def true_flow(subject: object) -> Definition | None:
+    """Return the definition of a system whose solver names no method; None for anything else."""
+    definition = subject._definition if isinstance(subject, System) else None
+    return definition if definition and definition.continuous else None
 
 
 def is_system(subject: object) -> bool:

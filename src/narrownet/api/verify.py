@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from narrownet.api.deadline import GRACE_SECONDS, WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks, named_sources
@@ -20,6 +21,7 @@ from narrownet.api.question import (
     pose,
 )
 from narrownet.api.report import reported
+from narrownet.api.system import true_flow
 from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
@@ -33,6 +35,10 @@ from narrownet.model.verdict import Sat, Status, TimedOut, Unsat, Verdict
 from narrownet.verifier import portfolio
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.workers import Remote
+
+if TYPE_CHECKING:
+    from narrownet.api.flow import FlowQuestion
+    from narrownet.verifier.flow.search import FlowSat
 
 MANY_INPUTS = 32
 _SECONDS_TO_ASK_AGAIN = 2.0
@@ -49,7 +55,8 @@ class Verification:
     system, `trace` has the state at every step, to within `trace_error`, and `inputs` what was
     chosen at each. Without a verdict, no step below `safe_steps` meets the target, and `reason` may
     say what to try. `horizon` names the steps that count, `system` the discrete system meant, and
-    `proof` the file written.
+    `proof` the file written. A true flow is at `reached` at `time`, after `step` whole periods;
+    without a verdict, nothing is unsafe before `safe_time`.
     """
 
     verdict: Status
@@ -65,7 +72,11 @@ class Verification:
     reason: str = ""
     system: str | None = None
     proof: str | None = None
+    time: float | None = None
+    safe_time: float | None = None
     _question: Question | None = field(default=None, repr=False, compare=False)
+    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
+    _found: "FlowSat | None" = field(default=None, repr=False, compare=False)
 
     @property
     def decoded(self) -> Mapping[str, object]:
@@ -129,10 +140,20 @@ def verify(
         with enforced(budget):
             subject = load_subject(query, as_real)
             horizon = asked_horizon(subject, steps, within, forever) or Horizon.of()
-            question = pose(subject, load_declared(subject, network), horizon)
-            _warn_of_oddities(question)
+            declared, flow = load_declared(subject, network), None
+            if definition := true_flow(subject):
+                from narrownet.api.flow import FlowQuestion
+
+                flow = FlowQuestion.of(definition, horizon)
+            else:
+                question = pose(subject, declared, horizon)
+                _warn_of_oddities(question)
     except Overdue:
         return Verification("timed-out", 0.0, str(horizon or "unread"), reason=WHILE_READING)
+    if flow:
+        return _verify_flow(
+            flow, budget, proof, delta=delta, scheduler=scheduler, checkpoint=checkpoint
+        )
 
     started = time.perf_counter()
     verdict: Verdict = TimedOut()
@@ -154,6 +175,24 @@ def verify(
         warn(f"no proof was written: {verdict.unproved}")
         return result
     return replace(result, proof=os.fspath(proof))
+
+
+def _verify_flow(
+    question: "FlowQuestion", budget: Budget, proof: PathLike | None, **refused: object
+) -> Verification:
+    from narrownet.api.flow import verdict_fields
+
+    for name, given in refused.items():
+        if given is not None:
+            raise InputError("a true flow takes none; leave this out, or name a method", name)
+    started, found = time.perf_counter(), dict[str, Any](verdict="timed-out")
+    with suppress(Overdue), enforced(budget):
+        found = verdict_fields(question, budget)
+    if proof is not None and found["verdict"] == "unsat":
+        found["reason"] = "true flows have no proofs"
+        warn(f"no proof was written: {found['reason']}")
+    found |= {"horizon": question.horizon, "system": question.description, "_flow": question}
+    return Verification(seconds=time.perf_counter() - started, **found)
 
 
 def _remote(jobs: int | None, scheduler: str | None) -> Remote | None:

@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--tube", action="store_true", help="also print a box for every step")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many cores to use")
     options.add_timeout(parser)
-    options.add_report(parser)
+    options.add_report(parser, plane=True)
     options.add_json(parser)
 
 
@@ -50,9 +50,13 @@ def execute(args: Namespace) -> None:
 
 
 def _print(args: Namespace, result: "Bounds") -> None:
+    from narrownet.model.numbers import Rational
+
     own = result.system and args.steps is None and args.within is None
     one = own and result.horizon.startswith("at step") and result.horizon != "at step 0"
     hint = f" alone; for all steps up to it, give --within {result.horizon.split()[-1]}"
+    if result._flow and (last := result._flow.problem.horizon.last):
+        one, hint = own, f" alone; for all times up to it, give --within {last}"
     tell(f"horizon: {result.horizon}{hint if one else ''}")
     if result.system:
         tell(f"about {result.system}")
@@ -65,7 +69,15 @@ def _print(args: Namespace, result: "Bounds") -> None:
     inner = _intervals(result.inner, outward=False) if result.inner else unknown
     outer = _intervals(result.outer, outward=True) if result.outer else unknown
     say_table(["", "inner", "outer"], zip(result.names, inner, outer, strict=True))
-    if args.tube:
+    if args.tube and result._flow:
+        say()
+        rows = (
+            [f"{start:.10g}", f"{end:.10g}", *_intervals(box, outward=True)]
+            for start, end, floats in result.flowpipe
+            for box in [tuple((Rational(low), Rational(high)) for low, high in floats)]
+        )
+        say_table(["from", "to", *result.names], rows)
+    elif args.tube:
         say()
         rows = ([str(step), *_intervals(box, outward=True)] for step, box in enumerate(result.tube))
         say_table(["step", *result.names], rows)

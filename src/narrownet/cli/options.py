@@ -23,9 +23,11 @@ def time_left(args: Namespace) -> float | None:
     return max(seconds - (time.monotonic() - float(args.started)), 0.0)
 
 
-def add_report(parser: ArgumentParser) -> None:
-    """Add `--report`."""
+def add_report(parser: ArgumentParser, plane: bool = False) -> None:
+    """Add `--report`, and perhaps `--plane`."""
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
+    if plane:
+        parser.add_argument("--plane", metavar="X,Y", help="the coordinates to draw a true flow in")
 
 
 def add_workers(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import narrownet
 from narrownet.cli.terminal import tell
 from narrownet.model.budget import Monitor
+from narrownet.model.errors import InputError
 
 if TYPE_CHECKING:
     from narrownet.api.report import Result
@@ -18,6 +19,8 @@ _LEAST_SECONDS = 2.0
 
 def check(args: Namespace) -> None:
     """Refuse a bad path now, before the long work."""
+    if vars(args).get("plane") and args.report is None:
+        raise InputError("it chooses a picture of the page; give --report too", "--plane")
     if args.report is not None:
         from narrownet.api.report import check_destination
 
@@ -39,5 +42,8 @@ def write(args: Namespace, result: "Result", title: str, monitor: Monitor) -> No
     # Replaying an orbit takes about as long as the work did.
     seconds = SECONDS + 2 * time.process_time()
     limit = math.inf if args.timeout is None else max(args.timeout, _LEAST_SECONDS)
-    narrownet.write_report(result, args.report, title=title, timeout=min(seconds, limit))
+    plane = [name.strip() for name in args.plane.split(",")] if vars(args).get("plane") else ()
+    narrownet.write_report(
+        result, args.report, title=title, timeout=min(seconds, limit), plane=plane
+    )
     tell(f"wrote {args.report}")

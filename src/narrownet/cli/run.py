@@ -51,7 +51,7 @@ def configure(parser: ArgumentParser) -> None:
         "--floats", action="store_true", help="show where floats and a nudged start go wrong"
     )
     add_timeout(parser)
-    add_report(parser)
+    add_report(parser, plane=True)
     add_json(parser)
 
 
@@ -76,6 +76,8 @@ def execute(args: Namespace) -> None:
     if result.stopped in _UNFINISHED:
         hint = "; with --steps it is higher" * (result.stopped == "size" and args.steps is None)
         tell(f"stopped after {_steps(result.steps)}: {_UNFINISHED[result.stopped]}{hint}")
+    if result.reason:
+        tell(f"stopped after {_steps(result.steps)}: {result.reason}")
     if args.json:
         say_json(_as_json(result))
     else:
@@ -88,6 +90,7 @@ def _as_json(result: Run) -> dict[str, object]:
     values = {name: getattr(result, name) for name in names.split()}
     values["iterations"] = result.iterations if result.iterations != result.steps else None
     values["names"] = result.names or None
+    values |= {name: getattr(result, name) or None for name in ("times", "trajectory", "reason")}
     values["flag"] = result.flag and asdict(result.flag)
     values["floats"] = {
         run.name: {

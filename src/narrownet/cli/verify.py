@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--proof", metavar="FILE", help="after unsat, write a proof for `check`")
     options.add_workers(parser)
     parser.add_argument("--checkpoint", metavar="FILE", help="keep the open work there, and resume")
-    options.add_report(parser)
+    options.add_report(parser, plane=True)
     options.add_json(parser)
 
 
@@ -46,9 +46,13 @@ def execute(args: Namespace) -> None:
 
 
 def _print(args: Namespace, result: "Verification") -> None:
+    from narrownet.model.numbers import Rational, approximately
+
     question = result._question
     if question:
         tell(f"horizon: {result.horizon}{_hint(args, question)}")
+    elif result._flow:
+        tell(f"horizon: {result.horizon}")
     if result.system:
         tell(f"about {result.system}")
     if args.json:
@@ -57,7 +61,15 @@ def _print(args: Namespace, result: "Verification") -> None:
     say(result.verdict)
     if question and result.verdict == "sat":
         _say_witness(result, question)
+    elif result._flow and result.verdict == "sat":
+        say(
+            f"{result.reason or 'unsafe'} {'by' if result.reason else 'at'} time {result.time:.10g}"
+        )
+        say_table(*result._flow.trace_table(result._found, result.trace))
+        tell("the trace is shown to ten digits; --json gives the start and inputs exactly")
     elif result.verdict != "unsat":
+        if result.safe_time:
+            tell(f"proved safe before time {approximately(Rational(result.safe_time), -1)}")
         if question and result.safe_steps > question.horizon.first:
             tell(f"proved safe through step {result.safe_steps - 1}")
         if result.reason:

@@ -21,7 +21,8 @@ class FlowProblem:
     coordinates which are not `flowing` take at the period's end. Meanwhile `field` takes
     (x, t, w, h) to the rates of those that are, per unit of time. A disturbance keeps its value for
     the period unless it is `varying`. `unsafe` and `reach` are sets of (x, t, w, h), and
-    `initially` is the set of the x in `start` that count.
+    `initially` is the set of the x in `start` that count. `watched` takes (x, t, w, h) to
+    values whose ranges are wanted.
     """
 
     start: Box
@@ -35,6 +36,8 @@ class FlowProblem:
     unsafe: Region | None = None
     reach: Region | None = None
     initially: Region | None = None
+    watched: Graph | None = None
+    watched_names: tuple[str, ...] = ()
 
     @property
     def held(self) -> int:

@@ -8,8 +8,8 @@ from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.problem import Horizon, Region
 from narrownet.model.query import And, Constraint, Or
 from narrownet.model.system.circuit import HALF, Circuit
-from narrownet.model.system.definition import Definition, Expression
-from narrownet.model.system.lowering import check_property, initial_region
+from narrownet.model.system.definition import WATCHED, Definition, Expression
+from narrownet.model.system.lowering import check_property, initial_region, watched_names
 from narrownet.model.system.step import Step
 from narrownet.model.system.targets import region_of
 from narrownet.model.system.values import Choice, Value
@@ -51,6 +51,9 @@ def lower_flow(system: Definition, horizon: Horizon, with_property: bool = True)
         step = during()
         return region_of(step.circuit, step.condition(condition, key)) if condition else None
 
+    watching = during()
+    entries = {name.removeprefix(WATCHED): watching.entries(name) for name in system.watched}
+    watched = [form for forms in entries.values() for form in forms]
     field = during()
     rates = field.rates()
     # The clock is the last coordinate of the system's state. Here it is t, and no part of x.
@@ -68,6 +71,8 @@ def lower_flow(system: Definition, horizon: Horizon, with_property: bool = True)
         unsafe=region(system.unsafe, "property.unsafe"),
         reach=region(system.reach, "property.reach"),
         initially=initial_region(system),
+        watched=watching.circuit.graph(watched) if watched else None,
+        watched_names=watched_names(entries),
     )
 
 

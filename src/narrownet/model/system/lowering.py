@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -111,11 +111,7 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
         system.disturbances,
         None if linear else region,
     )
-    shown = tuple(
-        name if len(forms) == 1 else f"{name}[{i}]" if name.isidentifier() else f"({name})[{i}]"
-        for name, forms in entries.items()
-        for i in range(len(forms))
-    )
+    shown = watched_names(entries)
     description = describe(system, step.evaluate.used_pi)
     return Lowered(
         problem,
@@ -181,11 +177,17 @@ def _layers(circuit: Circuit, outputs: Sequence[Affine], states: int) -> tuple[L
     return _folded(_reading(network, moved, network.inputs + added)).layers
 
 
-def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point, Lowered]:
-    """Return the step with every input at the centre of its range, as a block, and its start.
+def watched_names(entries: Mapping[str, Sequence[Affine]]) -> tuple[str, ...]:
+    """Return a name for each entry of some expressions."""
+    return tuple(
+        name if len(forms) == 1 else f"{name}[{i}]" if name.isidentifier() else f"({name})[{i}]"
+        for name, forms in entries.items()
+        for i in range(len(forms))
+    )
 
-    The start is `point`, or else the centre of the initial box.
-    """
+
+def started_at(system: Definition, point: Point | None) -> Definition:
+    """Return the system with one start: `point`, or else the centre of the initial box."""
     start = _centre(system.start)
     if point is not None:
         if len(point) != len(system.names):
@@ -194,7 +196,16 @@ def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point
     # Modes are found from the start, so a start outside the box needs a lowering of its own.
     rest = iter(start)
     state = [replace(v, box=tuple((x, x) for x in islice(rest, len(v.box)))) for v in system.state]
-    started = with_modes(replace(system, state=tuple(state), initially=None))
+    return with_modes(replace(system, state=tuple(state), initially=None))
+
+
+def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point, Lowered]:
+    """Return the step with every input at the centre of its range, as a block, and its start.
+
+    The start is `point`, or else the centre of the initial box.
+    """
+    started = started_at(system, point)
+    start = _centre(started.start)
     lowered = lower(started, system.horizon or Horizon(1, 1), with_property=False)
     inputs = [
         *map(Affine.variable, range(len(start))),

@@ -83,6 +83,10 @@ class Step:
     def term(self, name: str) -> list[Affine]:
         """Return the entries of a term, before the step."""
         self._define_for(self.system.terms[name])
+        return self.entries(name)
+
+    def entries(self, name: str) -> list[Affine]:
+        """Return the entries of a term at the names as they stand."""
         value = self.value(name)
         with self._at(term_place(name)):
             return self.evaluate.numbers(value)

@@ -1,0 +1,1 @@
+"""Validated integration of true flows, on Taylor models."""

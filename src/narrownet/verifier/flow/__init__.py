@@ -1,0 +1,1 @@
+"""Questions about true flows: verdicts, ranges and trajectories."""

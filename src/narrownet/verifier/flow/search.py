@@ -1,0 +1,189 @@
+"""Decides a property of a true flow, by branch and bound on the starts.
+
+A cell whose enclosure does not settle the property is halved, earliest trouble first, and single
+runs are tried as witnesses. Both are followed by the same validated integrator.
+"""
+
+import heapq
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status
+from narrownet.model.budget import Budget
+from narrownet.model.flow_problem import FlowProblem
+from narrownet.model.numbers import Rational
+from narrownet.model.problem import Problem
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.verifier.flow.cells import Cell, Work, cause_of, completed, disturbances_at, start_at
+from narrownet.verifier.flow.falsification import Climber, Trial
+from narrownet.verifier.search import Search
+
+# Here `safe_steps` counts in these parts of a period.
+TICKS = 2**30
+# With no end to the horizon, cells are followed ever further, up to the second number of periods.
+_FIRST_STRETCH, _LAST_STRETCH = 64, 2**14
+# Once `unsat` is out of reach: the cells still to try, and the trials that may fail in a row.
+_LAST_CELLS, _LAST_TRIALS = 200, 200
+
+_ENDLESS = "a true flow is decided up to a given time only; set `within`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowSat(Sat):
+    """A witness whose run is at `reached` after `time` periods; `step` counts the whole ones.
+
+    It is in the unsafe set then, unless it has `missed` the goal.
+    """
+
+    time: Rational
+    missed: bool
+    trial: Trial
+
+
+class _Open(NamedTuple):
+    """A cell that is safe before `ticks`, and is to be followed for `last` periods."""
+
+    ticks: int
+    order: int
+    cell: Cell
+    last: int
+
+
+class FlowSearch(Search):
+    """The cells that are left. Threads can share them."""
+
+    compiled = True
+
+    def __init__(self, problem: FlowProblem) -> None:
+        # Those who share a search out only hand its problem on.
+        super().__init__(cast(Problem, problem), None)
+        self.flow, horizon = CompiledFlow(problem), problem.horizon
+        self._last = horizon.first + _FIRST_STRETCH if horizon.last is None else horizon.last
+        self._order = itertools.count(-1, -1)
+        self._open = [_Open(0, 0, Cell.whole(self.flow), self._last)]
+        self._obstacle: Unknown | None = None
+        self._cells_left = _LAST_CELLS
+        self._failures = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        self._integrator, self._current = Integrator(self.flow), list[_Open]()
+        self._climber = Climber(self.flow, self._last, -next(self._order))
+        self._work = self._worked()
+
+    def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
+        try:
+            while True:
+                next(self._work)
+                if turn.spent:
+                    budget.monitor.update(f"{len(self._open) + 1:,} boxes of starts open")
+                    return None
+        except StopIteration as end:
+            return cast(Verdict, end.value)
+
+    def split(self) -> Search | None:
+        if len(self._open) + len(self._current) < 2 or self._obstacle:
+            return None
+        other, cells = self.sibling(), sorted(self._open)
+        self._open, other._open = cells[1::2], cells[::2]
+        other._begin()
+        return other
+
+    def standing(self) -> TimedOut:
+        stopped = [self._obstacle.safe_steps] if self._obstacle else []
+        ticks = min([entry.ticks for entry in self._open[:1] + self._current] + stopped, default=0)
+        return TimedOut(self._obstacle.reason if self._obstacle else "", ticks)
+
+    def _worked(self) -> Work[Verdict]:
+        while self._open and self._cells_left:
+            self._current = [heapq.heappop(self._open)]
+            self._cells_left -= self._obstacle is not None
+            if found := (yield from self._settled(self._current[0])):
+                return found
+            self._current = []
+            yield
+        if not self._obstacle:
+            return Unsat()
+        free = self.flow.free or self.flow.problem.disturbances
+        while free and self._climber.failures < _LAST_TRIALS and self._obstacle.reason != _ENDLESS:
+            if found := (yield from self._tried(self._climber.propose(), self._last)):
+                return found
+            yield
+        return Unknown(self._obstacle.reason, self.standing().safe_steps)
+
+    def _settled(self, entry: _Open) -> Work[Sat | None]:
+        """Follow a cell, and put back what is left of it."""
+        run, problem, cell = self._integrator, self.flow.problem, entry.cell
+        run.begin_box(cell.shares, entry.last, cell.coarseness)
+        status = yield from completed(run)
+        endless = problem.horizon.last is None
+        if status is Status.EXCLUDED or (status is Status.SAFE and not endless):
+            return None
+        ticks = max(entry.ticks, int(run.time * TICKS))
+        if status is Status.SAFE:
+            if entry.last < problem.horizon.first + _LAST_STRETCH:
+                self._put(ticks, cell, 4 * entry.last)
+            else:
+                self._stop(_ENDLESS, ticks)
+            return None
+        halves, cause = cell.halves(run.blame), cause_of(run)
+        promising, direction = run.promising or self._obstacle, run.direction.copy()
+        for half in halves:
+            self._put(ticks, half, entry.last)
+        if not halves:
+            self._stop(cause, ticks)
+        self._failures += 1
+        doubtful = self._failures >= 32 and self._failures.bit_count() == 1 and not self._obstacle
+        if (
+            doubtful
+            or not halves
+            or (promising and self._climber.trials <= 8 + self._failures // 4)
+        ):
+            for start in cell.points_towards(direction):
+                if found := (yield from self._tried(self._climber.at(start), entry.last)):
+                    return found
+                if run.status is not Status.EXCLUDED:
+                    if doubtful and problem.disturbances:
+                        yield from self._check_hope(start, entry.last)
+                    break
+        if self._failures % 8 == 4:
+            return (yield from self._tried(self._climber.propose(), entry.last))
+        return None
+
+    def _check_hope(self, start: Floats, last: int) -> Work[None]:
+        """Splitting cannot end if one start alone is not settled, under all disturbances."""
+        run = self._integrator
+        run.begin_box(np.stack([start, start], -1), last, 1 / 16)
+        if (yield from completed(run)) >= Status.TOUCHING:
+            self._stop(cause_of(run), int(run.time * TICKS))
+
+    def _tried(self, trial: Trial, last: int) -> Work[Sat | None]:
+        run, flow = self._integrator, self.flow
+        run.begin_point(trial.start, trial.chosen, last)
+        status = yield from completed(run)
+        self._climber.hear(trial, None if status is Status.EXCLUDED else run.margin)
+        if status in (Status.MET, Status.MISSED):
+            step = int(run.time)
+            return FlowSat(
+                start_at(flow, trial.start),
+                step,
+                tuple((Rational(low) + Rational(high)) / 2 for low, high in run.state.tolist()),
+                disturbances_at(flow, trial.chosen, step + 1),
+                time=run.time,
+                missed=status is Status.MISSED,
+                trial=trial,
+            )
+        if status >= Status.TOUCHING:
+            self._stop(cause_of(run), int(run.time * TICKS))
+        return None
+
+    def _put(self, ticks: int, cell: Cell, last: int) -> None:
+        heapq.heappush(self._open, _Open(ticks, next(self._order), cell, last))
+
+    def _stop(self, cause: str, ticks: int) -> None:
+        """Note that `unsat` cannot be shown."""
+        if not self._obstacle or ticks < self._obstacle.safe_steps:
+            self._obstacle = Unknown(cause, ticks)
