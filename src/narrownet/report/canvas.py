@@ -24,7 +24,7 @@ GREEN, RED, ROSE, ORANGE, PURPLE = "#0e8a6a", "#cf3347", "#fad9dd", "#f07c12", "
 BY_STEP = LinearSegmentedColormap.from_list("steps", ["#a5e0dc", "#6fb1ee", "#4a72dd", "#43309a"])
 
 # In inches: the text can be read at a phone's width, and two fit side by side on a desk.
-_WIDTH, _HEIGHT = 4.7, 3.7
+WIDTH, HEIGHT = 4.7, 3.7
 _UNITS = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -63,7 +63,7 @@ def svg(draw: Drawing, height: float, prefix: str) -> str:
     """Return an `<svg>` element with no style sheet, whose ids start with `prefix`."""
     stream = io.StringIO()
     with styled():
-        figure = Figure((_WIDTH, _HEIGHT * height))
+        figure = Figure((WIDTH, HEIGHT * height))
         draw(figure)
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(stream, format="svg", metadata=unsigned, transparent=True)

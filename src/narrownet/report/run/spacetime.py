@@ -9,12 +9,13 @@ from matplotlib.figure import FigureBase
 from narrownet.construct.encoding import Encoding
 from narrownet.model.network import Floats
 from narrownet.report.axis import Axis
-from narrownet.report.canvas import BLUE, GREY, NAVY, ORANGE, RED, SKY, mark_steps
+from narrownet.report.canvas import BLUE, GREY, NAVY, ORANGE, PURPLE, RED, SKY, mark_steps
 from narrownet.report.page import Key, Picture
 from narrownet.report.run.tape import Row, colour, image
 from narrownet.report.text import counted, visible, whole
 
 _NAMED_SYMBOLS, _NAMED_STATES = 12, 20
+_STATE_LABELS = 8
 _JOINED_STEPS = 40
 # The Cantor set is drawn to the depth at which it has about this many intervals a side.
 _INTERVALS = 64
@@ -30,9 +31,12 @@ def spacetime(title: str, rows: Mapping[int, Row], code: Encoding, remark: str =
     margin = 1 + (high - low) // 50
     pixels, start, end = image(list(rows.values()), low - margin, high + margin)
     every, group = last == len(rows) - 1, (end - start) // pixels.shape[1]
+    visited = {row.state for row in rows.values()}
+    states = [state for state in code.states if state in visited]
 
     def draw(figure: FigureBase) -> None:
-        axes, clock = figure.subplots(), Axis.steps(last)
+        axes, beside = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
+        clock = Axis.steps(last)
         times, heads = clock.each(steps), np.array([row.head for row in rows.values()])
         half = times[-1] / (len(rows) - 1) / 2 if last else 0.5
         extent = start - 0.5, end - 0.5, times[-1] + half, -half
@@ -43,8 +47,17 @@ def spacetime(title: str, rows: Mapping[int, Row], code: Encoding, remark: str =
         axes.set(xlim=extent[:2], ylim=extent[2:])
         mark_steps(axes.yaxis, clock)
         mark_steps(axes.xaxis, Axis("cell", (start, end)))
+        columns = [states.index(row.state) for row in rows.values()]
+        beside.plot(columns, times, "o", c=PURPLE, ms=max(min(size, 4), 1.3), mew=0)
+        named = states if len(states) <= _STATE_LABELS else []
+        upright = all(len(state) == 1 for state in named)
+        labels = [visible(state, 10) for state in named]
+        beside.set_xticks(range(len(named)), labels, rotation=0 if upright else 90)
+        beside.set(xlabel="state", xlim=(-0.7, len(states) - 0.3))
+        beside.tick_params(left=False)
+        beside.grid(axis="x", c=GREY, alpha=0.2)
 
-    caption = "Each row is the tape, decoded from the network's point at that step."
+    caption = "Each row is the tape and the state, decoded from the network's point at that step."
     if not every:
         caption += f" {len(rows)} evenly spaced steps are shown, up to step {whole(last)}."
     if group > 1:

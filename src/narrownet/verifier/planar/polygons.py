@@ -35,7 +35,8 @@ def centre(polygon: Polygon) -> Point:
 
 def merged(polygons: Iterable[Polygon]) -> list[Polygon]:
     """Return the same set, with segments joined where they lie on one line and meet."""
-    whole, points = [], {}
+    whole: list[Polygon] = []
+    points: dict[Point, None] = {}
     lines: dict[tuple[Rational, ...], list[Polygon]] = defaultdict(list)
     for polygon in polygons:
         low, high = min(polygon), max(polygon)
