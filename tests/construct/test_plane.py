@@ -246,7 +246,7 @@ def test_free_cells_reach_the_target_only_by_an_accepted_tape():
     asked = narrownet.reduce_machine(ONE_FIRST, free=True, width=3, activation="leaky_relu")
     (branch,), accepted = branches(asked.query.formula), 0
     (x, _), (low, high), _ = stated_box(branch, 3)
-    for i in range(28, 70, 2):
+    for i in range(8, 72, 2):
         point = start = (x, low + (high - low) * Rational(i, 512), 0)
         for _ in range(8):
             point = asked.network(point)

@@ -70,8 +70,11 @@ def reversible(source: Machine, free: bool = False) -> Reversible:
     unused = [(q, "S") for q in sorted(source.halting.difference(dict(entries.keys())))]
     runs = {tagged(state, RUN, move): state for state, move in (first, *entries, *unused)}
     pairs = [(run, read, source.table.get((runs[run], read))) for run, read in _reads(source, runs)]
-    notes = max(Counter(rule for _, _, rule in pairs if rule).values(), default=1)
-    cells = [(a, h) for h in range(notes if history else 1) for a in source.symbols]
+    # So many bits tell apart the rules that merge on their way into a state.
+    bits: dict[tuple[str, str], int] = {}
+    for merged, count in reversed(Counter(rule for _, _, rule in pairs if rule).most_common()):
+        bits[merged.state, merged.move] = max(1, (count - 1).bit_length())
+    cells = [(a, h) for h in range(1 + history) for a in source.symbols]
     require_size(len(pairs) if history else len(runs), len(cells))
 
     rules: Table = {}
@@ -89,7 +92,7 @@ def reversible(source: Machine, free: bool = False) -> Reversible:
             go = tagged(rule.state, "go", rule.move, seen[rule])
             for h in scanned:
                 rules[run, tagged(read, h)] = Rule(tagged(rule.write, h, HEAD), "R", go)
-            rules |= _record(source, cells, rule, seen[rule])
+            rules |= _record(source, cells, rule, seen[rule], bits[rule.state, rule.move])
             seen[rule] += 1
         else:
             following = tagged(rule.state, RUN, rule.move)
@@ -110,11 +113,19 @@ def _reads(source: Machine, runs: dict[str, str]) -> Iterator[tuple[str, str]]:
     return product((run for run, q in runs.items() if q not in source.halting), source.symbols)
 
 
-def _record(source: Machine, cells: list[tuple[str, int]], rule: Rule, note: int) -> Table:
-    """Carry `note`, which tells rules that merge apart, to the end mark, and leave it there."""
-    go, put = tagged(rule.state, "go", rule.move, note), tagged(rule.state, "put", rule.move)
-    rules: Table = {(go, tagged(*cell)): Rule(tagged(*cell), "R", go) for cell in cells}
-    rules |= {(go, tagged(a, 0, END)): Rule(tagged(a, note), "R", put) for a in source.symbols}
+def _record(
+    source: Machine, cells: list[tuple[str, int]], rule: Rule, note: int, bits: int
+) -> Table:
+    """Carry `note` to the end mark, and leave it there, a bit to a cell."""
+    state, mark = tagged(rule.state, "go", rule.move, note), END
+    rules: Table = {(state, tagged(*cell)): Rule(tagged(*cell), "R", state) for cell in cells}
+    for owed in reversed(range(bits)):
+        note, bit = divmod(note, 2)
+        tags = ("owe", rule.move, owed, "-", note) if owed else ("put", rule.move)
+        following = tagged(rule.state, *tags)
+        for a in source.symbols:
+            rules[state, tagged(a, 0, mark)] = Rule(tagged(a, bit), "R", following)
+        state, mark = following, PLAIN
     return rules | _mark_end(source, cells, rule)
 
 
