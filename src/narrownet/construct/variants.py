@@ -13,7 +13,7 @@ from narrownet.construct.leaky_gadgets import DEFAULT_SLOPE, leaky
 from narrownet.construct.plane.encoding import Plane
 from narrownet.construct.plane.field import autonomous_field
 from narrownet.construct.plane.leaky import sheared_block
-from narrownet.construct.plane.shears import reversible_step
+from narrownet.construct.plane.shears import require_cases, reversible_step
 from narrownet.construct.reduction import (
     MachineQuestion,
     Reduction,
@@ -85,10 +85,15 @@ def _origin(source: Machine, word: Word | None, subject: Reversible) -> Origin:
     return replace(plain, state=subject.machine.start, added=added, history=subject.history)
 
 
+def _leaky_block(subject: Reversible, variant: Variant) -> Network:
+    require_cases(len(subject.machine.table))
+    return sheared_block(reversible_step(subject, variant.width == 3), variant.activation)
+
+
 def reversible_block(source: Machine, word: Word | None, variant: Variant) -> Network:
     """Return the leaky block of width 2, or of width 3 with a flag."""
     subject = reversible(source)
-    block = sheared_block(reversible_step(subject, variant.width == 3), variant.activation)
+    block = _leaky_block(subject, variant)
     return block.with_notes({**block.notes, "machine": _origin(source, word, subject).notes()})
 
 
@@ -177,7 +182,7 @@ def _sheared(asked: MachineQuestion, variant: Variant) -> Reduction:
         }
         source = replace(source, rules={**source.rules, **loops})
     subject = reversible(source, asked.free)
-    block = sheared_block(reversible_step(subject, variant.width == 3), variant.activation)
+    block = _leaky_block(subject, variant)
     plane = Plane.of_notes(block.notes["plane"], variant.width)
     marked = subject.history and not asked.free
     start = with_tags(asked.start, subject.machine.start, source.blank, marked)

@@ -13,7 +13,7 @@ from narrownet.model.errors import InputError, SoundnessError
 from narrownet.model.numbers import ONE, ZERO, Box, Interval, Rational
 from narrownet.model.shear import FLAG, Shear, X, Y
 
-# A case costs up to 24 layers.
+# In a block, a case costs up to 24 layers.
 MAX_CASES = 20_000
 
 _HALF = Rational(1, 2)
@@ -48,7 +48,7 @@ class _Piece(NamedTuple):
 
 
 def require_cases(count: int) -> None:
-    """Raise `InputError` if so many cases are over the limit."""
+    """Raise `InputError` if a block of so many cases is over the limit."""
     if count > MAX_CASES:
         cause = f"the machine's step has {count:,} cases, and the limit is {MAX_CASES:,}"
         raise InputError(f"{cause}; use a smaller machine")
@@ -141,7 +141,6 @@ def reversible_step(subject: Reversible, flag: bool) -> Step:
     With `flag`, that stays as it is exactly if the point lies in the closed box of a rule.
     """
     table = subject.machine.table
-    require_cases(len(table))
     leftward = frozenset(rule.state for rule in table.values() if rule.move == "L")
     plane = replace(Plane.of_machine(subject.machine, subject.outcomes), leftward=leftward)
 
