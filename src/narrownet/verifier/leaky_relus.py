@@ -4,6 +4,7 @@ Backward reachability needs neurons that are bounded below, and a leaky ReLU is 
 cube many of them never bend, and σ(u) beside a copy of u gives ReLU(u).
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -41,7 +42,8 @@ def as_relus(problem: Problem, budget: Budget) -> Problem:
     if not all(box and all(low >= 0 and high <= 1 for low, high in box) for box in boxes):
         return problem
     plain = on_cube(network)
-    if all(layer.activation != RELU for layer in plain.layers):
+    kinds = Counter(layer.activation.name for layer in plain.layers)
+    if kinds["relu"] <= kinds["leaky_relu"]:
         return problem
     iterated = problem.horizon.last is None or problem.horizon.last > 1
     if iterated and leaves_cube(plain, budget.slice(_CUBE_SECONDS)).status != "unsat":
