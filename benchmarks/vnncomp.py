@@ -33,6 +33,9 @@ SUITES = DATA / "vnncomp"
 ACAS = SUITES / "acasxu"
 HARD = [("3_3", 2), ("4_2", 2), ("1_1", 6), ("4_9", 1), ("3_3", 9)]
 CHECK_SECONDS = 60
+FEW_INPUTS = ("lsnc", "cgan", "nn4sys", "ml4acopf", "collins_rul", "dist_shift", "safenlp")
+WINNER_START_UP = 6.9
+BATCH_COLUMNS = ["Suite", "Right", "Wall, s", "MB", "Median row, ms", "Slowest, s"]
 
 
 def read(path):
@@ -54,18 +57,51 @@ def ours(query, network, *words):
     return result["verdict"], result["seconds"], done.seconds - result["seconds"]
 
 
-def batches(scratch, args):
-    def row(name):
-        output = scratch / f"{name}.csv"
-        done = run_command([*NARROWNET, "batch", SUITES / name / "instances.csv", "-o", output])
-        results, expected = read(output), read(SUITES / name / "expected.csv")
-        right = sum(a["verdict"] == b["verdict"] for a, b in zip(results, expected, strict=True))
-        times = [float(result["seconds"]) for result in results]
-        middle = statistics.median(times) * 1000
-        return name, f"{right} of {len(expected)}", done.seconds, done.megabytes, middle, max(times)
+def batch(scratch, name):
+    output = scratch / f"{name}.csv"
+    done = run_command([*NARROWNET, "batch", SUITES / name / "instances.csv", "-o", output])
+    results, expected = read(output), read(SUITES / name / "expected.csv")
+    right = sum(a["verdict"] == b["verdict"] for a, b in zip(results, expected, strict=True))
+    times = [float(result["seconds"]) for result in results]
+    middle = statistics.median(times) * 1000
+    return name, f"{right} of {len(expected)}", done.seconds, done.megabytes, middle, max(times)
 
+
+def batches(scratch, args):
     names = ("acasxu", "acasxu_vnnlib2", "rl_benchmarks", "tllverifybench")
-    table(["Suite", "Right", "Wall, s", "MB", "Median row, ms", "Slowest, s"], map(row, names))
+    table(BATCH_COLUMNS, (batch(scratch, name) for name in names))
+
+
+def few_inputs(scratch, args):
+    """The sets of 2024, beside the winner's published times on a GPU, less its start-up."""
+
+    def row(name):
+        times = [float(row["winner_seconds"]) for row in read(SUITES / name / "expected.csv")]
+        return *batch(scratch, name), sum(times) - WINNER_START_UP * len(times)
+
+    table([*BATCH_COLUMNS, "α,β-CROWN, s"], map(row, FEW_INPUTS))
+
+
+def commands(scratch, args):
+    """Whole commands on two rows of each set of 2024, beside each `--peer`."""
+    tools = {"narrownet": f"{shlex.join(NARROWNET)} verify {{vnnlib}} --network {{onnx}}"}
+    tools |= dict(text.split("=", 1) for text in args.peer)
+
+    def row(name):
+        rows, cells = random.Random(0).sample(read(SUITES / name / "expected.csv"), 2), []
+        for template in tools.values():
+            right = seconds = 0
+            for row in rows:
+                fields = {key: SUITES / name / row[key] for key in ("onnx", "vnnlib")}
+                words = [w.format(**fields, timeout=args.timeout) for w in shlex.split(template)]
+                done = run_command(words, args.timeout + 30)
+                right += row["verdict"] in done.output.split()
+                seconds += done.seconds
+            cells += [right, seconds]
+        return name, *cells
+
+    header = [text for tool in tools for text in (f"{tool}: right, of 2", "Wall, s")]
+    table(["Suite", *header], map(row, FEW_INPUTS))
 
 
 def peers(scratch, args):
@@ -192,7 +228,10 @@ def inputs(scratch, args):
     table(["Layers", "Radius", "Verdict", "s", "Marabou", "s"], map(row, shapes))
 
 
-PARTS = {f.__name__: f for f in (batches, peers, threads, kernel, start_up, proofs, inputs)}
+PARTS = {
+    f.__name__: f
+    for f in (batches, few_inputs, commands, peers, threads, kernel, start_up, proofs, inputs)
+}
 
 
 def main():

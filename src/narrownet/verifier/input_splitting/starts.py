@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
-from narrownet.model.numbers import Box, Point, Rational, float_above, float_below
+from narrownet.model.numbers import Box, Interval, Point, Rational, float_above, float_below
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import box_constraints, stated_box
 from narrownet.verifier.input_splitting.domain import Array, Explorer
@@ -23,7 +24,13 @@ def box_of(case: Case, size: int) -> Box | None:
 
 def float_box(box: Box) -> Array:
     """Return the least box of floats around `box`, with a row (low, high) per input."""
-    return np.array([(float_below(low), float_above(high)) for low, high in box])
+    return np.array(list(map(_float_side, box)))
+
+
+# The thousands of cases of one query share most of their sides.
+@lru_cache(maxsize=4096)
+def _float_side(side: Interval) -> tuple[float, float]:
+    return float_below(side[0]), float_above(side[1])
 
 
 def exact_box(sides: Array) -> Box:
