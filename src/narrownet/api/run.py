@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 from narrownet.api.report import reported
 from narrownet.construct.decoding import Decoder, Follower, Mover
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
+from narrownet.construct.listing import MAX_LISTED, Step, listed_steps
 from narrownet.formats.files import PathLike, kind
-from narrownet.machines.machine import Machine, Outcome, Word
+from narrownet.machines.machine import Configuration, Machine, Outcome, Word
 from narrownet.model.affine import Affine
 from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.budget import Budget, Monitor
@@ -34,6 +35,7 @@ Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "lost", "timeout",
 
 # Without an encoding to say what a point means, an inexact run is wrong at this relative error.
 _TOLERANCE = Rational(1, 100)
+_NO_TRACE = "only a machine, or an exact block or field that starts on a word, has steps to list"
 _NO_MACHINE = "this option is for machines; a network starts at a point"
 
 
@@ -79,6 +81,7 @@ class Run:
     trajectory: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
     reason: str = ""
     flow: AutonomousField | None = field(default=None, repr=False)
+    trace: tuple[Step, ...] = field(default=(), repr=False)
     _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str:
@@ -98,6 +101,7 @@ def run(
     binary: bool = False,
     digits: str | None = None,
     floats: bool = False,
+    trace: bool = False,
     timeout: float | None = None,
     report: PathLike | None = None,
     monitor: Monitor | None = None,
@@ -108,11 +112,14 @@ def run(
     recodes it in two symbols first, and `universal` runs it on the one fixed block. So does a
     block or a field made from a machine, unless a `point` is given. The others take exactly `steps`
     steps from `point`. `floats` adds runs in float32, in float64 and from a nudged start.
+    `trace` lists the first 1,000 steps of a machine, each with its state, head and cells.
     At `timeout` seconds the result is the point reached so far.
     """
     budget = Budget.of(timeout, monitor=monitor)
     limit = None if steps is None else count(steps, "steps")
     start = None if point is None else _read_point(point)
+    if trace and start is not None:
+        raise InputError(_NO_TRACE, "trace")
     if _is_machine(subject):
         if start is not None:
             raise InputError(
@@ -130,6 +137,10 @@ def run(
             budget=budget,
         )
         result = _run_machine(launch, limit, budget)
+        if trace:
+            result = _traced(
+                result, Decoder(launch.encoding, None), launch.translation.start, budget
+            )
     else:
         options = {"universal": universal, "binary": binary, "digits": digits}
         for name, value in options.items():
@@ -138,7 +149,20 @@ def run(
         if input is not None and start is not None:
             raise InputError(f"{_NO_MACHINE} or on a word, not both", "input")
         result = _run_other(subject, start, input, limit, budget)
+        if trace:
+            decoder = Decoder.of((result.flow or result.network).notes, len(result.start))
+            if decoder is None or not result.network.exact:
+                raise InputError(_NO_TRACE, "trace")
+            result = _traced(result, decoder, decoder.initial(input), budget)
     return replace(result, floats=_compare_floats(result, budget)) if floats else result
+
+
+def _traced(result: Run, decoder: Decoder, start: Configuration, budget: Budget) -> Run:
+    mover = partial(Laps, result.flow) if result.flow else partial(Stepper, result.network)
+    if result.steps > MAX_LISTED:
+        warn(f"only the first {MAX_LISTED:,} steps are listed")
+    steps = listed_steps(decoder, Follower(decoder, mover), start, result.steps, budget)
+    return replace(result, trace=tuple(steps))
 
 
 def _read_point(point: str | Sequence[Number]) -> Point:

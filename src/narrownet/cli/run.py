@@ -14,6 +14,7 @@ from narrownet.cli.terminal import say, say_json, tell, watching
 
 if TYPE_CHECKING:
     from narrownet.api.run import Run
+    from narrownet.construct.listing import Step
     from narrownet.model.numbers import Rational
     from narrownet.orbit.floats import Divergence
 
@@ -50,6 +51,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--floats", action="store_true", help="show where floats and a nudged start go wrong"
     )
+    parser.add_argument(
+        "--trace", action="store_true", help="list each step's state, head and tape"
+    )
     add_timeout(parser)
     add_report(parser, plane=True)
     add_json(parser)
@@ -68,6 +72,7 @@ def execute(args: Namespace) -> None:
             binary=args.binary,
             digits=args.digits,
             floats=args.floats,
+            trace=args.trace,
             timeout=args.timeout,
             monitor=monitor,
         )
@@ -89,6 +94,7 @@ def _as_json(result: Run) -> dict[str, object]:
     names = "outcome steps stopped state tape nonblank period point enclosure fault"
     values = {name: getattr(result, name) for name in names.split()}
     values["iterations"] = result.iterations if result.iterations != result.steps else None
+    values["trace"] = [step._asdict() for step in result.trace] or None
     values["names"] = result.names or None
     values |= {name: getattr(result, name) or None for name in ("times", "trajectory", "reason")}
     values["flag"] = result.flag and asdict(result.flag)
@@ -106,7 +112,20 @@ def _steps(count: int) -> str:
     return f"{count:,} step{'s' * (count != 1)}"
 
 
+def _list(trace: tuple[Step, ...]) -> None:
+    rows = [("step", "state", "head", "tape")]
+    gap = " " * any(len(cell) > 1 for step in trace for cell in step.cells)
+    for step, state, head, cells, scanned in trace:
+        tape = gap.join(f"[{cell}]" if i == scanned else cell for i, cell in enumerate(cells))
+        rows.append((str(step), state, "?" if head is None else str(head), tape))
+    widest = max(len(row[1]) for row in rows)
+    for row in rows:
+        say("{:>4}  {:{widest}}  {:>4}  {}".format(*row, widest=widest))
+
+
 def _print(result: Run, with_point: bool) -> None:
+    if result.trace:
+        _list(result.trace)
     say(f"{result.outcome + ' after' if result.outcome else 'after'} {_steps(result.steps)}")
     if result.iterations > result.steps + 1:
         say(f"{'laps' if result.flow else 'iterations'}: {result.iterations:,}")

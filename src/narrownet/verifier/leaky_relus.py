@@ -23,6 +23,8 @@ from narrownet.verifier.cube import leaves_cube
 from narrownet.verifier.shape import Shape
 
 _MAX_WIDTH = 12
+# A deep network that still leaks in most layers has gained nothing.
+_FEW_LAYERS = 32
 _CUBE_SECONDS = 5.0
 
 _Ranges: TypeAlias = Callable[[Affine], Interval]
@@ -43,7 +45,7 @@ def as_relus(problem: Problem, budget: Budget) -> Problem:
         return problem
     plain = on_cube(network)
     kinds = Counter(layer.activation.name for layer in plain.layers)
-    if kinds["relu"] <= kinds["leaky_relu"]:
+    if not kinds["relu"] or kinds["leaky_relu"] > max(kinds["relu"], _FEW_LAYERS):
         return problem
     iterated = problem.horizon.last is None or problem.horizon.last > 1
     if iterated and leaves_cube(plain, budget.slice(_CUBE_SECONDS)).status != "unsat":
