@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Result: TypeAlias = "Run | Verification | Bounds | Audit"
 
 SECONDS = 30.0
+_PAGES = (".html", ".htm")
 
 _Options = ParamSpec("_Options")
 _Result = TypeVar("_Result", bound=Result)
@@ -36,11 +37,26 @@ def write_report(
 
     The pictures replay orbits and enclose sets afresh, for `timeout` seconds at most; the page says
     what that left out. For a true flow, `plane` names two coordinates to draw against each other.
+    A `.pdf` has only the pictures, each with its legend on a page. Of `NAME.svg`, the second and
+    later ones go to `NAME-2.svg` and so on.
     """
     from narrownet.api.pages import page_of
 
     check_destination(path)
-    write_file(path, page_of(result, title, Budget.of(timeout), plane).document())
+    page = page_of(result, title, Budget.of(timeout), plane)
+    if kind(path) in _PAGES:
+        write_file(path, page.document())
+        return
+    from narrownet.report.figure_file import pdf_file, svg_file
+
+    if not page.pictures:
+        raise InputError("this result has no picture; write it as .html", os.fspath(path))
+    if kind(path) == ".pdf":
+        write_file(path, pdf_file(page.pictures))
+        return
+    first = Path(path)
+    for i, picture in enumerate(page.pictures, 1):
+        write_file(first if i == 1 else first.with_stem(f"{first.stem}-{i}"), svg_file(picture))
 
 
 def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:
@@ -72,8 +88,11 @@ def check_destination(path: PathLike) -> None:
     import tempfile
 
     target, place = Path(path), os.fspath(path)
-    if kind(path) not in (".html", ".htm"):
-        raise InputError("a report is a web page; give it a name that ends in .html", place)
+    if kind(path) not in (*_PAGES, ".pdf", ".svg"):
+        raise InputError(
+            "give the report a name that ends in .html, or in .pdf or .svg for pictures alone",
+            place,
+        )
     try:
         if target.is_dir():
             raise InputError("this is a folder; name a file", place)
