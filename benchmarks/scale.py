@@ -1,76 +1,84 @@
-"""What workers cost and gain, how fast `--help` answers, and how soon a time limit takes hold."""
+"""What workers gain on long searches, and how soon a time limit takes hold."""
 
 import random
 import statistics
 import sys
 import time
 
-from common import NARROWNET, run_command, table
+import psutil
+from common import DATA, NARROWNET, run_command, table
 from distributed import LocalCluster
 
 import narrownet
-from narrownet.api.workers import cluster, processes
-from narrownet.model.budget import Budget
-from narrownet.model.problem import Case, Horizon, Problem
-from narrownet.verifier import spread
+from narrownet.verifier import methods
 
-ITEMS = 200
-ANTIHYDRA = "1RB1RA_0LC1LE_1LD1LC_1LA0LB_1LF1RE_---0RA"
+LIMIT = 3
 
 
-def overheads(name: str, workers: spread.Workers) -> list[object]:
-    """Items with no starts cost only their transport: in all, and in this process."""
-    row: list[object] = [name]
-    for network in (narrownet.compile_machine("bb2"), narrownet.compile_machine("bb2").unroll(20)):
-        empty = narrownet.Query.boxes([(1, 0)] * 4, [(None, None)] * 4)
-        (case,) = Problem.of(network, empty, Horizon(1, 1)).cases
-        problem = Problem(network, (Case(case.init, ()),) * ITEMS, Horizon(0, None))
-        spread.decide(problem, Budget(), workers, None)
-        started, busy = time.perf_counter(), time.process_time()
-        assert spread.decide(problem, Budget(), workers, None).status == "unsat"
-        row += [(time.perf_counter() - started) * workers.size * 1000 / ITEMS]
-        row += [(time.process_time() - busy) * 1000 / ITEMS]
-    return row
+def formula(variables: int, count: int) -> dict[str, object]:
+    """An unsatisfiable 3-CNF formula, whose starts lie on one line."""
+    rng, names = random.Random(1), range(1, variables + 1)
+    clauses = [[v * rng.choice([1, -1]) for v in rng.sample(names, 3)] for _ in range(count)]
+    reduction = narrownet.reduce_formula(clauses)
+    return {"query": reduction.query, "network": reduction.network}
 
 
-def solved(**where: object) -> list[float]:
-    """Return the seconds for two unsatisfiable formulas, whose starts lie on one line."""
-    times = []
-    for variables, count in ((32, 185), (42, 201)):
-        rng, names = random.Random(1), range(1, variables + 1)
-        clauses = [[v * rng.choice([1, -1]) for v in rng.sample(names, 3)] for _ in range(count)]
-        formula = narrownet.reduce_formula(clauses)
-        result = narrownet.verify(formula.query, formula.network, **where)
-        assert result.verdict == "unsat"
-        times.append(result.seconds)
-    return times
+def folds(steps: int) -> dict[str, object]:
+    """A loop whose pieces double with each step, and never coincide."""
+    system = narrownet.System(
+        state={"x": [0, 1], "y": 0},
+        next={"x": "2 * min(x, 1 - x)", "y": "x + y / 3"},
+        property={"unsafe": "abs(x + y) > 9", "steps": steps},
+    )
+    return {"query": system}
+
+
+def processor_seconds() -> float:
+    """The time of this process and its descendants, those that have ended included."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in family)
+
+
+def timed(question: dict[str, object], **where: object) -> tuple[float, float]:
+    """Return the wall and processor seconds to `unsat`, the workers' start included."""
+    started, used = time.perf_counter(), processor_seconds()
+    assert narrownet.verify(**question, **where).verdict == "unsat"
+    return time.perf_counter() - started, processor_seconds() - used
+
+
+def gains(name: str, question: dict[str, object]) -> list[object]:
+    """Return the seconds of one process, and each kind of workers' gain and processor time."""
+    alone, work = timed(question, jobs=1)
+    runs = [timed(question, jobs=2)]
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as dask:
+        runs.append(timed(question, scheduler=dask.scheduler_address))
+    return [name, alone, *(x for wall, used in runs for x in (alone / wall, used / work))]
 
 
 def main() -> None:
-    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    header = ["Workers", "Small item, ms", "of the caller", "1,000 layers, ms", "of the caller"]
-    with processes(2) as workers:
-        rows = [overheads("2 processes", workers)]
-    runs = [["1 process", *solved()], ["2 processes", *solved(jobs=2)]]
-    with LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as dask:
-        with cluster(dask.scheduler_address) as workers:
-            rows.append(overheads("Dask, 2 workers", workers))
-        runs.append(["Dask, 2 workers", *solved(scheduler=dask.scheduler_address)])
-    table(header, rows)
-    table(["Workers", "32 variables, s", "42 variables, s"], runs)
+    # Other methods would decide these at once.
+    methods.METHODS = tuple(m for m in methods.METHODS if m.name == "enumeration")
+    searches = {"formula, 42 variables": formula(42, 201), "2^19 pieces in a loop": folds(19)}
+    header = ["Exact search", "1 process, s", "2 processes, gain", "processor time"]
+    table([*header, "Dask, gain", "processor time"], (gains(*s) for s in searches.items()))
 
     def median(*words: object) -> float:
         return statistics.median(run_command(words).seconds for _ in range(9))
 
-    endless = narrownet.reduce_machine(ANTIHYDRA)
-    limited = narrownet.verify(endless.query, endless.network, forever=True, timeout=3)
     rows = [
         ["`python -c pass`", median(sys.executable, "-c", "pass")],
         ["`narrownet --help`", median(*NARROWNET, "--help")],
-        ["`narrownet verify --help`", median(*NARROWNET, "verify", "--help")],
         ["`narrownet demo`", run_command([*NARROWNET, "demo"]).seconds],
-        ["`verify --forever --timeout 3`, solving", limited.seconds],
     ]
+    branch = DATA / "loops" / "under_branch"
+    words = "verify", f"{branch}.vnnlib", "--network", f"{branch}.onnx", "--timeout", LIMIT
+    rows.append(
+        [
+            f"`verify under_branch.vnnlib --timeout {LIMIT}`",
+            run_command([*NARROWNET, *words]).seconds,
+        ]
+    )
     table(["Command", "s"], rows)
 
 
