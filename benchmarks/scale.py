@@ -72,7 +72,7 @@ def main() -> None:
         ["`narrownet demo`", run_command([*NARROWNET, "demo"]).seconds],
     ]
     branch = DATA / "loops" / "under_branch"
-    words = "verify", f"{branch}.vnnlib", "--network", f"{branch}.onnx", "--timeout", LIMIT
+    words = "verify", f"{branch}.vnnlib", "--network", f"{branch}.json", "--timeout", LIMIT
     rows.append(
         [
             f"`verify under_branch.vnnlib --timeout {LIMIT}`",

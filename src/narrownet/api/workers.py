@@ -17,7 +17,7 @@ from narrownet.model.errors import InputError, quoted, warn
 from narrownet.verifier.workers import Workers
 
 _CONNECT_SECONDS = 10
-_ASK_EVERY_SECONDS = 0.25
+_FIRST_ASK_SECONDS, _ASK_EVERY_SECONDS = 1.0, 0.25
 # A task that brings its worker down this often is itself the cause.
 _ATTEMPTS = 4
 
@@ -110,7 +110,8 @@ class _ClusterStop(Monitor):
 
     @property
     def stopped(self) -> bool:  # type: ignore[override]
-        self._asked = self._asked or time.monotonic()
+        # Asking takes a round trip, which a search's short turn is spared.
+        self._asked = self._asked or time.monotonic() + _FIRST_ASK_SECONDS
         if not self._set and time.monotonic() - self._asked > _ASK_EVERY_SECONDS:
             from distributed import Event
 

@@ -86,10 +86,15 @@ class Search(ABC):
 class Setup:
     """A problem and what searches build from it. A worker unpickles and builds each only once."""
 
-    def __init__(self, problem: Problem, name: str | None = None) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._name = name or uuid.uuid4().hex
+        self._name = uuid.uuid4().hex
         self._built: dict[Hashable, Any] = {}
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The problem. A worker unpickles it on first use, which is no cost of moving a part."""
+        return pickle.loads(self._packed)  # type: ignore[no-any-return]
 
     def get(self, key: Hashable, build: Callable[[], _T]) -> _T:
         """Return what `build` made for this key in this process. Threads share it."""
@@ -113,8 +118,8 @@ _RECEIVED: deque[Setup] = deque(maxlen=4)
 
 def _unpacked(name: str, packed: bytes) -> Setup:
     if (setup := _SENT.get(name)) is None:
-        _SENT[name] = setup = Setup(pickle.loads(packed), name)
-        setup._packed = packed
+        _SENT[name] = setup = object.__new__(Setup)
+        setup._name, setup._packed, setup._built = name, packed, {}
         _RECEIVED.append(setup)
     return setup
 

@@ -4,10 +4,13 @@ The caller holds the open parts. A worker gets one, advances it for a short turn
 so a lost worker costs one turn. Whenever parts run short, those that come back are split.
 """
 
+import gc
+import pickle
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,6 +27,7 @@ _POLL_SECONDS = 0.05
 _THREAD_SECONDS, _REMOTE_SECONDS = (0.002, 0.1), (0.05, 1.0)
 _SHARE_OF_AGE = 1 / 12
 _PARTS_PER_WORKER = 2
+_TURN_PER_UNPACKING = 60
 
 
 class Workers(NamedTuple):
@@ -82,10 +86,39 @@ class Crew(ExitStack):
         return self.enter_context(self.remote.hire()) if self.remote else self.threads
 
 
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Looking for garbage among the many new tuples would take most of the time of pickling."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+class _Packed(NamedTuple):
+    """A part on its way to a remote worker, or back. The caller unpickles it only to split it."""
+
+    pickled: bytes
+    standing: TimedOut | Unsat
+
+    @staticmethod
+    @_no_collecting()
+    def of(part: "Search | _Packed") -> "_Packed":
+        return part if isinstance(part, _Packed) else _Packed(pickle.dumps(part), part.standing())
+
+
+@_no_collecting()
+def _unpacked(part: Search | _Packed) -> Search:
+    return pickle.loads(part.pickled) if isinstance(part, _Packed) else part
+
+
 class _Report(NamedTuple):
     """What a turn came to: a verdict on the part, or else the part as it now is."""
 
-    result: Search | Verdict
+    result: Search | _Packed | Verdict
     pages: list[Page]
     progress: str
 
@@ -93,12 +126,12 @@ class _Report(NamedTuple):
 class _Relay(Monitor):
     """Passes on orders to stop, and keeps the progress for the caller's thread to show."""
 
-    def __init__(self, *orders: Monitor) -> None:
-        self.orders, self.progress = orders, ""
+    def __init__(self, first: Monitor, second: Monitor | None = None) -> None:
+        self.first, self.second, self.progress = first, second or Monitor(), ""
 
     @property
     def stopped(self) -> bool:  # type: ignore[override]
-        return any(order.stopped for order in self.orders)
+        return self.first.stopped or self.second.stopped
 
     def update(self, text: str, fraction: float | None = None) -> None:
         self.progress = text
@@ -113,6 +146,17 @@ def _take_turn(part: Search, seconds: float, left: float, stop: Monitor, pause: 
     return _Report(verdict or part, part.proof.take() if part.proof else [], relay.progress)
 
 
+def _take_turn_afar(
+    packed: _Packed, seconds: float, hurry: bool, left: float, stop: Monitor
+) -> _Report:
+    started = time.thread_time()
+    part = _unpacked(packed)
+    # A large part gets a turn that repays its transport.
+    seconds = max(seconds, (time.thread_time() - started) * (2 if hurry else _TURN_PER_UNPACKING))
+    report = _take_turn(part, seconds, left, stop, Monitor())
+    return report._replace(result=_Packed.of(part)) if report.result is part else report
+
+
 class Shared(Parts):
     """A search whose parts are advanced by a crew. Pickled, it has every part that is open."""
 
@@ -125,8 +169,13 @@ class Shared(Parts):
         self.open.append(root)
         if self.proof and root.proof:
             self.proof.include(root.proof.name)
-        self._running: dict[Future[_Report], Search] = {}
+        self._packed: deque[_Packed] = deque()
+        self._running: dict[Future[_Report], Search | _Packed] = {}
         self._age, self._sent = 0.0, False
+
+    @property
+    def _count(self) -> int:
+        return len(self.open) + len(self._packed) + len(self._running)
 
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
         crew = self.crew
@@ -140,7 +189,7 @@ class Shared(Parts):
                 return verdict
         workers, pause = crew.hired if remote else crew.threads, Monitor()
         try:
-            while not isinstance(self.settled, Sat) and (self.open or self._running):
+            while not isinstance(self.settled, Sat) and self._count:
                 started = time.monotonic()
                 self._hand_out(workers, budget, bool(remote), pause)
                 done = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done
@@ -150,7 +199,7 @@ class Shared(Parts):
                         return Unknown(f"a worker failed: {failure}")
                     self._take_back(future, budget)
                 if not done:
-                    budget.monitor.update(f"{len(self.open) + len(self._running):,} parts open")
+                    budget.monitor.update(f"{self._count:,} parts open")
                 if turn.spent:
                     break
         finally:
@@ -158,7 +207,7 @@ class Shared(Parts):
             pause.stopped = not remote
         for future in () if remote else list(self._running):
             self._take_back(future, budget)
-        over = isinstance(self.settled, Sat) or not (self.open or self._running)
+        over = isinstance(self.settled, Sat) or not self._count
         return self.settled if over else None
 
     def _advance_here(self, budget: Budget, turn: Budget, patience: float) -> Verdict | None:
@@ -174,25 +223,29 @@ class Shared(Parts):
 
     def _divided(self, count: int) -> bool:
         """Split the parts at hand until there are so many in all; return whether there are."""
+        while self._count < count and self._packed:
+            self.open.append(_unpacked(self._packed.popleft()))
         whole = 0
-        while len(self.open) + len(self._running) < count and whole < len(self.open):
+        while self._count < count and whole < len(self.open):
             other = self.open[0].split()
             self.open.rotate(-1)
             self.open += [other] if other else []
             whole = 0 if other else whole + 1
-        return len(self.open) + len(self._running) >= count
+        return self._count >= count
 
     def _hand_out(self, workers: Workers, budget: Budget, remote: bool, pause: Monitor) -> None:
         self._divided(_PARTS_PER_WORKER * workers.size)
-        idle = len(self.open) + len(self._running) < workers.size
+        idle, submit = self._count < workers.size, workers.executor.submit
         shortest, longest = _REMOTE_SECONDS if remote else _THREAD_SECONDS
         seconds = max(min(self._age * _SHARE_OF_AGE, longest) / (4 if idle else 1), shortest)
         # A second task for each remote worker hides the time in transit.
-        while self.open and len(self._running) < workers.size * (1 + remote):
-            part = self.open.popleft()
-            stop = workers.monitor if remote else _Relay(workers.monitor, budget.monitor)
-            task = part, seconds, budget.left, stop, pause
-            self._running[workers.executor.submit(_take_turn, *task)] = part
+        while remote and (self.open or self._packed) and len(self._running) < 2 * workers.size:
+            packed = _Packed.of(self.open.popleft()) if self.open else self._packed.popleft()
+            task = packed, seconds, idle, budget.left, workers.monitor
+            self._running[submit(_take_turn_afar, *task)] = packed
+        while not remote and self.open and len(self._running) < workers.size:
+            part, stop = self.open.popleft(), _Relay(workers.monitor, budget.monitor)
+            self._running[submit(_take_turn, part, seconds, budget.left, stop, pause)] = part
 
     def _take_back(self, future: Future[_Report], budget: Budget) -> None:
         result, pages, progress = future.result()
@@ -201,21 +254,23 @@ class Shared(Parts):
             self.proof.keep(pages)
         if isinstance(result, Search):
             self.open.append(result)
+        elif isinstance(result, _Packed):
+            self._packed.append(result)
         else:
             self.settled = both(self.settled, result)
-        parts = len(self.open) + len(self._running)
-        budget.monitor.update(f"{parts:,} parts open" + f"; in one, {progress}" * bool(progress))
+        budget.monitor.update(f"{self._count:,} parts open" + f"; {progress}" * bool(progress))
 
     def standing(self) -> TimedOut | Unsat:
-        return standing_of(super().standing(), (p.standing() for p in self._running.values()))
+        away = (*self._packed, *self._running.values())
+        standings = (p.standing if isinstance(p, _Packed) else p.standing() for p in away)
+        return standing_of(super().standing(), standings)
 
     def prove(self, written: Records, sink: Sink, budget: Budget) -> Unsat:
         return self.root.prove(written, sink, budget)
 
     def __getstate__(self) -> dict[str, Any]:
-        parts = self.open.copy()
-        parts.extend(self._running.values())
-        return vars(self) | {"open": parts, "_running": {}, "crew": None}
+        parts = deque(map(_unpacked, (*self.open, *self._packed, *self._running.values())))
+        return vars(self) | {"open": parts, "_packed": deque(), "_running": {}, "crew": None}
 
 
 def _failure(future: Future[_Report]) -> str:

@@ -28,8 +28,8 @@ from narrownet.verifier.enumeration.witnesses import Start, confirmed, start_of
 from narrownet.verifier.search import Search, Setup
 from narrownet.verifier.transcript import Transcript
 
-# Beyond this many pieces the frontier is not stored, and each stride starts again from the last
-# one that was: iterative deepening, which stays fair in bounded memory.
+# Beyond this many pieces the frontier is not stored. If the end is far, each stride then starts
+# again from the last one that was: iterative deepening, which stays fair in bounded memory.
 MAX_FRONTIER = 20_000
 MAX_BITS = 2**23
 # One cut of a huge piece cannot pause. It may overstay a turn by this long, and next time by more.
@@ -50,8 +50,8 @@ _TOO_FAR = f"the search passed step 2^{MAX_COUNT_BITS}, and no invariant was fou
 class CaseSearch(Search):
     """Follows `pending` to step `until`, and gathers what gets there in `reached`.
 
-    Those two hold all runs that are still open; so does `origin`, and so does `frontier`, whose
-    states are at one step. `reached` is None once it has overflowed.
+    Those two hold all runs that are still open. Before the last stride so does `origin`, and so
+    does `frontier`, whose states are at one step. `reached` is None once it has overflowed.
     """
 
     portable = True
@@ -145,14 +145,23 @@ class CaseSearch(Search):
         last = self.horizon.last
         self.until += self.stride if last is None else min(self.stride, last - self.until)
         self.pending, self.reached, self.striding = self.origin[::-1], [], True
+        if self.until == last:
+            self._last_stride(last)
+
+    def _last_stride(self, last: int) -> None:
+        """Follow all open pieces to the end. Nothing is started again, so nothing else is kept."""
+        self.until, self.pending = last, [*(self.reached or ())[::-1], *self.pending]
+        self.reached, self.origin, self.frontier = [], [], []
+        if self.invariants:
+            self.invariants.frontiers = []
 
     def _explore(
         self, step: Transition, invariants: InvariantSearch, budget: Budget, turn: Budget
     ) -> bool:
         """Follow the pending pieces; return whether that is over, and not just paused."""
-        started, pending = time.monotonic(), self.pending
+        started = time.monotonic()
         try:
-            while pending:
+            while pending := self.pending:
                 # The piece leaves the stack only when all that comes of it is known.
                 state, others = step.follow(pending[-1], budget)
                 if state:
@@ -166,7 +175,7 @@ class CaseSearch(Search):
                     self._gather(state)
                 if self.found and (not self.found.flaws or step.work > self._patience):
                     break
-                if pending and not self.found and turn.spent:
+                if self.pending and not self.found and turn.spent:
                     return False
             return True
         finally:
@@ -190,19 +199,24 @@ class CaseSearch(Search):
     def _gather(self, state: State) -> None:
         if self.reached is not None:
             self.reached.append(state)
-            if len(self.reached) > MAX_FRONTIER:
+            if len(self.reached) <= MAX_FRONTIER:
+                return
+            if self.horizon.last is not None and not self._far:
+                self._last_stride(self.horizon.last)
+            else:
                 if len(self.origin) < MAX_FRONTIER:
                     self._rebase()
                 self.reached = None
 
     def _rebase(self) -> None:
         """Make the work done so far in this stride safe from being repeated."""
-        self.origin, self._whole_frontier = [*(self.reached or ()), *self.pending[::-1]], False
+        if self.until != self.horizon.last:
+            self.origin, self._whole_frontier = [*(self.reached or ()), *self.pending[::-1]], False
 
     def _end_stride(self, step: Transition, invariants: InvariantSearch) -> None:
         reached, self.reached, self.striding = self.reached, [], False
         if reached is None:
-            self.stride = 1 + self.until // 8 if self._far else _FAR
+            self.stride = 1 + self.until // 8
             return
         steady = len(reached) <= 2 * len(self.origin)
         self.stride = self.stride * 2 if steady else (self.stride + 1) // 2
