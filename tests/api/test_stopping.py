@@ -151,3 +151,19 @@ def test_a_signal_leaves_nothing_running(tmp_path, monkeypatch, number):
     assert sorted(os.listdir()) == ["net.json", "q.vnnlib", "saved"]
     if number == signal.SIGTERM:
         assert (command.returncode, printed) == (0, "timed-out\n")
+
+
+def test_a_limit_does_not_hang_a_profiler():
+    program = """
+import cProfile, contextlib, time
+from narrownet.api.deadline import Overdue, enforced
+from narrownet.model.budget import Budget
+with cProfile.Profile():
+    with enforced(Budget.of(60)):
+        pass
+    with contextlib.suppress(Overdue), enforced(Budget.of(0)):
+        while True:
+            time.sleep(0.01)
+    print(Budget().jobs)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"1\n"

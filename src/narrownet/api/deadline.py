@@ -35,24 +35,22 @@ def enforced(budget: Budget, grace: float = GRACE_SECONDS) -> Iterator[None]:
     """Raise `Overdue` in the block if it goes on for `grace` seconds after the budget is spent."""
     worker, over, lock = threading.get_ident(), threading.Event(), threading.Lock()
 
-    def interrupt(exception: type[Overdue] | None) -> None:
-        raised = exception and ctypes.py_object(exception)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker), raised)
-
     def watch() -> None:
         # A monitor that works `stopped` out is not ours to ask from another thread.
         while budget.left > 0 and getattr_static(budget.monitor, "stopped") is not True:
             if over.wait(_POLL_SECONDS):
-                return None
+                return
         over.wait(grace - _POLL_SECONDS)
         # It must be seen twice in a row, so that work which is just ending may do so.
         seen = False
         while True:
             with lock:
                 if over.is_set():
-                    return None
+                    return
                 if seen and _interruptible(worker):
-                    return interrupt(Overdue)
+                    raised = ctypes.c_ulong(worker), ctypes.py_object(Overdue)
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(*raised)
+                    return
                 seen = _interruptible(worker)
             over.wait(_POLL_SECONDS)
 
@@ -60,9 +58,9 @@ def enforced(budget: Budget, grace: float = GRACE_SECONDS) -> Iterator[None]:
     try:
         yield
     finally:
+        # An interruption that was sent just before this arrives here, still inside the block.
         with lock:
             over.set()
-            interrupt(None)
 
 
 def _interruptible(thread: int) -> bool:

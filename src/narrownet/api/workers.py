@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from functools import partial
-from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from narrownet.model.budget import Monitor
@@ -39,6 +38,8 @@ class _Processes(Executor):
         self._pool = self._started()
 
     def _started(self) -> Any:
+        from multiprocessing import resource_tracker
+
         # Unlike the standard library's, these can be killed, and never import the caller's script.
         from loky import ProcessPoolExecutor
 
