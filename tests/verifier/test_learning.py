@@ -65,7 +65,9 @@ def test_a_circuit_is_its_network_and_its_ranges_hold():
         parts = [random_network(rng, size, size, (RELU, RELU, LEAKY)) for _ in range(3)]
         network = Network(tuple(layer for part in parts for layer in part.layers))
         circuit = Circuit([(Rational(-1), Rational(2))] * size)
-        outputs = circuit.image(network.layers)
+        outputs = circuit.inputs
+        for layer in network.layers:
+            outputs = circuit.apply(layer, outputs)
         for _ in range(4):
             point = [Rational(rng.randint(-6, 12), 6) for _ in range(size)]
             values = variable_values(circuit.parents, point)

@@ -6,7 +6,7 @@ digit. Equal variables are merged, and a neuron that keeps one sign on the box d
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple, cast
 
 from narrownet.model.affine import Affine
@@ -69,11 +69,13 @@ class Circuit:
         self._variables = {form.terms: i for i, form in enumerate(self._definitions)}
         self._rectified: Sequence[Affine] = ()
 
-    def image(self, layers: Sequence[Layer]) -> list[Affine]:
-        """Return the outputs of a chain of layers."""
+    def image(self, layers: Sequence[Layer]) -> Generator[None, None, list[Affine]]:
+        """Return the outputs of a chain of layers. Yields where it can pause."""
         values = self.inputs
-        for layer in layers:
+        for depth, layer in enumerate(layers, 1):
             values = self.apply(layer, values)
+            if depth % 64 == 0:
+                yield
         return values
 
     def apply(self, layer: Layer, values: Sequence[Affine]) -> list[Affine]:
@@ -83,7 +85,9 @@ class Circuit:
         leak, results = layer.activation.parameter, []
         rectified = values is self._rectified
         for i, row in enumerate(layer.rows):
-            if len(row.terms) == 1 and row.terms[0][1] == 1 and not row.constant:
+            if not row.terms:
+                form = row
+            elif len(row.terms) == 1 and row.terms[0][1] == 1 and not row.constant:
                 form = values[row.terms[0][0]]
                 if rectified:
                     results.append(form)
@@ -169,3 +173,15 @@ class Circuit:
         if number == len(self.atoms):
             self.atoms.append((variable, kink))
         return number
+
+
+def sliced(layers: Sequence[Layer], outputs: Iterable[int]) -> tuple[list[Layer], set[int]]:
+    """Return layers with the same `outputs` and no other work, and the inputs that those read."""
+    needed, kept = set(outputs), []
+    for layer in reversed(layers):
+        if layer.activation.name not in OPERATORS:
+            raise SoundnessError(f"{layer.activation.name} is no sum of hinges")
+        rows = [row if i in needed else _OFF for i, row in enumerate(layer.rows)]
+        kept.append(Layer(rows, layer.inputs, layer.activation, layer.carry))
+        needed = {i for row in rows for i, _ in row.terms}
+    return kept[::-1], needed

@@ -1,0 +1,1 @@
+"""Regular invariants: sets of states that finite automata over digits describe."""

@@ -1,0 +1,173 @@
+"""The least set that holds the starts and is closed under a step, with stacks known by class.
+
+Each push adds an edge to the automaton, and each pop follows all edges of its node, also those
+that come later.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Generator
+from typing import NamedTuple, TypeAlias
+
+from narrownet.model.numbers import ZERO, Rational
+from narrownet.verifier.regular.abstractions import Abstraction, History, Key
+from narrownet.verifier.regular.invariant import (
+    Argument,
+    Invariant,
+    Node,
+    Split,
+    Step,
+    Term,
+    Unfold,
+)
+from narrownet.verifier.regular.stacks import Action, Change, Cut, Move, Read, Stacks, Top
+
+
+class _Stack(NamedTuple):
+    """A top, the node before each of its digits and after the last, and the digits' histories."""
+
+    top: Top
+    nodes: tuple[int, ...]
+    histories: tuple[History, ...] = ()
+
+
+# A digit, its history, and the node or the bottom below it.
+_Edge: TypeAlias = tuple[int, History, int]
+# The history of the cell in hand, and the stacks.
+_State: TypeAlias = tuple[History, tuple[_Stack, ...]]
+# The same with no digit read: a head and a node for each stack.
+_Member: TypeAlias = tuple[History, tuple[tuple[int, int], ...]]
+
+
+class Closure:
+    """The members and edges found so far under one abstraction. Bottoms are negative nodes."""
+
+    def __init__(self, stacks: Stacks, abstraction: Abstraction) -> None:
+        self._stacks, self._abstraction = stacks, abstraction
+        self._members: dict[_Member, int] = {}
+        self._keys: list[tuple[int, Key]] = []
+        self._nodes: dict[tuple[int, Key], int] = {}
+        self._edges: list[list[_Edge]] = []
+        self._pushes: dict[tuple[int, _Edge], int] = {}
+        self._waiting: defaultdict[int, list[_State]] = defaultdict(list)
+        self._pending: deque[_State] = deque()
+        tops = [stacks.placed(place, *side) for place, side in enumerate(stacks.pieces.start)]
+        self._add(((), tuple((head, bottom) for head, _, bottom in tops)))
+
+    def closed(self, most_steps: int) -> Generator[None, None, bool | None]:
+        """Return whether the set is closed clear of the targets; None if that takes more steps."""
+        for _ in range(most_steps):
+            if not self._pending:
+                return True
+            state = self._pending.popleft()
+            match self._action(state):
+                case Move(_, changes):
+                    if changes is not None:
+                        self._add(self._successor(state, changes))
+                case Read(place):
+                    node = state[1][place].nodes[-1]
+                    self._waiting[node].append(state)
+                    self._pending.extendleft(_read(state, place, e) for e in self._edges[node])
+                case Cut(place, _, tops):
+                    self._pending.extendleft(_cut(state, place, top) for top in tops)
+                case None:
+                    return False
+            yield
+        return None
+
+    def _action(self, state: _State) -> Action:
+        return self._stacks.action(tuple([stack.top for stack in state[1]]))
+
+    def _add(self, member: _Member) -> None:
+        if member not in self._members:
+            self._members[member] = len(self._members)
+            self._pending.append(_opened(member))
+
+    def _successor(self, state: _State, changes: tuple[Change, ...]) -> _Member:
+        history, stacks = state
+        step = tuple([stack.top[0] for stack in stacks])
+        written = in_hand = self._abstraction.written(history, step)
+        ends = []
+        for place, (stack, change) in enumerate(zip(stacks, changes, strict=True)):
+            node = change.bottom or stack.nodes[change.popped]
+            if change.popped:
+                in_hand = stack.histories[change.popped - 1]
+            elif change.bottom and any(other.pushed for other in changes):
+                in_hand = ()
+            for digit in change.pushed:
+                node = self._push(place, (digit, written, node))
+            ends.append((change.head, node))
+        return in_hand, tuple(ends)
+
+    def _push(self, place: int, edge: _Edge) -> int:
+        if (place, edge) in self._pushes:
+            return self._pushes[place, edge]
+        digit, history, below = edge
+        if below < 0 and not history and self._stacks.absorbs(below, digit):
+            return self._pushes.setdefault((place, edge), below)
+        self._stacks.admit(place, digit, below)
+        key = self._keys[below][1] if below >= 0 else (below,)
+        placed = place, self._abstraction.pushed(key, (digit, history))
+        node = self._pushes[place, edge] = self._nodes.setdefault(placed, len(self._keys))
+        if node == len(self._keys):
+            self._keys.append(placed)
+            self._edges.append([])
+        self._edges[node].append(edge)
+        self._pending += [_read(state, place, edge) for state in self._waiting[node]]
+        return node
+
+    def invariant(self) -> Generator[None, None, Invariant]:
+        """Return the set, once it is closed, with the argument for that."""
+        stacks, members, arguments = self._stacks, [], []
+        for member in self._members:
+            ends = zip(member[1], stacks.units, strict=True)
+            members.append(tuple(self._term(head, node, unit) for (head, node), unit in ends))
+            arguments.append(self._argument(_opened(member)))
+            yield
+        nodes = []
+        for (place, _), edges in zip(self._keys, self._edges, strict=True):
+            terms = tuple(self._term(digit, below, stacks.base) for digit, _, below in edges)
+            nodes.append(Node(terms, stacks.spans[place] or (ZERO, ZERO)))
+            yield
+        coordinates, trap = stacks.pieces.coordinates, stacks.pieces.trap
+        boxes = tuple(piece.box for piece in stacks.pieces.known)
+        return Invariant(coordinates, tuple(nodes), tuple(members), tuple(arguments), boxes, trap)
+
+    def _term(self, whole: int, node: int, divisor: int) -> Term:
+        """Return (whole + the node's set) / divisor."""
+        if node >= 0:
+            return Term(Rational(1, divisor), Rational(whole, divisor), node)
+        low, high = self._stacks.bottom(node)
+        return Term((high - low) / divisor, (whole + low) / divisor)
+
+    def _argument(self, state: _State) -> Argument:
+        match self._action(state):
+            case Move(piece, changes):
+                if changes is None:
+                    return Step(piece, None)
+                return Step(piece, self._members[self._successor(state, changes)])
+            case Read(place):
+                edges = self._edges[state[1][place].nodes[-1]]
+                return Unfold(place, tuple(self._argument(_read(state, place, e)) for e in edges))
+            case Cut(place, point, tops):
+                return Split(place, point, *(self._argument(_cut(state, place, t)) for t in tops))
+        raise ValueError("the set is not closed")
+
+
+def _opened(member: _Member) -> _State:
+    return member[0], tuple([_Stack((head, (), min(node, 0)), (node,)) for head, node in member[1]])
+
+
+def _read(state: _State, place: int, edge: _Edge) -> _State:
+    (head, digits, _), nodes, histories = state[1][place]
+    digit, history, below = edge
+    top = head, (*digits, digit), min(below, 0)
+    return _with(state, place, _Stack(top, (*nodes, below), (*histories, history)))
+
+
+def _cut(state: _State, place: int, top: Top) -> _State:
+    stack = state[1][place]
+    return _with(state, place, _Stack(top, (*stack.nodes[:-1], top[2]), stack.histories))
+
+
+def _with(state: _State, place: int, stack: _Stack) -> _State:
+    return state[0], (*state[1][:place], stack, *state[1][place + 1 :])

@@ -1,0 +1,129 @@
+"""Guesses boxes on which a block scales and shifts each coordinate, or sends it into a trap."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
+from narrownet.model.network import Network
+from narrownet.model.numbers import ZERO, Box, Point, Rational
+from narrownet.model.problem import Case
+from narrownet.model.query import stated_ends
+from narrownet.orbit.segments import Segment, Way
+from narrownet.verifier.curves import INFINITY, Circuit, sliced
+from narrownet.verifier.regular.check import LINE, Trap, inside, misses
+
+# A block that keeps its state in a box clamps it in its last few layers.
+_CLAMP_LAYERS = 8
+# How far beyond the targets a trap starts.
+_CLEARANCE = Rational(1, 16)
+
+
+class UnsuitedError(Exception):
+    """The block does not rewrite digits, or not in a way that is known here."""
+
+
+class Piece(NamedTuple):
+    """In `box`, coordinate i becomes a·x + b for (a, b) = lines[i]. With no lines it is trapped."""
+
+    box: Box
+    lines: tuple[tuple[Rational, Rational], ...] | None
+
+
+class Pieces:
+    """The pieces met so far. Boxes and points have only the `coordinates` that steer others."""
+
+    def __init__(self, network: Network, case: Case, budget: Budget) -> None:
+        self._network, self._case, self._budget = network, case, budget
+        size, last = network.inputs, network.layers[-_CLAMP_LAYERS:]
+        circuit = Circuit((LINE,) * last[0].inputs)
+        values = circuit.inputs
+        for layer in last:
+            values = circuit.apply(layer, values)
+        ranges = list(map(circuit.span, values))
+        reads = [{i} for i in range(size)]
+        for layer in network.layers:
+            reads = [{j for i, _ in row.terms for j in reads[i]} for row in layer.rows]
+        steering = {j for i in range(size) for j in reads[i] if j != i}
+        self.coordinates = tuple(sorted(steering or {j for read in reads for j in read}))
+        lows, highs = stated_ends(case.init)
+        for i in self.coordinates:
+            if lows.get(i, INFINITY) > highs.get(i, -INFINITY) or INFINITY in map(abs, ranges[i]):
+                raise UnsuitedError
+        self.start = tuple((lows[i], highs[i]) for i in self.coordinates)
+        self._frame = tuple(
+            (min(ranges[i][0], lows[i]), max(ranges[i][1], highs[i])) for i in self.coordinates
+        )
+        self._layers = Segment(sliced(network.layers, self.coordinates)[0])
+        self.known: list[Piece] = []
+        # The other coordinates are held at 0, or at the trap's edge.
+        self._held = [Affine()] * size
+        for place, i in enumerate(self.coordinates):
+            self._held[i] = Affine.variable(place)
+        self.trap: Box | None = None
+        # The layers that lead to the trap's coordinate, that coordinate, and the way inwards.
+        self._flag: tuple[Segment, int, Rational] | None = None
+
+    def seek_trap(self) -> Iterator[None]:
+        """Look for a half-space that is never left, such as that of a flag which cannot fall."""
+        for constraint in (c for target in self._case.targets[:1] for c in target):
+            if len(constraint.form.terms) != 1 or constraint.form.terms[0][0] in self.coordinates:
+                continue
+            ((index, weight),) = constraint.form.terms
+            edge = -constraint.form.constant / weight + (_CLEARANCE if weight > 0 else -_CLEARANCE)
+            side = (edge, INFINITY) if weight > 0 else (-INFINITY, edge)
+            box = tuple(side if i == index else LINE for i in range(self._network.inputs))
+            trap = Trap(self._network, box)
+            if misses(box, self._case.targets) and (yield from trap.catches(box)):
+                self.trap, self._held[index] = box, Affine((), edge)
+                self._flag = Segment(trap.layers), index, weight
+                return
+
+    def around(self, point: Point, hull: Box) -> int:
+        """Return the number of a piece that holds a point, and if possible a hull around it."""
+        alone = tuple((x, x) for x in point)
+        near = [number for number, piece in enumerate(self.known) if inside(alone, piece.box)]
+        if near:
+            return max(near, key=lambda number: inside(hull, self.known[number].box))
+        piece = self._derived(point)
+        if not inside(alone, piece.box):
+            raise UnsuitedError
+        self.known.append(piece)
+        return len(self.known) - 1
+
+    def _derived(self, point: Point) -> Piece:
+        everywhere, edges = range(len(point)), None
+        if self._flag:
+            layers, index, inwards = self._flag
+            edges = self._way(layers, point)
+            flag = edges.forms[index]
+            if (flag - self._held[index])(point) * inwards > 0:
+                read = [place for place, _ in flag.terms] or everywhere
+                return Piece(_clipped(self._frame, edges, read), None)
+        way = self._way(self._layers, point)
+        box = _clipped(self._frame, way, everywhere)
+        if edges:
+            # Only digits that the step reads have to be told from those that lead into the trap.
+            box = _clipped(box, edges, [i for i in everywhere if box[i] != self._frame[i]])
+        forms = [way.forms[i] for i in self.coordinates]
+        if any(j != place or a < 0 for place, form in enumerate(forms) for j, a in form.terms):
+            raise UnsuitedError
+        return Piece(box, tuple((f.terms[0][1] if f.terms else ZERO, f.constant) for f in forms))
+
+    def _way(self, layers: Segment, point: Point) -> Way:
+        way = layers.way([tuple(form(point) for form in self._held)], self._budget)
+        if way is None:
+            raise UnsuitedError
+        walls = [(form.substitute(self._held), edge) for form, edge in way.walls]
+        return Way(walls, tuple(form.substitute(self._held) for form in way.forms))
+
+
+def _clipped(box: Box, way: Way, places: Sequence[int]) -> Box:
+    """Return the part of a box within the walls on one of `places`. Slanted ones are ignored."""
+    sides = [list(side) for side in box]
+    for form, _ in way.walls:
+        if len(form.terms) == 1 and form.terms[0][0] in places:
+            ((place, weight),) = form.terms
+            side, upper = sides[place], weight > 0
+            side[upper] = (min if upper else max)(side[upper], -form.constant / weight)
+    return tuple((low, high) for low, high in sides)
