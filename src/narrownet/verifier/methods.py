@@ -12,15 +12,20 @@ from narrownet.verifier.shape import Shape
 
 # A box with more has too many vertices to list.
 _MOST_FREE_SIDES = 14
-_MOST_FORMULAS = 16
 # The chain of a graph with more values is not made for a method that only helps.
 _MANY_VALUES = 5_000
+# Questions with more cases or targets are not about one program.
+_FEW = 16
+_NEAR_STEPS, _FAR_STEPS = 32, 10**6
 
 
 class Role(Enum):
     """The seconds of a method's first turn, and of each later one. They start in this order."""
 
-    # It wins at once, or hardly at all.
+    # It leads, but soon lets in one of the next two.
+    STARTS = 0.15, 2.0
+    # They win at once, or hardly at all.
+    GLANCES = 0.2, 0.4
     OPENS = 0.6, 0.5
     LEADS = 4.0, 2.0
     HELPS = 1.0, 0.5
@@ -81,7 +86,7 @@ def _enumeration(shape: Shape) -> Role | None:
     if not shape.piecewise_linear:
         return None
     if _only_enumeration(shape) or shape.program:
-        return Role.LEADS
+        return Role.STARTS if _regular(shape) in (Role.GLANCES, Role.OPENS) else Role.LEADS
     if shape.free > _MOST_FREE_SIDES and shape.boxed:
         return None
     if (shape.one_step and _unrolls(shape)) or (_splits(shape) and _large(shape)):
@@ -111,10 +116,21 @@ def _learning(shape: Shape) -> Role | None:
     problem = shape.problem
     if problem.horizon != Horizon(1, 1) or not shape.rectifiers:
         return None
-    if sum(len(case.targets) for case in problem.cases) > _MOST_FORMULAS:
+    if sum(len(case.targets) for case in problem.cases) > _FEW:
         return None
     fits = shape.program if shape.free == 1 else shape.free > 4 and shape.counts
     return Role.LEADS if fits else None
+
+
+def _regular(shape: Shape) -> Role | None:
+    last, cases = shape.problem.horizon.last, shape.problem.cases
+    if (last is not None and last < _NEAR_STEPS) or len(cases) > _FEW:
+        return None
+    if not (shape.rectifiers and shape.program):
+        return None
+    if last is not None and last < _FAR_STEPS:
+        return Role.HELPS
+    return Role.OPENS if shape.free else Role.GLANCES
 
 
 def _bisection(shape: Shape) -> Role | None:
@@ -132,6 +148,7 @@ METHODS = (
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
+    Method("regular", "regular.search", _regular),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
 )
 
