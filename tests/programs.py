@@ -1,8 +1,35 @@
 """Compiled networks in disguise, and networks that only look like them."""
 
+from narrownet.machines.machine import Machine
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Rational
+
+# No rule leads to its accepting state.
+SCANNER = Machine(
+    {
+        ("a", "0"): ("0", "R", "a"),
+        ("a", "1"): ("1", "R", "b"),
+        ("b", "0"): ("0", "R", "a"),
+        ("b", "1"): ("1", "R", "b"),
+    },
+    "a",
+    "_",
+    accept=["yes"],
+)
+# It accepts the words with an even number of ones.
+PARITY = Machine(
+    {
+        ("even", "0"): ("0", "R", "even"),
+        ("even", "1"): ("1", "R", "odd"),
+        ("odd", "0"): ("0", "R", "odd"),
+        ("odd", "1"): ("1", "R", "even"),
+        ("even", "_"): ("_", "S", "yes"),
+    },
+    "even",
+    "_",
+    accept=["yes"],
+)
 
 
 def shuffled(network, rng):

@@ -8,7 +8,8 @@ from typing import Any
 
 from narrownet.api.compile import exact_precision, load_machine, refusing_bad_machines, start_on
 from narrownet.api.files import save_network, save_query
-from narrownet.construct.reduction import MachineQuestion, Reduction, decode_witness
+from narrownet.construct.patterns import Patterns
+from narrownet.construct.reduction import Reduction, decode_witness
 from narrownet.construct.variants import Variant, formula_to, reduce_to
 from narrownet.formats.dimacs import MAX_VARIABLES, read_dimacs
 from narrownet.formats.files import PathLike
@@ -26,6 +27,10 @@ def reduce_machine(
     *,
     input: Word | None = None,
     free: bool = False,
+    pattern: str | None = None,
+    alphabet: Word | None = None,
+    state: str | None = None,
+    tape: str | None = None,
     within: int | str | None = None,
     unroll: bool = False,
     digits: str = "dyadic",
@@ -38,17 +43,18 @@ def reduce_machine(
     """Ask whether a machine accepts `input`, or halts on it if it has no notion of acceptance.
 
     `free` leaves the cells after `input` free, and then the file's default input is not used.
+    So do `pattern`, a regular expression that those cells match, and `alphabet`, their symbols.
+    `state` asks whether that state is entered, and `tape` for a match of the tape at the end.
     `within` bounds the machine's steps, and `unroll` makes that a feed-forward query. The files go
     into the folder `output`. The other options are those of `compile_machine`.
     """
     variant = Variant.of(width, activation, slope, contractive)
     loaded = load_machine(machine)
-    start = start_on(loaded, "" if free and input is None else input)
+    patterns = Patterns(pattern, alphabet, state, tape)
+    start = start_on(loaded, "" if (free or patterns.limits_input) and input is None else input)
     steps = None if within is None else count(within, "within")
-    reduction = reduce_to(
-        variant, MachineQuestion.of(loaded, start, free, steps, unroll), unroll, digits
-    )
-    return _saved(reduction, output)
+    asked = patterns.question(loaded, start, free, steps, unroll)
+    return _saved(reduce_to(variant, asked, unroll, digits), output)
 
 
 def reduce_formula(

@@ -12,6 +12,7 @@ from narrownet.model.errors import InputError
 EXAMPLE = """
 narrownet reduce bb4 -o halting
 narrownet reduce subset-sum --input '11,111,1111,=111111?' --free --within 300 -o subset
+narrownet reduce parity.txt --pattern '0*1(0*10*1)*0*' -o odd
 narrownet reduce formula.cnf --width 3 -o formula
 """
 
@@ -22,6 +23,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to write")
     parser.add_argument("--input", metavar="WORD", help="the machine's input")
     parser.add_argument("--free", action="store_true", help="leave the cells after WORD free")
+    parser.add_argument("--pattern", metavar="REGEX", help="let those cells be any match")
+    parser.add_argument("--alphabet", metavar="SYMBOLS", help="let them be any word over these")
+    parser.add_argument("--state", metavar="STATE", help="ask whether this state is entered")
+    parser.add_argument("--tape", metavar="REGEX", help="ask for a match of the tape at the end")
     parser.add_argument("--within", metavar="T", help="ask about T steps at most, such as 2^64")
     parser.add_argument("--unroll", action="store_true", help="write those steps feed-forward")
     parser.add_argument("--digits", choices=("paper", "dyadic"), help="default: dyadic")
@@ -35,7 +40,8 @@ def execute(args: Namespace) -> None:
     from narrownet.construct.reduction import power_text
     from narrownet.formats.dimacs import is_dimacs
 
-    given = {name: vars(args)[name] for name in ("input", "free", "within", "unroll", "digits")}
+    names = "input", "free", "pattern", "alphabet", "state", "tape", "within", "unroll", "digits"
+    given = {name: vars(args)[name] for name in names}
     options = {name: value for name, value in given.items() if value not in (None, False)}
     if not is_dimacs(args.subject):
         reduction = narrownet.reduce_machine(

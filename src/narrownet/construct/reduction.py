@@ -1,7 +1,7 @@
 """Questions about machines as reachability queries (Theorem 7 and Corollary 8)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from narrownet.construct.contraction import unscaled
@@ -9,6 +9,7 @@ from narrownet.construct.encoding import FLAG_MARGIN, Encoding
 from narrownet.construct.expansion import leading_digit, nearest_expansion
 from narrownet.construct.flagless.bounded import read_tape
 from narrownet.construct.formula import QUERY, compile_formula, read_assignment
+from narrownet.construct.matching import Matching
 from narrownet.construct.plane.encoding import Plane
 from narrownet.construct.step import compile_block
 from narrownet.machines.machine import Configuration, Machine, Outcome, fresh, spelled, trimmed
@@ -53,7 +54,10 @@ class Reduction:
 
 @dataclass(frozen=True)
 class MachineQuestion:
-    """Does a block of `machine` come from `start` to `goal` within so many `iterations`?"""
+    """Does a block of `machine` come from `start` to `goal` within so many `iterations`?
+
+    `notes` tell how to read a witness, where `machine` stands in for the user's.
+    """
 
     text: str
     machine: Machine
@@ -61,6 +65,7 @@ class MachineQuestion:
     free: bool
     goal: Outcome
     iterations: int | None
+    notes: Mapping[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -115,6 +120,7 @@ def machine_reduction(
 def block_reduction(asked: MachineQuestion, digits: str, width: int = 4) -> Reduction:
     """Return the query on the machine's own block. Free cells need the flag of width 4."""
     block, start = compile_block(asked.machine, width, digits), asked.start
+    block = block.with_notes({**block.notes, **asked.notes})
     code = Encoding.of(block)
     init = [(x, x) for x in code.encode(start)]
     if asked.free:
@@ -159,15 +165,28 @@ def decode_witness(network: Network, witness: Sequence[Number]) -> Mapping[str, 
         if "encoding" in notes
         else Encoding.of(network)
     )
+    if "matching" in notes:
+        return _read_matching(Matching.of_notes(notes["matching"]), code, point)
     return _read_start(code, point, str)
+
+
+def _halves(code: Encoding, point: Point) -> tuple[str, dict[str, Rational]]:
+    state = code.state_at(point[1])
+    if state is None or not 0 <= point[0] <= 1:
+        raise InputError("the witness is near no configuration")
+    return state, {"tape": point[1] * code.scale - code.prefix[state], "left": point[0]}
+
+
+def _read_matching(matching: Matching, code: Encoding, point: Point) -> Mapping[str, Any]:
+    halves = _halves(code, point)[1].values()
+    right, left = (nearest_expansion(half, code.bits, code.symbol) for half in halves)
+    parts = left.digits, right.digits, right.period
+    return matching.read(*([code.symbol[digit] for digit in part] for part in parts))
 
 
 def _read_start(code: Encoding, point: Point, name: Callable[[str], str]) -> Mapping[str, Any]:
     """Return the state and the tape, with each state and symbol as `name` calls it."""
-    state = code.state_at(point[1])
-    if state is None or not 0 <= point[0] <= 1:
-        raise InputError("the witness is near no configuration")
-    halves = {"tape": point[1] * code.scale - code.prefix[state], "left": point[0]}
+    state, halves = _halves(code, point)
     decoded = {"state": name(state)}
     if name is untagged and state == BEGIN:
         # A sweeping machine starts a cell early, and never reads past its left mark.

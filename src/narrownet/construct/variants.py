@@ -106,6 +106,8 @@ def reversible_field(source: Machine, word: Word | None, flag: bool) -> Autonomo
 
 def reduce_to(variant: Variant, asked: MachineQuestion, unroll: bool, digits: str) -> Reduction:
     """Return the reduction of a question about a machine."""
+    if asked.notes and variant.width < 4:
+        raise InputError("questions about patterns and alphabets need width 4", "width")
     if variant.reversible:
         return _sheared(asked, variant)
     if variant.width == 3 and asked.free:

@@ -31,11 +31,11 @@ class _Stack(NamedTuple):
 
 
 # A digit, its history, and the node or the bottom below it.
-_Edge: TypeAlias = tuple[int, History, int]
+Edge: TypeAlias = tuple[int, History, int]
 # The history of the cell in hand, and the stacks.
 _State: TypeAlias = tuple[History, tuple[_Stack, ...]]
 # The same with no digit read: a head and a node for each stack.
-_Member: TypeAlias = tuple[History, tuple[tuple[int, int], ...]]
+Member: TypeAlias = tuple[History, tuple[tuple[int, int], ...]]
 
 
 class Closure:
@@ -43,15 +43,17 @@ class Closure:
 
     def __init__(self, stacks: Stacks, abstraction: Abstraction) -> None:
         self._stacks, self._abstraction = stacks, abstraction
-        self._members: dict[_Member, int] = {}
+        self._members: dict[Member, int] = {}
         self._keys: list[tuple[int, Key]] = []
         self._nodes: dict[tuple[int, Key], int] = {}
-        self._edges: list[list[_Edge]] = []
-        self._pushes: dict[tuple[int, _Edge], int] = {}
+        self._edges: list[list[Edge]] = []
+        self._pushes: dict[tuple[int, Edge], int] = {}
         self._waiting: defaultdict[int, list[_State]] = defaultdict(list)
         self._pending: deque[_State] = deque()
+        # The tops, and the nodes below them, at which `closed` found that a target may be met.
+        self._contact: list[tuple[Top, int]] = []
         tops = [stacks.placed(place, *side) for place, side in enumerate(stacks.pieces.start)]
-        self._add(((), tuple((head, bottom) for head, _, bottom in tops)))
+        self._add(((), tuple((head, bottom) for head, _, bottom in tops)), 0)
 
     def closed(self, most_steps: int) -> Generator[None, None, bool | None]:
         """Return whether the set is closed clear of the targets; None if that takes more steps."""
@@ -60,9 +62,9 @@ class Closure:
                 return True
             state = self._pending.popleft()
             match self._action(state):
-                case Move(_, changes):
+                case Move(piece, changes):
                     if changes is not None:
-                        self._add(self._successor(state, changes))
+                        self._add(self._successor(state, changes), piece)
                 case Read(place):
                     node = state[1][place].nodes[-1]
                     self._waiting[node].append(state)
@@ -70,6 +72,7 @@ class Closure:
                 case Cut(place, _, tops):
                     self._pending.extendleft(_cut(state, place, top) for top in tops)
                 case None:
+                    self._contact = [(stack.top, stack.nodes[-1]) for stack in state[1]]
                     return False
             yield
         return None
@@ -77,12 +80,24 @@ class Closure:
     def _action(self, state: _State) -> Action:
         return self._stacks.action(tuple([stack.top for stack in state[1]]))
 
-    def _add(self, member: _Member) -> None:
+    def _add(self, member: Member, piece: int) -> None:
         if member not in self._members:
             self._members[member] = len(self._members)
-            self._pending.append(_opened(member))
+            self._found(member, piece)
 
-    def _successor(self, state: _State, changes: tuple[Change, ...]) -> _Member:
+    def _found(self, member: Member, piece: int) -> None:
+        """Hear of a new member, which a step in this piece has reached."""
+        self._open(member)
+
+    def _open(self, member: Member) -> None:
+        self._pending.append(_opened(member))
+
+    def _class_of(self, edge: Edge) -> Key:
+        digit, history, below = edge
+        key = self._keys[below][1] if below >= 0 else (below,)
+        return self._abstraction.pushed(key, (digit, history))
+
+    def _successor(self, state: _State, changes: tuple[Change, ...]) -> Member:
         history, stacks = state
         step = tuple([stack.top[0] for stack in stacks])
         written = in_hand = self._abstraction.written(history, step)
@@ -98,15 +113,14 @@ class Closure:
             ends.append((change.head, node))
         return in_hand, tuple(ends)
 
-    def _push(self, place: int, edge: _Edge) -> int:
+    def _push(self, place: int, edge: Edge) -> int:
         if (place, edge) in self._pushes:
             return self._pushes[place, edge]
         digit, history, below = edge
         if below < 0 and not history and self._stacks.absorbs(below, digit):
             return self._pushes.setdefault((place, edge), below)
         self._stacks.admit(place, digit, below)
-        key = self._keys[below][1] if below >= 0 else (below,)
-        placed = place, self._abstraction.pushed(key, (digit, history))
+        placed = place, self._class_of(edge)
         node = self._pushes[place, edge] = self._nodes.setdefault(placed, len(self._keys))
         if node == len(self._keys):
             self._keys.append(placed)
@@ -153,11 +167,11 @@ class Closure:
         raise ValueError("the set is not closed")
 
 
-def _opened(member: _Member) -> _State:
+def _opened(member: Member) -> _State:
     return member[0], tuple([_Stack((head, (), min(node, 0)), (node,)) for head, node in member[1]])
 
 
-def _read(state: _State, place: int, edge: _Edge) -> _State:
+def _read(state: _State, place: int, edge: Edge) -> _State:
     (head, digits, _), nodes, histories = state[1][place]
     digit, history, below = edge
     top = head, (*digits, digit), min(below, 0)

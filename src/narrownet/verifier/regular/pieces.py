@@ -6,7 +6,7 @@ from typing import NamedTuple
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.network import Network
-from narrownet.model.numbers import ZERO, Box, Point, Rational
+from narrownet.model.numbers import ZERO, Box, Interval, Point, Rational
 from narrownet.model.problem import Case
 from narrownet.model.query import stated_ends
 from narrownet.orbit.segments import Segment, Way
@@ -47,6 +47,8 @@ class Pieces:
         steering = {j for i in range(size) for j in reads[i] if j != i}
         self.coordinates = tuple(sorted(steering or {j for read in reads for j in read}))
         lows, highs = stated_ends(case.init)
+        if not self.coordinates:
+            raise UnsuitedError
         for i in self.coordinates:
             if lows.get(i, INFINITY) > highs.get(i, -INFINITY) or INFINITY in map(abs, ranges[i]):
                 raise UnsuitedError
@@ -56,6 +58,9 @@ class Pieces:
         )
         self._layers = Segment(sliced(network.layers, self.coordinates)[0])
         self.known: list[Piece] = []
+        # The place that tells most pieces apart, and their sides there.
+        self._finest = 0
+        self._sides: list[Interval] = []
         # The other coordinates are held at 0, or at the trap's edge.
         self._held = [Affine()] * size
         for place, i in enumerate(self.coordinates):
@@ -82,13 +87,18 @@ class Pieces:
     def around(self, point: Point, hull: Box) -> int:
         """Return the number of a piece that holds a point, and if possible a hull around it."""
         alone = tuple((x, x) for x in point)
-        near = [number for number, piece in enumerate(self.known) if inside(alone, piece.box)]
+        x = point[self._finest]
+        near = [number for number, (low, high) in enumerate(self._sides) if low <= x <= high]
+        near = [number for number in near if inside(alone, self.known[number].box)]
         if near:
             return max(near, key=lambda number: inside(hull, self.known[number].box))
         piece = self._derived(point)
         if not inside(alone, piece.box):
             raise UnsuitedError
+        if not self.known:
+            self._finest = min(range(len(point)), key=lambda i: piece.box[i][1] - piece.box[i][0])
         self.known.append(piece)
+        self._sides.append(piece.box[self._finest])
         return len(self.known) - 1
 
     def _derived(self, point: Point) -> Piece:

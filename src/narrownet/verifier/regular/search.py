@@ -5,20 +5,23 @@ Their tapes still follow a pattern, as do all the inputs of a regular language a
 """
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 
 from narrownet.model.budget import Budget
-from narrownet.model.network import Network
+from narrownet.model.numbers import ZERO, Box, short_inside
 from narrownet.model.problem import Case, Problem
-from narrownet.model.verdict import Unknown, Unsat
-from narrownet.verifier.regular.abstractions import ABSTRACTIONS
+from narrownet.model.query import stated_ends
+from narrownet.model.verdict import Sat, Unknown, Unsat
+from narrownet.verifier.regular.abstractions import ABSTRACTIONS, Abstraction
 from narrownet.verifier.regular.check import InvalidError, check
 from narrownet.verifier.regular.closure import Closure
 from narrownet.verifier.regular.invariant import Invariant
 from narrownet.verifier.regular.pieces import Pieces, UnsuitedError
+from narrownet.verifier.regular.runs import Runs
 from narrownet.verifier.regular.stacks import RevisedError, Stacks
 from narrownet.verifier.search import Steps, stepwise
 from narrownet.verifier.transcript import Transcript
+from narrownet.verifier.witness import replay
 
 # An abstraction that needs more steps than it has starts afresh later, so only one takes memory.
 _FIRST_STEPS, _GROWTH, _MOST_STEPS = 3_000, 8, 200_000
@@ -26,38 +29,57 @@ _FIRST_STEPS, _GROWTH, _MOST_STEPS = 3_000, 8, 200_000
 
 @stepwise
 def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
-    """Return `Unsat`, with a checked `Invariant` for each case as its evidence, or give up."""
+    """The evidence of `Unsat` is a checked `Invariant` for each case."""
     invariants = []
     for case in problem.cases:
         try:
-            invariant = yield from _found(problem.network, case, budget)
-            if invariant is None:
-                return Unknown()
-            yield from check(problem.network, case, invariant)
+            found = yield from _found(problem, case, budget)
+            if not isinstance(found, Invariant):
+                return found or Unknown()
+            yield from check(problem.network, case, found)
         except (UnsuitedError, InvalidError):
             return Unknown()
-        invariants.append(invariant)
+        invariants.append(found)
     return Unsat(evidence=tuple(invariants))
 
 
-def _found(network: Network, case: Case, budget: Budget) -> Generator[None, None, Invariant | None]:
-    pieces = Pieces(network, case, budget)
-    # Most points of an interval have invalid digits, and have to be set aside.
+def _found(
+    problem: Problem, case: Case, budget: Budget
+) -> Generator[None, None, Invariant | Sat | None]:
+    pieces = Pieces(problem.network, case, budget)
+    stacks = Stacks(pieces, problem.states, case.targets)
+    # No abstraction stands for the search for a witness.
+    tries = deque[tuple[Abstraction | None, int]]((each, _FIRST_STEPS) for each in ABSTRACTIONS)
     if any(low < high for low, high in pieces.start):
+        # Most points of an interval have invalid digits, and have to be set aside.
         yield from pieces.seek_trap()
-    stacks = Stacks(pieces, network.inputs, case.targets)
-    tries = deque((abstraction, _FIRST_STEPS) for abstraction in ABSTRACTIONS)
+        tries.insert(1, (None, _FIRST_STEPS))
+    last = problem.horizon.last
     while tries:
         abstraction, steps = tries[0]
         try:
-            closure = Closure(stacks, abstraction)
+            closure = Closure(stacks, abstraction) if abstraction else Runs(stacks, last)
             closed = yield from closure.closed(steps)
         except RevisedError:
             yield
             continue
         if closed:
             return (yield from closure.invariant())
+        culprits = closure.culprits() if isinstance(closure, Runs) else None
+        if culprits and (met := _replayed(problem, case, pieces.coordinates, *culprits, budget)):
+            return met
         tries.popleft()
         if closed is None and steps * _GROWTH <= _MOST_STEPS:
-            tries.append((abstraction, steps * _GROWTH))
+            place = len(tries) if abstraction else len(tries) // 3
+            tries.insert(place, (abstraction, steps * _GROWTH))
     return None
+
+
+def _replayed(
+    problem: Problem, case: Case, coordinates: Sequence[int], box: Box, steps: int, budget: Budget
+) -> Sat | None:
+    lows, highs = stated_ends(case.init)
+    start = [lows.get(i, highs.get(i, ZERO)) for i in range(problem.states)]
+    for i, (low, high) in zip(coordinates, box, strict=True):
+        start[i] = short_inside(low, high) if low < high else low
+    return replay(problem, tuple(start), max(steps, problem.horizon.first), (), budget)

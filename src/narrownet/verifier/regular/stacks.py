@@ -78,7 +78,7 @@ class Stacks:
     def placed(self, place: int, low: Rational, high: Rational) -> Top:
         """Return an interval of a coordinate as a head and a bottom."""
         low, high = low * self.units[place], high * self.units[place]
-        head = int(math.ceil((low + high) / 2)) - 1
+        head = -int(-(low + high) // 2) - 1
         return head, (), self._numbered(low - head, high - head)
 
     def _numbered(self, low: Rational, high: Rational) -> int:
@@ -121,13 +121,14 @@ class Stacks:
             offset += digit * scale
         return scale, offset
 
-    def _hull(self, place: int, top: Top) -> Interval:
+    def hull(self, place: int, top: Top) -> Interval:
+        """Return an interval around the values of a stack with this top."""
         scale, offset = self._frame(place, top)
         low, high = self.bottom(top[2]) if top[2] else self.spans[place] or (ZERO, ZERO)
         return scale * low + offset, scale * high + offset
 
     def _worked_out(self, tops: tuple[Top, ...]) -> Action:
-        hull = tuple(self._hull(place, top) for place, top in enumerate(tops))
+        hull = tuple(self.hull(place, top) for place, top in enumerate(tops))
         unread = [i for i, top in enumerate(tops) if not top[2] and len(top[1]) < _MOST_DIGITS]
         if not misses(widened(hull, self.pieces.coordinates, self._size), self._targets):
             used = {i for target in self._targets for c in target for i, _ in c.form.terms}
@@ -155,7 +156,7 @@ class Stacks:
         return Move(number, tuple(changes))
 
     def _cut(self, place: int, top: Top, point: Rational) -> Cut:
-        (low, high), (scale, offset) = self._hull(place, top), self._frame(place, top)
+        (low, high), (scale, offset) = self.hull(place, top), self._frame(place, top)
         below, above = (
             (*top[:2], self._numbered((a - offset) / scale, (b - offset) / scale))
             if top[1]

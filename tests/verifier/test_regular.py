@@ -1,0 +1,173 @@
+"""Regular invariants against the direct simulator, and their check against false claims."""
+
+import csv
+import random
+from dataclasses import replace
+
+import pytest
+from programs import PARITY, SCANNER, perturbed, shuffled
+from random_machines import random_machine
+
+import narrownet
+from narrownet import Machine
+from narrownet.machines.simulator import quickest_input, simulate
+from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
+from narrownet.model.numbers import Rational
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.query import Constraint, box_constraints, stated_box
+from narrownet.verifier.enumeration import engine
+from narrownet.verifier.regular import search
+from narrownet.verifier.regular.check import LINE, InvalidError, check
+from narrownet.verifier.regular.invariant import Node, Split, Step, Term, Unfold
+from narrownet.verifier.search import finish
+
+BOUNCER = "1RB1LE_1LC1RD_1LB1RC_1LA0RD_---0LA"
+
+
+def posed(machine, **options):
+    asked = narrownet.reduce_machine(machine, **options)
+    return Problem.of(asked.network, asked.query, asked.horizon)
+
+
+def decided(problem):
+    return finish(search.search, problem, Budget.of(600))
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Where no invariant exists, a few small tries will do."""
+    monkeypatch.setattr(search, "ABSTRACTIONS", search.ABSTRACTIONS[:6])
+    monkeypatch.setattr(search, "_MOST_STEPS", search._FIRST_STEPS)
+
+
+def known(data, *answers):
+    with open(data / "machines" / "known.csv", newline="") as stream:
+        return [row for row in csv.DictReader(stream) if row["halts"] in answers]
+
+
+def test_bouncers_and_counters_never_halt(data):
+    machines = (data / "machines" / "endless.txt").read_text().split()
+    machines += [row["machine"] for row in known(data, "no") if "skelet" not in row["name"]]
+    rng = random.Random(1)
+    for i, machine in enumerate(machines):
+        problem = posed(machine, digits=["dyadic", "paper"][i % 2], width=3 + (i % 3 > 0))
+        disguised = replace(problem, network=shuffled(problem.network, rng))
+        assert decided(disguised).status == "unsat", machine
+
+
+def test_machines_that_halt_late_or_may_halt_get_no_invariant(data, brief):
+    for row in known(data, "yes", "open"):
+        assert decided(posed(row["machine"])).status == "unknown", row["name"]
+
+
+def test_the_portfolio_takes_a_bouncer_for_ever_and_for_long():
+    asked = narrownet.reduce_machine(BOUNCER)
+    for horizon in ({"forever": True}, {"within": "2^64"}, {"steps": "2^64"}):
+        assert narrownet.verify(asked.query, asked.network, **horizon).verdict == "unsat"
+
+
+def test_random_machines_on_one_input_and_on_all(brief):
+    rng, proved = random.Random(2), [0, 0]
+    for trial in range(80):
+        machine, free = random_machine(rng), trial % 2
+        word = "".join(rng.choices(machine.symbols, k=rng.randint(0, 4)))
+        if decided(posed(machine, input=word, free=bool(free))).status == "unsat":
+            proved[free] += 1
+            start = machine.initial(word)
+            end = simulate(machine, start, 3000)[0]
+            assert machine.status(end) != ("halt" if machine.accept is None else "accept")
+            assert not free or quickest_input(machine, start, 7) is None
+    assert min(proved) > 8
+
+
+def test_a_machine_that_checks_its_input_on_the_way_back():
+    rules = {("go", s): (s, "R", "go") for s in "01"} | {("go", "_"): ("_", "L", "even")}
+    rules |= {key: (rule[0], "L", rule[2]) for key, rule in PARITY.rules.items()}
+    machine = Machine(rules, "go", "_", accept=["yes"])
+    assert decided(posed(machine, pattern="0*1(0*10*1)*0*")).status == "unsat"
+
+
+def test_blocks_that_only_look_like_machines_and_odd_questions(brief):
+    """An invariant speaks of every step, so enumeration must find nothing in the first few."""
+    rng, seen = random.Random(3), []
+    bases = [posed(SCANNER, free=True), posed("1RB1LA_0LA0RB"), posed("1RB0LB_1LA0RA", free=True)]
+    for trial in range(120):
+        problem = bases[trial % 3]
+        (case,) = problem.cases
+        box, (target,) = list(stated_box(case.init, 4)), case.targets
+        if rng.random() < 0.3:
+            i, width = rng.randrange(4), Rational(1, rng.choice([2, 16, 2**12]))
+            box[i] = box[i][0] - width, box[i][1] + rng.choice([0, width])
+        if rng.random() < 0.4:
+            i, low = rng.randrange(4), Rational(rng.randrange(64), 64)
+            odd = box_constraints([(low, low + Rational(rng.randint(0, 2), 64))], i)
+            target = odd + rng.choice([(), target[-1:], (Constraint(Affine.variable(3) - 1),)])
+        network = perturbed(problem.network, rng, rng.choice([0, 1, 1, 2]))
+        problem = Problem(network, (Case(box_constraints(box), (target,)),), Horizon(0, None))
+        seen.append(decided(problem).status)
+        if seen[-1] == "unsat":
+            near = replace(problem, horizon=Horizon(0, 3 if trial % 3 != 1 else 60))
+            assert engine.decide(near, Budget.of(600)).status == "unsat"
+    assert 20 < seen.count("unsat") < 100
+
+
+def confirm(problem, invariant):
+    for _ in check(problem.network, problem.cases[0], invariant):
+        pass
+
+
+def changed(argument, change):
+    """Return an argument with `change` applied to each of its parts."""
+    if isinstance(argument, Unfold):
+        argument = argument._replace(branches=tuple(changed(b, change) for b in argument.branches))
+    if isinstance(argument, Split):
+        below, above = changed(argument.below, change), changed(argument.above, change)
+        argument = argument._replace(below=below, above=above)
+    return change(argument)
+
+
+def test_the_check_refuses_each_kind_of_false_claim():
+    rules = {**SCANNER.rules, ("b", "_"): ("1", "L", "a")}
+    problem = posed(replace(SCANNER, rules=rules), free=True)
+    (good,) = decided(problem).evidence
+    confirm(problem, good)
+
+    def each(kind, change):
+        def apply(part):
+            return change(part) if isinstance(part, kind) else part
+
+        return {"arguments": tuple(changed(argument, apply) for argument in good.arguments)}
+
+    def flag(low, high):
+        return {"trap": (LINE, LINE, LINE, (low, high))}
+
+    unit, point = (Rational(0), Rational(1)), Term(Rational(0), Rational(1))
+    faults = {
+        "a wrong hull": {"nodes": tuple(Node(n.edges, (n.hull[1],) * 2) for n in good.nodes)},
+        "an edge is not followed": each(Unfold, lambda u: u._replace(branches=u.branches[1:])),
+        "a cut outside": each(Split, lambda s: s._replace(point=s.point + 1)),
+        "wrong kind": each(Split, lambda s: Unfold(s.place, ())),
+        "leaves its piece": each(Split, lambda s: s.below),
+        "an image is left out": each(Step, lambda s: s._replace(member=s.member and 0)),
+        "does not lead into the trap": each(Step, lambda s: s._replace(member=None)),
+        "a piece does not lead": {"trap": None},
+        "the trap meets a target": flag(Rational(1, 8), LINE[1]),
+        "the trap is not closed": flag(Rational(3, 16), Rational(1, 2)),
+        "not affine|into the trap": {"pieces": ((unit, unit),) * len(good.pieces)},
+        "a start is left out": {"members": ((point, point), *good.members[1:])},
+    }
+    for fault, fields in faults.items():
+        with pytest.raises(InvalidError, match=fault):
+            confirm(problem, good._replace(**fields))
+    (case,) = problem.cases
+    ones = Constraint(Affine.variable(0) - Rational(1, 2))
+    reachable = Case(case.init, ((ones, case.targets[0][-1]),))
+    with pytest.raises(InvalidError, match="may meet a target"):
+        confirm(replace(problem, cases=(reachable,)), good)
+
+
+def test_an_invariant_does_not_pass_for_a_machine_that_halts():
+    (invariant,) = decided(posed("1RB1LB_1LA0LC_1RZ1LD_1RD0RD")).evidence
+    with pytest.raises(InvalidError):
+        confirm(posed("1RB1LB_1LA0LC_1RZ1LD_1RD0RA"), invariant)
