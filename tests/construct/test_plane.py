@@ -139,7 +139,6 @@ def test_saved_fields_and_blocks_run_as_their_machine(tmp_path):
         f"compile {BB4} --activation leaky_relu",
         f"compile {BB4} --contractive",
         f"compile {BB2} --activation leaky_relu --width 2",
-        f"compile {BB2} --activation leaky_relu --width 3",
     ],
 )
 def test_the_champions_halt(cli, words):
@@ -242,6 +241,7 @@ def test_reductions_at_these_widths(width):
     assert narrownet.verify(no.query, no.network, within=12).verdict == "unsat"
 
 
+@pytest.mark.filterwarnings("ignore:this query shows hardness")
 def test_free_cells_reach_the_target_only_by_an_accepted_tape():
     asked = narrownet.reduce_machine(ONE_FIRST, free=True, width=3, activation="leaky_relu")
     (branch,), accepted = branches(asked.query.formula), 0

@@ -28,13 +28,14 @@ from narrownet.machines.sweeping import DONE, sweeping
 from narrownet.model.activation import RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.autonomous_field import AutonomousField
-from narrownet.model.errors import InputError, SoundnessError, quoted
+from narrownet.model.errors import InputError, SoundnessError, quoted, warn
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Number, Rational, rational
 from narrownet.model.problem import Horizon
 from narrownet.model.query import And, Constraint, Query, box_constraints, branches
 
 _HALF = Rational(1, 2)
+_TOO_HARD = "this query shows hardness, but no verifier is likely to decide it"
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ def _flagless(asked: MachineQuestion) -> Reduction:
     if asked.iterations is not None and (ring := Ring(machine, asked.iterations)).fits:
         network = ring.network(asked.start, asked.goal)
         return Reduction(asked.text, network, QUERY, Horizon(1, 1), _HALF)
+    warn(f"{_TOO_HARD}; with a short bound on the steps it has a margin, and is far smaller")
     return point_reduction(asked)
 
 
@@ -190,6 +192,7 @@ def _sheared(asked: MachineQuestion, variant: Variant) -> Reduction:
     start = with_tags(asked.start, subject.machine.start, source.blank, marked)
     init = [(u, u) for u in plane.encode(start)]
     if asked.free:
+        warn(f"{_TOO_HARD}; that at width 4 is far easier")
         low, high = plane.box(start.state, (), start.right)[1]
         init[1] = plane.point(ZERO, low)[1], plane.point(ZERO, high)[1]
     target = plane.band(plane.ending(asked.goal))
