@@ -110,9 +110,10 @@ def proved(problem, seconds=120):
 
 def folds(count):
     """Return a query that is unsat, and a network of 2^count pieces, none of which is pruned."""
+    # The third neuron repeats the first, since width 2 is decided without listing pieces.
     fold = (
-        Layer.dense([[1, -2], [1, -2]], [0, -1]),
-        Layer.dense([[2, 0], [0, 2]], [0, 0], "identity"),
+        Layer.dense([[1, -2], [1, -2], [1, -2]], [0, -1, 0]),
+        Layer.dense([[1, 0, 1], [0, 2, 0]], [0, 0], "identity"),
     )
     network = Network(fold * count)
     far = [Query.boxes([(0, 1), (0, 0)], [side, (None, None)]) for side in ((9, None), (None, -9))]

@@ -1,8 +1,10 @@
 import random
 from fractions import Fraction
 
+import pytest
 from problems import z3_verdict
 
+import narrownet
 from narrownet import Layer, Network, Query
 from narrownet.model.activation import IDENTITY, RELU
 from narrownet.model.affine import Affine
@@ -79,6 +81,17 @@ def tents(count, inputs=1):
     first = Layer.dense([[Fraction(2, inputs)] * inputs] * 2, [0, -1])
     later = Layer.dense([[2, -4], [2, -4]], [0, -1])
     return Network((first, *[later] * (count - 1), Layer.dense([[1, -2]], [0], "identity")))
+
+
+@pytest.mark.parametrize("inputs", [1, 32])
+def test_a_thousand_folds(inputs, tmp_path):
+    path = tmp_path / "tents.onnx"
+    narrownet.save_network(tents(1000, inputs), path)
+    box = [(0, 1)] * inputs
+    assert narrownet.verify(Query.boxes(box, [("1.001", None)]), path).verdict == "unsat"
+    found = narrownet.verify(Query.boxes(box, [("1/3", "1/3")]), path)
+    assert tents(1000, inputs)(found.witness) == (Fraction(1, 3),)
+    assert narrownet.bound(Query.boxes(box, [(None, None)]), path).outer == ((0, 1),)
 
 
 def test_witnesses_far_out_or_close_to_an_open_face():

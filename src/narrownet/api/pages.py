@@ -23,6 +23,7 @@ from narrownet.report.reach.pictures import reach_pictures
 from narrownet.report.reach.scene import Scene
 from narrownet.report.run.pictures import diagrams, encoding_of, run_pictures
 from narrownet.report.run.series import errors
+from narrownet.report.run.track import track_pictures
 from narrownet.report.text import counted, interval, number, visible, whole
 
 _STOPS = {
@@ -78,7 +79,11 @@ def _shape(network: Network) -> str:
 def _run(run: Run, title: str, budget: Budget) -> Page:
     size = max(len(run.start), len(run.point))
     names = run.names or [f"x{i + 1}" for i in range(size)]
-    pictures, notes = run_pictures(run.network, run.start, run.iterations, names, budget)
+    notes: list[str] = []
+    if run.flow:
+        pictures = track_pictures(run.flow, run.start, run.iterations, budget)
+    else:
+        pictures, notes = run_pictures(run.network, run.start, run.iterations, names, budget)
     if run.floats:
         pictures.append(errors(run.floats))
     if _simulates(run):

@@ -12,6 +12,7 @@ from narrownet.verifier.shape import Shape
 
 # A box with more has too many vertices to list.
 _MOST_FREE_SIDES = 14
+_FOLDS = 10
 # The chain of a graph with more values is not made for a method that only helps.
 _MANY_VALUES = 5_000
 # Questions with more cases or targets are not about one program.
@@ -82,9 +83,22 @@ def _affine(shape: Shape) -> Role | None:
     return Role.HELPS if shape.piecewise_linear and shape.program else Role.LEADS
 
 
+def _folds(shape: Shape) -> bool:
+    """Whether it has width 2, and is so deep that its pieces may be too many to list."""
+    return shape.planar and shape.free > 0 and shape.problem.network.depth >= _FOLDS
+
+
+def _planar(shape: Shape) -> Role | None:
+    if not (shape.planar and shape.free):
+        return None
+    return Role.LEADS if _folds(shape) or shape.one_step else Role.HELPS
+
+
 def _enumeration(shape: Shape) -> Role | None:
     if not shape.piecewise_linear:
         return None
+    if _folds(shape) and shape.one_step:
+        return Role.HELPS
     if _only_enumeration(shape) or shape.program:
         return Role.STARTS if _regular(shape) in (Role.GLANCES, Role.OPENS) else Role.LEADS
     if shape.free > _MOST_FREE_SIDES and shape.boxed:
@@ -143,6 +157,7 @@ def _bisection(shape: Shape) -> Role | None:
 
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
+    Method("planar", "planar.engine", _planar, bounds=True),
     Method("learning", "learning.search", _learning),
     Method("affine", "affine_splitting.engine", _affine, bounds=True),
     Method("forward", "bounding.forward.engine", _forward, bounds=True),
