@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from narrownet.api import results
 from narrownet.api.deadline import WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks
 from narrownet.api.question import (
@@ -16,13 +16,13 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.report import reported
+from narrownet.api.report import notebook_html, reported
 from narrownet.api.system import System, true_flow, watching
 from narrownet.api.workers import cores
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
-from narrownet.model.numbers import Box, Number, Rational, rational
+from narrownet.model.numbers import Number, Rational, rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.verifier import ranges
@@ -31,33 +31,10 @@ if TYPE_CHECKING:
     from narrownet.api.flow import FlowQuestion
 
 
-@dataclass(frozen=True)
-class Bounds:
-    """A (low, high) for each of `names`: runs come as far as `inner`, and none leaves `outer`.
-
-    Either is None if nothing is known of it. `reason` is empty if they are as close as was asked.
-    `tube[t]` encloses the states at step t, as far as known. For a true flow, `flowpipe` has
-    (start time, end time, box) in floats, and each box holds at all times between the two.
-    """
-
-    inner: Box | None
-    outer: Box | None
-    names: tuple[str, ...]
-    seconds: float
-    horizon: str
-    tube: tuple[Box, ...] = ()
-    reason: str = ""
-    system: str | None = None
-    flowpipe: tuple[tuple[float, float, tuple[tuple[float, float], ...]], ...] = field(
-        default=(), repr=False, kw_only=True
-    )
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False, kw_only=True)
-    _question: Question | None = field(default=None, repr=False, compare=False)
-    _system: System | None = field(default=None, repr=False, compare=False)
+class Bounds(results.Bounds):
+    __doc__ = results.Bounds.__doc__
 
     def _repr_html_(self) -> str:
-        from narrownet.api.report import notebook_html
-
         return notebook_html(self)
 
 

@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from narrownet.api.bound import Bounds
 from narrownet.api.flow import FlowQuestion, known_rows
-from narrownet.api.run import Run
-from narrownet.api.verify import Verification
+from narrownet.api.results import Bounds, Run, Verification
 from narrownet.domains.taylor.integrator import Floats, Grid
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.budget import Budget

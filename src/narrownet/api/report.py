@@ -11,9 +11,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 
 if TYPE_CHECKING:
-    from narrownet.api.bound import Bounds
-    from narrownet.api.run import Run
-    from narrownet.api.verify import Verification
+    from narrownet.api.results import Bounds, Run, Verification
     from narrownet.challenge.audit.outcome import Audit
 
 Result: TypeAlias = "Run | Verification | Bounds | Audit"

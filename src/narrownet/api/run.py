@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from narrownet.api.report import reported
+from narrownet.api import results
+from narrownet.api.report import notebook_html, reported
+from narrownet.api.results import FlagRise, Stop
 from narrownet.construct.decoding import Decoder, Follower, Mover
 from narrownet.construct.encoding import FLAG_MARGIN, Encoding
-from narrownet.construct.listing import MAX_LISTED, Step, listed_steps
+from narrownet.construct.listing import MAX_LISTED, listed_steps
 from narrownet.formats.files import PathLike, kind
-from narrownet.machines.machine import Configuration, Machine, Outcome, Word
+from narrownet.machines.machine import Configuration, Machine, Word
 from narrownet.model.affine import Affine
 from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Network
-from narrownet.model.numbers import ONE, Box, Number, Point, Rational, count, rational
+from narrownet.model.numbers import ONE, Number, Point, Rational, count, rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.cycles import tightened
 from narrownet.orbit.iterate import Orbit, Stepper, iterate
@@ -25,13 +27,10 @@ from narrownet.orbit.laps import Laps
 
 if TYPE_CHECKING:
     from narrownet.api.files import NetworkSource
-    from narrownet.api.flow import FlowQuestion
     from narrownet.api.system import System
     from narrownet.construct.launch import Launch
     from narrownet.model.field import Field
     from narrownet.orbit.floats import Divergence
-
-Stop: TypeAlias = Literal["halted", "steps", "cycle", "size", "lost", "timeout", "interrupted"]
 
 # Without an encoding to say what a point means, an inexact run is wrong at this relative error.
 _TOLERANCE = Rational(1, 100)
@@ -39,54 +38,10 @@ _NO_TRACE = "only a machine, or an exact block or field that starts on a word, h
 _NO_MACHINE = "this option is for machines; a network starts at a point"
 
 
-@dataclass(frozen=True)
-class FlagRise:
-    """The first step after which the flag is above its start, its value then, and the cause."""
-
-    step: int
-    value: Rational
-    cause: str
-
-
-@dataclass(frozen=True)
-class Run:
-    """The point after `steps` steps, and what it stands for.
-
-    `stopped` says why the run went no further. `outcome`, `state`, `tape` and `nonblank` are None
-    unless the point encodes a configuration. `fault` says why the start encodes none. Where the
-    result cannot be exact, `enclosure` holds it and `point` is the middle. The point is the
-    `iterations`-th image of `start` under `network`, or under a lap of `flow` if that is the
-    field whose right-hand side `network` is. A system's true flow is at `trajectory[k]` at
-    `times[k]`; `network` is its right-hand side, and `reason` says why it was `lost`.
-    """
-
-    steps: int
-    point: Point = field(repr=False)
-    stopped: Stop
-    network: Network = field(repr=False)
-    start: Point = field(repr=False)
-    iterations: int = field(repr=False)
-    outcome: Outcome | None = None
-    state: str | None = None
-    tape: str | None = field(default=None, repr=False)
-    nonblank: int | None = None
-    period: int | None = None
-    fault: str | None = None
-    flag: FlagRise | None = None
-    enclosure: Box | None = field(default=None, repr=False)
-    floats: "tuple[Divergence, ...]" = field(default=(), repr=False)
-    names: tuple[str, ...] = ()
-    description: str = ""
-    times: tuple[float, ...] = field(default=(), repr=False)
-    trajectory: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
-    reason: str = ""
-    flow: AutonomousField | None = field(default=None, repr=False)
-    trace: tuple[Step, ...] = field(default=(), repr=False)
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
+class Run(results.Run):
+    __doc__ = results.Run.__doc__
 
     def _repr_html_(self) -> str:
-        from narrownet.api.report import notebook_html
-
         return notebook_html(self)
 
 

@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from narrownet.api import results
 from narrownet.api.deadline import GRACE_SECONDS, WHILE_READING, Overdue, enforced
 from narrownet.api.declared import Networks, named_sources
 from narrownet.api.files import NetworkSource, load_network
@@ -20,25 +20,24 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.report import reported
+from narrownet.api.report import notebook_html, reported
 from narrownet.api.system import true_flow
 from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, SoundnessError, warn
-from narrownet.model.numbers import ZERO, Number, Point, Rational, rational
+from narrownet.model.numbers import Number, Point, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Query, contradictory
-from narrownet.model.verdict import Sat, Status, TimedOut, Unsat, Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unsat, Verdict
 from narrownet.verifier import portfolio
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.workers import Remote
 
 if TYPE_CHECKING:
     from narrownet.api.flow import FlowQuestion
-    from narrownet.verifier.flow.search import FlowSat
 
 MANY_INPUTS = 32
 _SECONDS_TO_ASK_AGAIN = 2.0
@@ -47,50 +46,10 @@ SECONDS_BEFORE_PROCESSES = 0.5
 _GRACE_TO_SAVE_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
-class Verification:
-    """The answer to a query: `sat`, `unsat`, `unknown` or `timed-out`, after `seconds` of solving.
-
-    After `sat`, the start `witness` is at `reached`, in the target, after `step` steps. For a
-    system, `trace` has the state at every step, to within `trace_error`, and `inputs` what was
-    chosen at each. Without a verdict, no step below `safe_steps` meets the target, and `reason` may
-    say what to try. `horizon` names the steps that count, `system` the discrete system meant, and
-    `proof` the file written. A true flow is at `reached` at `time`, after `step` whole periods;
-    without a verdict, nothing is unsafe before `safe_time`.
-    """
-
-    verdict: Status
-    seconds: float
-    horizon: str
-    witness: Point | None = None
-    step: int | None = None
-    reached: Point | None = None
-    trace: tuple[Point, ...] = ()
-    trace_error: Rational = ZERO
-    inputs: tuple[Point, ...] = ()
-    safe_steps: int = 0
-    reason: str = ""
-    system: str | None = None
-    proof: str | None = None
-    time: float | None = None
-    safe_time: float | None = None
-    _question: Question | None = field(default=None, repr=False, compare=False)
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
-    _found: "FlowSat | None" = field(default=None, repr=False, compare=False)
-
-    @property
-    def decoded(self) -> Mapping[str, object]:
-        """The witness as a tape or an assignment, if `reduce` made the network; else empty."""
-        network = self._question.network if self._question else None
-        if self.witness is None or network is None or not network.notes:
-            return {}
-        from narrownet.api.reduce import read_witness
-
-        return read_witness(network, self.witness) or {}
+class Verification(results.Verification):
+    __doc__ = results.Verification.__doc__
 
     def _repr_html_(self) -> str:
-        from narrownet.api.report import notebook_html
-
         return notebook_html(self)
 
 

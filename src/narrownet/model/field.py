@@ -83,7 +83,16 @@ class Field:
         """Return the field as a float64 `torch.nn.Module`, f(t, z), for torchdiffeq."""
         from narrownet.model.field_module import FieldModule
 
-        return FieldModule(self)
+        layers, slope = [], None
+        directions = [[0] * self.dimension for _ in self.phases]
+        for phase, direction in zip(self.phases, directions, strict=True):
+            if isinstance(phase, Layer):
+                layers.append(phase)
+                slope = float(phase.activation.parameter)
+            else:
+                layers.append(Layer([phase.argument], self.dimension))
+                direction[phase.target] = phase.sign
+        return FieldModule(layers, directions, slope, float(self.step_size), self.duration)
 
     def period_map(self, size: int = DIMENSION) -> Network:
         """Return the network that takes z through one period of the scheme, exactly.

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from narrownet.model.errors import InputError
 from narrownet.model.network import Layer, Network
-
-if TYPE_CHECKING:
-    from narrownet.model.field import Field
 
 try:
     import torch
@@ -23,22 +21,20 @@ class FieldModule(torch.nn.Module):  # type: ignore[misc]
     In the splitting scheme, each of the two parts takes half a unit of time at twice the speed.
     """
 
-    def __init__(self, field: Field) -> None:
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        directions: Sequence[Sequence[int]],
+        slope: float | None,
+        step_size: float,
+        duration: object,
+    ) -> None:
         super().__init__()
-        self.step_size, self.duration = float(field.step_size), field.duration
-        self.slope: float | None = None
-        layers, directions = [], torch.zeros(field.period, field.dimension, dtype=torch.float64)
-        for i, phase in enumerate(field.phases):
-            if isinstance(phase, Layer):
-                layers.append(phase)
-                self.slope = float(phase.activation.parameter)
-            else:
-                layers.append(Layer([phase.argument], field.dimension))
-                directions[i, phase.target] = phase.sign
+        self.step_size, self.duration, self.slope = step_size, duration, slope
         for name, part in (("weights", 0), ("biases", 1)):
             arrays = [torch.from_numpy(layer.floats[part]) for layer in layers]
             self.register_buffer(name, torch.stack(arrays))
-        self.register_buffer("directions", directions)
+        self.register_buffer("directions", torch.tensor(directions, dtype=torch.float64))
 
     def forward(self, t: Any, z: Any) -> Any:
         """Return dz/dt."""

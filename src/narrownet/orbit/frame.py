@@ -6,11 +6,12 @@ from a diagonal one by a change of basis is iterated in that basis.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ONE, ZERO, Rational
+from narrownet.model.numbers import Rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.pieces import Piece
 
@@ -51,33 +52,33 @@ def diagonalising(pieces: Sequence[Piece]) -> Frame | None:
         return None
     # Row i holds what every map makes of coordinate i; combinations that vanish are reset.
     images = [[a for forms in maps for a in forms[i].dense(size)] for i in range(size)]
-    reset = [weights for image, weights in _eliminated(images) if not any(image)]
+    reset = _left_kernel(images)
     normals = dict.fromkeys(Affine(wall.form.terms) for piece in pieces for wall in piece.region)
     basis: list[Affine] = []
     for direction in filter(is_scaled, [*list(normals)[:_MAX_WALLS], *reset, *axes]):
-        if any(_eliminated([row.dense(size) for row in (*basis, direction)])[-1][0]):
+        if _matrix([row.dense(size) for row in (*basis, direction)]).rank() > len(basis):
             basis.append(direction)
     if len(basis) < size:
         return None
-    solved = sorted(_eliminated([row.dense(size) for row in basis]), key=lambda r: r[0].index(ONE))
-    return Frame(Layer(basis, size, IDENTITY), Layer([w for _, w in solved], size, IDENTITY))
+    inverse = _matrix([row.dense(size) for row in basis]).inv().table()
+    return Frame(Layer(basis, size, IDENTITY), Layer(list(map(_form, inverse)), size, IDENTITY))
 
 
 def _parallel(form: Affine, direction: Affine) -> bool:
     return not form.terms or form == direction * (form.terms[0][1] / direction.terms[0][1])
 
 
-def _eliminated(matrix: list[list[Rational]]) -> list[tuple[list[Rational], Affine]]:
-    """Return each row after Gauss-Jordan elimination, and as a form of the original rows."""
-    rows = [(row, Affine.variable(i)) for i, row in enumerate(matrix)]
-    for i in range(len(rows)):
-        row, weights = rows[i]
-        pivot = next((j for j, a in enumerate(row) if a != ZERO), None)
-        if pivot is None:
-            continue
-        row, weights = rows[i] = [a / row[pivot] for a in row], weights / row[pivot]
-        for k, (other, others) in enumerate(rows):
-            if k != i and (factor := other[pivot]):
-                reduced = [b - factor * a for a, b in zip(row, other, strict=True)]
-                rows[k] = reduced, others - weights * factor
-    return rows
+def _matrix(rows: list[list[Rational]]) -> Any:
+    from flint import fmpq, fmpq_mat
+
+    return fmpq_mat([[fmpq(int(a.numerator), int(a.denominator)) for a in row] for row in rows])
+
+
+def _form(weights: Sequence[Any]) -> Affine:
+    return Affine.of(enumerate(Rational(int(a.numerator), int(a.denominator)) for a in weights))
+
+
+def _left_kernel(rows: list[list[Rational]]) -> list[Affine]:
+    """Return a basis of the combinations of rows that vanish."""
+    vectors, count = _matrix(rows).transpose().numer_denom()[0].nullspace()
+    return list(map(_form, vectors.transpose().table()[:count]))

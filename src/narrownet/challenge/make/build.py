@@ -26,7 +26,7 @@ from narrownet.formats.rounding import rounded
 from narrownet.formats.vnnlib_reader import parse_vnnlib
 from narrownet.formats.vnnlib_writer import vnnlib_text
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.errors import InputError
+from narrownet.model.errors import InputError, SoundnessError
 from narrownet.model.network import Network
 from narrownet.model.numbers import as_text
 from narrownet.verifier.enumeration import engine
@@ -111,7 +111,8 @@ def _confirmed(
     With `proof`, a scratch file, an `unsat` is proved there.
     """
     saved = rounded(Network(puzzle.network.layers))
-    assert not saved.changed, "the answer would not describe the file"
+    if saved.changed:
+        raise SoundnessError("the answer would not describe the file")
     model, text = onnx_bytes(saved.network), vnnlib_text(puzzle.query, "1.0")
     network, query = parse_onnx(model), parse_vnnlib(text)
     files: dict[str, tuple[str, str | bytes]] = {
@@ -122,7 +123,8 @@ def _confirmed(
     }
     check = ""
     if puzzle.witness:
-        assert holds_exactly(network, query, puzzle.witness), "the planted witness fails"
+        if not holds_exactly(network, query, puzzle.witness):
+            raise SoundnessError("the planted witness fails")
         files["evidence"] = "answers/{}.witness.txt", witness_text(network, query, puzzle.witness)
         if cells["track"] == "float32":
             runtime, check = Runtime(model), "witness replayed"
@@ -139,10 +141,12 @@ def _confirmed(
             # The exact engine takes the same course however fast the machine is.
             proved = prove(network, query, proof, budget, engine.decide)
             budget.check()
-            assert proved, "the verifier does not confirm the planted answer"
+            if not proved:
+                raise SoundnessError("the verifier does not confirm the planted answer")
             files["evidence"] = "answers/{}.proof.jsonl", read_bytes(proof)
         else:
-            assert puzzle.refutation, "nothing proves the planted answer"
+            if not puzzle.refutation:
+                raise SoundnessError("nothing proves the planted answer")
             files["evidence"] = "answers/{}.drat", puzzle.refutation
     verdict = "sat" if puzzle.witness else "unsat"
     facts = {"verdict": verdict, "layers": network.depth, "margin": as_text(puzzle.margin)}

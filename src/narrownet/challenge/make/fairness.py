@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from narrownet.challenge.runtime import Runtime
 from narrownet.formats.onnx_proto import proto
+from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.query import Query, branches, stated_box
 
@@ -39,7 +40,8 @@ def sweep(model: bytes, layers: int, query: Query, random: Random) -> Sweep:
     """
     (branch,) = branches(query.formula)
     box = stated_box(branch, query.inputs)
-    assert box is not None
+    if box is None:
+        raise SoundnessError("the starts are no box")
     firsts, counts = _ordinals(box)
     floats = math.prod(counts)
     if floats * layers <= MAX_EXHAUSTIVE_WORK:
@@ -55,7 +57,8 @@ def sweep(model: bytes, layers: int, query: Query, random: Random) -> Sweep:
 def _ordinals(box: Box) -> tuple[list[int], list[int]]:
     """Return each side's first bit pattern and its count. Non-negative floats are in that order."""
     ends = np.array([[float(end) for end in side] for side in box], np.float32)
-    assert ends.tolist() == list(map(list, box)) and (ends >= 0).all()
+    if not (ends.tolist() == list(map(list, box)) and (ends >= 0).all()):
+        raise SoundnessError("a side is negative, or its ends are no float32")
     low, high = ends.view(np.uint32).astype(np.int64).T
     return low.tolist(), (high - low + 1).tolist()
 
@@ -74,6 +77,7 @@ def _meets(query: Query, inputs: NDArray[np.float32], outputs: NDArray[np.float3
     for constraint in branches(query.formula)[0]:
         ((index, sign),) = constraint.form.terms
         bound: Rational = -constraint.form.constant
-        assert abs(sign) == 1 and float(bound) == bound
+        if not (abs(sign) == 1 and float(bound) == bound):
+            raise SoundnessError("a bound of the target is no float")
         met &= float(sign) * values[:, index] <= float(bound)
     return bool(met.any())

@@ -24,6 +24,7 @@ from narrownet.machines.machine import Configuration, Machine
 from narrownet.machines.simulator import quickest_input
 from narrownet.model.activation import IDENTITY, Activation
 from narrownet.model.budget import Budget
+from narrownet.model.errors import SoundnessError
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Point, Rational
 from narrownet.model.query import Query
@@ -140,7 +141,8 @@ def _formula_puzzle(clauses: Clauses, variables: int, kind: Variant) -> Puzzle:
     witness, refutation = None, ""
     lemmas: list[Clause] = []
     if (model := solve(clauses, lemmas)) is None:
-        assert refutes(clauses, [*lemmas, ()]), "the solver's proof fails"
+        if not refutes(clauses, [*lemmas, ()]):
+            raise SoundnessError("the solver's proof fails")
         refutation = dimacs_lines([*lemmas, ()])
     else:
         x = HALF

@@ -14,6 +14,7 @@ from narrownet.construct.smooth.dyadic import log_above, power_below, rounded
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints
+from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import ONE, Rational
 from narrownet.model.precision import working_precision
 
@@ -141,7 +142,8 @@ def _folds(arithmetic: Arithmetic, gamma: Rational, budget: Budget) -> Iterator[
             (math.ceil((a / (2 - a)) ** 2 / eta) + 2) * eta,
             (math.floor(((2 * b - a) / (2 - a)) ** 2 / eta) - 2) * eta,
         )
-        assert a < b
+        if not (a < b):
+            raise SoundnessError("the two levels are no longer apart")
         last = max(a, 1 - b) <= gamma
         result = 1 - square if last and flipped else square
         yield Link((arithmetic.factor(w), arithmetic.factor(w * 2)), result)
