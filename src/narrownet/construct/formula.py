@@ -69,9 +69,9 @@ def require_depth(layers: int) -> None:
         raise InputError(f"the formula needs over {MAX_FORMULA_LAYERS:,} layers; use a smaller one")
 
 
-def _settle(p: Program, penalty: Affine) -> None:
-    """flag += ReLU(penalty), and y is a copy of x again."""
-    paid = p.bend(penalty)
+def _settle(p: Program, penalty: tuple[int, int]) -> None:
+    """flag += ReLU(a·y + b) for a penalty (a, b), and y is a copy of x again."""
+    paid = p.bend(p.y * penalty[0] + penalty[1])
     p.flag += paid
     p.y = p.x
 
@@ -79,15 +79,15 @@ def _settle(p: Program, penalty: Affine) -> None:
 def _validate(p: Program, height: int) -> None:
     """Add 1 or more to the flag unless `height` digits are valid and their rest is above ¼."""
     for _ in range(height + 1):
-        pop(p, EITHER)
-    _settle(p, 1 - p.y * 4)
+        p.reuse(pop, EITHER)
+    p.reuse(_settle, (-4, 1))
 
 
 def _test(p: Program, clause: frozenset[int], variables: Sequence[int]) -> None:
     """Add 4 times the rest to the flag, unless a true literal has zeroed y for good."""
     for variable in variables:
-        pop(p, FALSE if variable in clause else TRUE if -variable in clause else EITHER)
-    _settle(p, p.y * 4)
+        p.reuse(pop, FALSE if variable in clause else TRUE if -variable in clause else EITHER)
+    p.reuse(_settle, (4, 0))
 
 
 def read_assignment(notes: object, x: Rational) -> list[int]:

@@ -1,12 +1,15 @@
 """Register programs: networks in which each hidden layer bends one scratch register."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
+
+_T = TypeVar("_T")
+_Registers: TypeAlias = tuple[Affine, Affine, Affine]
 
 
 class Program:
@@ -23,6 +26,8 @@ class Program:
         self._neurons = [Affine.variable(i) for i in range(4)]
         self._layers: list[Layer] = []
         self.x, self.y, _, self.flag = self._neurons
+        self._forms: dict[Affine, Affine] = {}
+        self._made: dict[Hashable, tuple[_Registers, list[Layer], _Registers]] = {}
 
     def bend(self, form: Affine) -> Affine:
         """Add a hidden layer, and return its scratch neuron ReLU(form).
@@ -35,6 +40,22 @@ class Program:
         self._inputs = self.width
         self.x, self.y, scratch, self.flag = self._neurons
         return scratch
+
+    def reuse(self, gadget: Callable[["Program", _T], None], argument: _T) -> None:
+        """Apply a gadget. Where it meets the same registers again, its layers are shared."""
+        before = self.x, self.y, self.flag
+        key = gadget, argument, self._inputs, id(self.x), id(self.y), id(self.flag)
+        if key in self._made:
+            _, layers, (self.x, self.y, self.flag) = self._made[key]
+            self._layers += layers
+            self._inputs = self.width if layers else self._inputs
+            return
+        first = len(self._layers)
+        gadget(self, argument)
+        x, y, flag = (self._forms.setdefault(form, form) for form in (self.x, self.y, self.flag))
+        self.x, self.y, self.flag = x, y, flag
+        # Keeping the forms alive keeps their ids from being used again.
+        self._made[key] = before, self._layers[first:], (x, y, flag)
 
     def finish(self, outputs: Sequence[Affine], notes: Mapping[str, Any]) -> Network:
         """Return the network that ends in `outputs`."""

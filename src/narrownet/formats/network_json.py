@@ -145,7 +145,7 @@ def write_network_json(network: Network, path: PathLike) -> None:
         head["notes"] = dict(network.notes)
     if counts := carried_rows(network):
         head["carried"] = counts
-    layers = paired(network).layers
+    layers = (paired(network) if counts else network).layers
     distinct = {id(layer): layer for layer in layers}
     lines = {key: json.dumps(_entry(layer)) for key, layer in distinct.items()}
     parts = [json.dumps(head)[:-1], ',\n "layers": [']

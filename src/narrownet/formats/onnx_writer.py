@@ -1,6 +1,9 @@
 """Writes ONNX that old tools read: Gemm and plain activations, in an old opset, reproducibly."""
 
 import json
+from collections.abc import Iterable
+from functools import cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -59,8 +62,13 @@ def onnx_bytes(network: Network, precision: str = "float32") -> bytes:
     graph = model.graph
     graph.name = "narrownet"
     builder, name = _Builder(graph, precision), "X"
-    for layer in paired(network, ["relu"]).layers:
-        name = builder.layer(layer, name)
+    layers = (paired(network, ["relu"]) if counts else network).layers
+    for plain, run in groupby(layers, lambda a: a.activation.name == "relu" and not a.carry):
+        if plain:
+            name = builder.relu_layers(run, name)
+        else:
+            for layer in run:
+                name = builder.layer(layer, name)
     graph.node[-1].output[0] = "Y"
     for ends, name, size in (
         (graph.input, "X", network.inputs),
@@ -76,6 +84,13 @@ def onnx_bytes(network: Network, precision: str = "float32") -> bytes:
 def _element_type(name: str) -> int:
     types = proto.TensorProto
     return {"float32": types.FLOAT, "float64": types.DOUBLE, "int64": types.INT64}[name]
+
+
+@cache
+def _opening(number: int, length: int) -> bytes:
+    """Return what precedes a field of this number and length in protobuf's wire format."""
+    digits = [length >> shift & 0x7F | 0x80 for shift in range(0, length.bit_length() or 1, 7)]
+    return bytes([number << 3 | 2, *digits[:-1], digits[-1] & 0x7F])
 
 
 class _Builder:
@@ -106,6 +121,39 @@ class _Builder:
         return self.node(
             "Slice", name, *(self.constant([n], "int64") for n in (start, end, 1, step))
         )
+
+    def relu_layers(self, layers: Iterable[Layer], name: str) -> str:
+        """Add what `layer` would, as bytes: a formula has over 100,000, of which few differ."""
+        transposed = proto.AttributeProto(name="transB", type=proto.AttributeProto.INT, i=1)
+        gemm = proto.NodeProto(op_type="Gemm", attribute=[transposed]).SerializeToString()
+        relu = proto.NodeProto(op_type="Relu").SerializeToString()
+        kind, dtype = _element_type(self.precision), np.dtype(self.precision).newbyteorder("<")
+        constants, nodes, source = len(self.graph.initializer), len(self.graph.node), name.encode()
+        tensors: dict[int, list[bytes]] = {}
+        parts: list[bytes] = []
+        for layer in layers:
+            if id(layer) not in tensors:
+                tensors[id(layer)] = [
+                    proto.TensorProto(
+                        dims=array.shape, data_type=kind, raw_data=array.astype(dtype).tobytes()
+                    ).SerializeToString()
+                    for array in layer.floats
+                ]
+            w, b = b"c%d" % constants, b"c%d" % (constants + 1)
+            z, y = b"gemm%d" % nodes, b"relu%d" % (nodes + 1)
+            weights, bias = tensors[id(layer)]
+            # A tensor's name is its field 8. A node's inputs, output and name are 1, 2 and 3.
+            weights += b"\x42%c%b" % (len(w), w)
+            bias += b"\x42%c%b" % (len(b), b)
+            first = b"\x0a%c%b\x0a%c%b\x0a%c%b" % (len(source), source, len(w), w, len(b), b)
+            first += b"\x12%c%b\x1a%c%b%b" % (len(z), z, len(z), z, gemm)
+            second = b"\x0a%c%b\x12%c%b\x1a%c%b%b" % (len(z), z, len(y), y, len(y), y, relu)
+            # A graph's nodes are its field 1, and its tensors 5.
+            parts += _opening(5, len(weights)), weights, _opening(5, len(bias)), bias
+            parts += _opening(1, len(first)), first, _opening(1, len(second)), second
+            constants, nodes, source = constants + 2, nodes + 2, y
+        self.graph.MergeFromString(b"".join(parts))
+        return source.decode()
 
     def layer(self, layer: Layer, name: str) -> str:
         z = self.node("Gemm", name, *map(self.constant, layer.floats), transB=1)

@@ -41,9 +41,9 @@ def rounded(network: Network, precision: str = "float32") -> Rounding:
     for i, layer in enumerate(network.layers):
         if id(layer) not in done:
             done[id(layer)] = _rounded_layer(layer, precision, f"layers[{i}]")
-    layers, counts, errors = zip(*(done[id(layer)] for layer in network.layers), strict=True)
-    if not any(counts):
+    if not any(count for _, count, _ in done.values()):
         return Rounding(network)
+    layers, counts, errors = zip(*(done[id(layer)] for layer in network.layers), strict=True)
     return Rounding(Network(layers, network.notes), sum(counts), max(errors))
 
 

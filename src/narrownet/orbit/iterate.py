@@ -1,7 +1,7 @@
 """Exact iteration of a block, from a point or from the vertices of a convex set.
 
-Four methods move the same exact point: through the layers, from piece to piece, by remembered
-macro-steps, and in a compiled kernel. Which is fastest depends on the block and the orbit, so they
+Several methods move the same exact point: through the layers, from piece to piece, by remembered
+macro-steps, and in compiled kernels. Which is fastest depends on the block and the orbit, so they
 take turns, each for a share of the time that follows its speed. The result does not depend on that.
 """
 
@@ -39,6 +39,7 @@ _LOAD_SECONDS = 0.2
 _FREE_SECONDS = 0.1
 _REUSE = 8
 _DEEP_LAYERS, _HEAD_START_SECONDS = 500, 2e-6
+_SYMBOLIC_LAYERS, _FIRST_PIECE_SECONDS = 2000, 1e-5
 # Keeps speeds within floats.
 _COUNTLESS = 2**100
 
@@ -115,6 +116,15 @@ class Stepper:
             _Method(partial(stepwise, self._atlas), 1 / 32),
             _Method(Windows(self._atlas, record), 1 / 12),
         ]
+        self._symbolic: list[_Method] = []
+        if self._deep and not record and len(network.layers) > _SYMBOLIC_LAYERS:
+            from narrownet.orbit.symbolic import Symbolic
+
+            if Symbolic.suits(network):
+                self._symbolic.append(_Method(Symbolic(network, targets), 1 / 32))
+                # A short run is over before the first pieces would have been derived.
+                for method in self._by_pieces:
+                    method.seconds = len(network.layers) * _FIRST_PIECE_SECONDS
         self._compiled = False
         self._pieces_for_frame = 2
         self._reframed: tuple[Frame, Stepper] | None = None
@@ -181,7 +191,7 @@ class Stepper:
         warm_up = self._atlas.network.inputs**2 * SHORT_BITS // max(walk.length, SHORT_BITS)
         if not self._linear or (self._layerwise.steps < warm_up and not self._deep):
             return [self._layerwise]
-        return [*self._by_pieces, self._layerwise]
+        return [*self._symbolic, *self._by_pieces, self._layerwise]
 
     def _consider_kernel(self, elapsed: float, expected: float, budget: Budget) -> None:
         if self._compiled:
