@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,13 +166,20 @@ def _one_step(graph: Graph, first_names: list[int] | None) -> tuple[Neurons, Arr
     return Neurons.joined(parts), index[graph.outputs]
 
 
+# A list of instances asks many questions of one graph.
+_STEPS: WeakKeyDictionary[Graph, tuple[Neurons, Array]] = WeakKeyDictionary()
+
+
 def unrolled(graph: Graph, steps: int, names: tuple[list[int], int] | None = None) -> Circuit:
     """Return a graph applied so many times.
 
     For a proof, `names` has the name of the first ReLU of each node that has any, and how many
     names a step takes.
     """
-    step, outputs = _one_step(graph, names and names[0])
+    if names:
+        step, outputs = _one_step(graph, names[0])
+    else:
+        step, outputs = _STEPS[graph] = _STEPS.get(graph) or _one_step(graph, None)
     n, states = graph.inputs, [np.arange(graph.inputs, dtype=np.int32)]
     if steps == 1:
         return Circuit(step, (states[0], outputs))
