@@ -1,5 +1,7 @@
 """What `run`, `verify` and `bound` return. Their own subclasses add a page for notebooks."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -8,8 +10,6 @@ from narrownet.api.question import (
     Question,
 )
 from narrownet.api.system import System
-from narrownet.construct.listing import Step
-from narrownet.machines.machine import Outcome
 from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational
@@ -17,7 +17,8 @@ from narrownet.model.verdict import Status
 
 if TYPE_CHECKING:
     from narrownet.api.flow import FlowQuestion
-    from narrownet.api.system import System
+    from narrownet.construct.listing import Step
+    from narrownet.machines.machine import Outcome
     from narrownet.orbit.floats import Divergence
     from narrownet.verifier.flow.search import FlowSat
 
@@ -59,7 +60,7 @@ class Run:
     fault: str | None = None
     flag: FlagRise | None = None
     enclosure: Box | None = field(default=None, repr=False)
-    floats: "tuple[Divergence, ...]" = field(default=(), repr=False)
+    floats: tuple[Divergence, ...] = field(default=(), repr=False)
     names: tuple[str, ...] = ()
     description: str = ""
     times: tuple[float, ...] = field(default=(), repr=False)
@@ -67,7 +68,7 @@ class Run:
     reason: str = ""
     flow: AutonomousField | None = field(default=None, repr=False)
     trace: tuple[Step, ...] = field(default=(), repr=False)
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
+    _flow: FlowQuestion | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,8 @@ class Verification:
     time: float | None = None
     safe_time: float | None = None
     _question: Question | None = field(default=None, repr=False, compare=False)
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False)
-    _found: "FlowSat | None" = field(default=None, repr=False, compare=False)
+    _flow: FlowQuestion | None = field(default=None, repr=False, compare=False)
+    _found: FlowSat | None = field(default=None, repr=False, compare=False)
 
     @property
     def decoded(self) -> Mapping[str, object]:
@@ -132,6 +133,6 @@ class Bounds:
     flowpipe: tuple[tuple[float, float, tuple[tuple[float, float], ...]], ...] = field(
         default=(), repr=False, kw_only=True
     )
-    _flow: "FlowQuestion | None" = field(default=None, repr=False, compare=False, kw_only=True)
+    _flow: FlowQuestion | None = field(default=None, repr=False, compare=False, kw_only=True)
     _question: Question | None = field(default=None, repr=False, compare=False)
     _system: System | None = field(default=None, repr=False, compare=False)
