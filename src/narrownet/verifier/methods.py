@@ -23,8 +23,9 @@ _NEAR_STEPS, _FAR_STEPS = 32, 10**6
 class Role(Enum):
     """The seconds of a method's first turn, and of each later one. They start in this order."""
 
-    # It leads, but soon lets in one of the next two.
+    # It leads, but soon lets in the next ones.
     STARTS = 0.15, 2.0
+    SHARES = 1.5, 2.0
     # They win at once, or hardly at all.
     GLANCES = 0.2, 0.4
     OPENS = 0.6, 0.5
@@ -100,7 +101,7 @@ def _enumeration(shape: Shape) -> Role | None:
     if _folds(shape) and shape.one_step:
         return Role.HELPS
     if _only_enumeration(shape) or shape.program:
-        return Role.STARTS if _regular(shape) in (Role.GLANCES, Role.OPENS) else Role.LEADS
+        return Role.STARTS if _regular(shape) in (Role.GLANCES, Role.SHARES) else Role.LEADS
     if shape.free > _MOST_FREE_SIDES and shape.boxed:
         return None
     if (shape.one_step and _unrolls(shape)) or (_splits(shape) and _large(shape)):
@@ -144,7 +145,7 @@ def _regular(shape: Shape) -> Role | None:
         return None
     if last is not None and last < _FAR_STEPS:
         return Role.HELPS
-    return Role.OPENS if shape.free else Role.GLANCES
+    return Role.SHARES if shape.free else Role.GLANCES
 
 
 def _bisection(shape: Shape) -> Role | None:
