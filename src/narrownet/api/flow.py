@@ -1,7 +1,6 @@
 """Questions about a system's true flow, and their answers in the user's terms."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from narrownet.domains.taylor.integrator import Floats, Grid
 from narrownet.domains.taylor.tape import UnsupportedError
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Box, Point, Rational, approximately, float_below
@@ -17,14 +16,14 @@ from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
-from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
+from narrownet.model.verdict import TimedOut, Unknown, Unsat
 from narrownet.passes.chain import network_of
+from narrownet.verifier.flow.decision import decide
 from narrownet.verifier.flow.falsification import Trial
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
-from narrownet.verifier.flow.search import TICKS, FlowSat, FlowSearch
+from narrownet.verifier.flow.search import TICKS, FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
 from narrownet.verifier.ranges import DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS
-from narrownet.verifier.workers import Crew
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -88,7 +87,7 @@ class FlowQuestion:
 def verdict_fields(question: FlowQuestion, budget: Budget) -> Fields:
     """Decide it, and return what a `Verification` has to say."""
     problem = question.problem
-    verdict = Unsat() if question.empty else _decided(problem, budget)
+    verdict = Unsat() if question.empty else decide(problem, budget)
     if isinstance(verdict, FlowSat):
         return {"verdict": "sat", **_witness_fields(problem, verdict, budget)}
     if not isinstance(verdict, Unknown | TimedOut):
@@ -100,19 +99,6 @@ def verdict_fields(question: FlowQuestion, budget: Budget) -> Fields:
         "safe_steps": -(-verdict.safe_steps // TICKS),
         "safe_time": float_below(periods * problem.period) if problem.unsafe else None,
     }
-
-
-def _decided(problem: FlowProblem, budget: Budget) -> Verdict:
-    try:
-        with Crew(budget.jobs, None) as crew:
-            search = crew.share(FlowSearch(problem))
-            with suppress(OutOfTime):
-                while not budget.spent:
-                    if verdict := search.advance(budget, budget):
-                        return verdict
-            return search.standing()
-    except UnsupportedError as error:
-        return Unknown(str(error))
 
 
 def _witness_fields(problem: FlowProblem, found: FlowSat, budget: Budget) -> Fields:
@@ -151,7 +137,7 @@ def flowpipe(question: FlowQuestion, gap: Rational | None, budget: Budget) -> Fl
     search = RangeSearch(flow, Grid.over(_last(question)), budget.jobs)
     if gap is not None:
         return search.close(float_below(gap), 0, budget)
-    search.close(np.finfo(float).max, 0, budget)
+    search.enclose(budget)
     return search.close(0, float(DEFAULT_RELATIVE_GAP), budget.slice(DEFAULT_SECONDS))
 
 

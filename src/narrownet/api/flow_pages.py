@@ -26,7 +26,7 @@ from narrownet.verifier.flow.search import FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
 
 _RUNS, _TRIES, _ENDLESS_PERIODS = 10, 200, 100
-_GAP, _SECONDS_TO_TIGHTEN = 0.02, 4.0
+_GAP, _SECONDS_TO_TIGHTEN = 0.02, 2.0
 _TONES: dict[str, Tone] = {"unsat": "good", "sat": "bad", "done": "plain", "bounded": "plain"}
 
 
@@ -103,9 +103,7 @@ def _pictures(
     try:
         runs = _runs(problem, grid, witness, start is not None, budget.slice(budget.left / 3))
         if start is None:
-            search = RangeSearch(recording(replace(problem, horizon=Horizon(0, last))), grid, 1)
-            search.close(np.finfo(float).max, 0, budget.slice(budget.left * 0.7))
-            pipe = known_rows(search.close(0, _GAP, budget.slice(_SECONDS_TO_TIGHTEN)).stretches)
+            pipe = _flowpipe(problem, grid, budget)
             if len(pipe) < grid.rows - 1:
                 notes.append(f"The flowpipe ends at time {question.shown(grid.time(len(pipe)))}.")
     except UnsupportedError:
@@ -117,6 +115,18 @@ def _pictures(
     if witness:
         scene = replace(scene, met=float(witness.time), reached=np.array(witness.reached, float))
     return flow_pictures(scene, pair), notes
+
+
+def _flowpipe(problem: FlowProblem, grid: Grid, budget: Budget) -> Floats:
+    """Tighten it where it reaches furthest, and then at its end."""
+    pipes = []
+    for first in (0, grid.last):
+        until = replace(problem, horizon=Horizon(first, grid.last))
+        search = RangeSearch(recording(until), grid, 1)
+        search.enclose(budget.slice(budget.left / 2))
+        pipes.append(search.close(0, _GAP, budget.slice(_SECONDS_TO_TIGHTEN)).stretches)
+    lows, highs = np.moveaxis(np.array(pipes), -1, 0)
+    return known_rows(np.stack([lows.max(axis=0), highs.min(axis=0)], -1))
 
 
 def _pair(plane: Sequence[str], names: Sequence[str]) -> tuple[int, int] | None:

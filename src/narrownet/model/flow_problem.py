@@ -22,7 +22,8 @@ class FlowProblem:
     (x, t, w, h) to the rates of those that are, per unit of time. A disturbance keeps its value for
     the period unless it is `varying`. `unsafe` and `reach` are sets of (x, t, w, h), and
     `initially` is the set of the x in `start` that count. `watched` takes (x, t, w, h) to
-    values whose ranges are wanted.
+    values whose ranges are wanted. Runs begin at period `origin`, at the image of their start
+    under `entry` if there is one.
     """
 
     start: Box
@@ -38,6 +39,8 @@ class FlowProblem:
     initially: Region | None = None
     watched: Graph | None = None
     watched_names: tuple[str, ...] = ()
+    entry: Graph | None = None
+    origin: int = 0
 
     @property
     def held(self) -> int:

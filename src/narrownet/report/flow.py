@@ -1,5 +1,7 @@
 """Pictures of a true flow: its flowpipe over time and in two coordinates, with sample runs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -66,12 +68,12 @@ def flow_pictures(scene: FlowScene, plane: tuple[int, int] | None) -> list[Pictu
     """Return the pictures: in the plane of two given coordinates, or else of the likeliest."""
     count = len(scene.names)
     read = _read_by_property(scene)
-    order = sorted(range(count), key=lambda i: (i not in read, i not in scene.problem.flowing))
+    order = sorted(range(count), key=lambda i: (i not in scene.problem.flowing, i not in read))
     pairs = (
         [plane] if plane else sorted(combinations(order[:4], 2), key=lambda p: order.index(p[1]))
     )
     pictures = [_over_time(scene, part) for part in in_panels(sorted(order[:MAX_SERIES]))]
-    planes = [_in_plane(scene, pair) for pair in pairs[:_MOST_PLANES]]
+    planes = [_in_plane(scene, plane or (min(pair), max(pair))) for pair in pairs[:_MOST_PLANES]]
     return [*planes[:1], *pictures, *planes[1:]]
 
 

@@ -46,9 +46,10 @@ static void lay_out(Run *run) {
     run->reach = take_frame(run, system->reach.tape, 1);
     run->initially = take_frame(run, system->initially.tape, 1);
     run->watched = take_frame(run, system->watched, 1);
+    run->entry = take_frame(run, system->entry, 1);
     run->reducer = (Reducer){
-        TAKE(double, rows * capacity), TAKE(double, rows), TAKE(double, capacity),
-        TAKE(Model *, rows), TAKE(int, rows), TAKE(Candidate, capacity), TAKE(bool, capacity),
+        TAKE(double, rows * capacity), TAKE(double, rows * rows), TAKE(double, rows),
+        TAKE(double, capacity), TAKE(Model *, rows), TAKE(Candidate, capacity), TAKE(bool, capacity),
     };
     run->segment.slack = TAKE(double, rows);
     run->segment.box = TAKE(interval, rows), run->segment.rates = TAKE(interval, rows);
@@ -59,7 +60,8 @@ static void lay_out(Run *run) {
 }
 
 static inline int kept_symbols(const Run *run) {
-    return run->io->single ? 2 * run->system->states : 4 * run->system->states + 8;
+    bool fine = run->system->disturbances && run->io->coarseness <= 0x1p-3;
+    return run->io->single ? 2 * run->system->states : 4 * run->system->states + (fine ? 48 : 8);
 }
 
 // Returns NULL if it would take more than `limit` bytes.
@@ -71,7 +73,7 @@ EXPORT Run *create(const System *system, Exchange *io, size_t limit) {
     run->rows = run->variables + system->sample->outputs - system->held;
     reset_symbols(&run->symbols, system->starts);
     int kinks = least(greatest(system->sample->kinks, system->field->kinks), MAX_KINK_SYMBOLS);
-    run->symbols.limit = run->symbols.used + 8 * system->states + 3 * run->rows + kinks + 24;
+    run->symbols.limit = run->symbols.used + 8 * system->states + 3 * run->rows + kinks + 104;
     run->symbols.capacity = padded(run->symbols.limit + run->dynamic + 2);
     lay_out(run);
     if (run->taken > limit || !(run->allocated = calloc(run->taken + 64, 1))) return free(run), NULL;
@@ -117,11 +119,17 @@ EXPORT int begin(Run *run) {
         io->direction[k] = io->blame[k] = run->away[k] = 0;
         if (!io->single) name_start(x, k);
     }
-    io->period = 0, io->offset = 0, io->margin = INFINITY, io->promising = false;
+    io->period = system->origin, io->offset = 0, io->margin = INFINITY, io->promising = false;
     run->step = 1, run->short_step = 0x1p-4, run->calm = run->grazes = 0;
     run->scale = 0, run->nearest = INFINITY;
     run->sampled = run->reached = run->may_reach = false;
-    return check_start(run);
+    Status status = check_start(run);
+    if (system->entry) {
+        Manner manner = manner_of(run);
+        if (evaluate(&run->entry, &manner, run->now) != DEFINED) return LOST;
+        for (int i = 0; i < system->states; i++) copy_model(run->now + i, result(&run->entry, i));
+    }
+    return status;
 }
 
 // Gives the rests of the first models symbols, after making room if there are over `most`.
@@ -132,7 +140,7 @@ static void tidy(Run *run, int count, int most) {
         Model *x = run->now + v;
         // An interval is better where it has no rounding error, as for a counter.
         if ((x->range.high - x->range.low) / 2 < x->rest) set_interval(x, x->range);
-        if (v != run->system->states && x->rest > x->errors / 128) name_rest(s, x);
+        if (v != run->system->states && x->rest > x->errors * run->io->coarseness / 128) name_rest(s, x);
     }
 }
 

@@ -47,10 +47,10 @@ class _Region(ctypes.Structure):
 
 class _System(ctypes.Structure):
     _fields_ = (
-        *((name, c_int) for name in ("states", "disturbances", "held", "starts")),
+        *((name, c_int) for name in ("states", "disturbances", "held", "starts", "origin")),
         ("partial", c_bool),
         *((name, c_void_p) for name in ("free", "flowing", "varying", "lows", "highs", "widths")),
-        *((name, c_void_p) for name in ("sample", "field", "watched")),
+        *((name, c_void_p) for name in ("sample", "field", "watched", "entry")),
         *((name, _Region) for name in ("unsafe", "reach", "initially")),
     )
 
@@ -97,12 +97,13 @@ class CompiledFlow:
         regions = [*map(self._region, (problem.unsafe, problem.reach, problem.initially))]
         self.tapes.append(Tape(watched) if watched else None)
         self.partial = any(any(tape.undefined) for tape in self.tapes if tape)
+        self._entry = Tape(problem.entry) if problem.entry else None
         boxes = np.array([*problem.start, *problem.disturbances], object)
         self.system = _System(
-            *(states, count, problem.held, len(self.free), self.partial),
+            *(states, count, problem.held, len(self.free), problem.origin, self.partial),
             *(keep(self.free, np.int32), keep(flowing, np.uint8), keep(varying, np.uint8)),
             *(keep(enclosed(ends)) for ends in (*boxes.T, boxes[:, 1] - boxes[:, 0])),
-            *(tape and tape.address for tape in (*self.tapes[:2], self.tapes[-1])),
+            *(tape and tape.address for tape in (*self.tapes[:2], self.tapes[-1], self._entry)),
             *regions,
         )
 

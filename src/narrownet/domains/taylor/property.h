@@ -192,7 +192,7 @@ static Status record(Run *run, Extent *row, double from, double to) {
 static Status record_step(Run *run) {
     Exchange *io = run->io;
     int outputs = run->watched.tape->outputs;
-    double length = run->segment.length, piece = greatest(length * io->coarseness / 4, 0x1p-44);
+    double length = run->segment.length, piece = greatest(length, 0x1p-8) * io->coarseness / 4;
     if (length == 0) {
         int64_t row = (io->period + io->stride - 1) / io->stride * io->slices;
         return record(run, io->instants + row * outputs, 0, 0);

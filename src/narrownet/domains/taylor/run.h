@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     int states, disturbances, held;
     int starts;    // how many coordinates of the start are free
+    int origin;    // the period at which runs begin
     bool partial;  // whether some operator is not defined everywhere
     const int *free;
     const uint8_t *flowing, *varying;
@@ -28,6 +29,7 @@ typedef struct {
     const Tape *sample;   // gives the held values, then the next values of those that do not flow
     const Tape *field;    // gives the rate of each coordinate of the state, and of the time
     const Tape *watched;  // gives the values whose ranges are recorded; may be NULL
+    const Tape *entry;    // an affine map from a start to the first state; may be NULL
     Region unsafe, reach, initially;
 } System;
 
@@ -80,7 +82,7 @@ typedef struct {
     int variables, dynamic;  // the latter counts the state and the time
     int rows;                // the variables, and the next values that wait for the period to end
     Symbols symbols;
-    Frame sample, field, unsafe, reach, initially, watched;
+    Frame sample, field, unsafe, reach, initially, watched, entry;
     Reducer reducer;
     Segment segment;
     Model *now;    // the variables at the start of the step

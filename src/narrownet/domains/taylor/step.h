@@ -274,8 +274,9 @@ static Status take_step(Run *run, double left) {
         for (double h = least(run->step, left); (attempt = taylor_step(run, h)) != TAKEN;) {
             run->symbols.used = used;
             if (h < SHORTEST_STEP) return LOST;
-            if (attempt == NOT_SMOOTH && (h < 0x1p-25 || (f->tape->kinks && within_own_width(run, h))))
-                break;
+            // Derivatives may also be unbounded at the edge of a domain, as those of a root are.
+            if (h < 0x1p-25 && (attempt == NOT_SMOOTH || run->system->partial)) break;
+            if (attempt == NOT_SMOOTH && f->tape->kinks && within_own_width(run, h)) break;
             while (run->step >= h) run->step /= 2;
             h = run->step;
             run->calm = attempt == TOO_LONG ? -4 : 0;

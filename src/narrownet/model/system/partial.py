@@ -62,11 +62,20 @@ class Guarded:
             self._require(value > 0 or (value == 0 and p > 0), cause)
             if value >= 0 and p.denominator < 2**16 and (root := _root(value, int(p.denominator))):
                 return self.power(constant(root), constant(int(p.numerator)))
-        if p > 0 and _keeps_from_negative(self.guard, base):
+        if p > 0 and (_keeps_from_negative(self.guard, base) or self._sums_magnitudes(base)):
             base = self.circuit.neuron(RELU, base)
         else:
             base = self._or_else(base, 1)
         return self._neuron("sqrt", base) if p == HALF else self._neuron("power", base, parameter=p)
+
+    def _sums_magnitudes(self, x: Affine) -> bool:
+        """Whether x is a sum of absolute values, whose bounds may yet dip below 0."""
+        least = x
+        for i, weight in x.terms:
+            activation, arguments = self.circuit.neurons.get(i, (None, ()))
+            if activation == RELU and weight > 0:
+                least += (arguments[0] / 2 - Affine.variable(i)) * weight
+        return bool(x.terms) and not least.terms and least.constant >= 0
 
     def log(self, x: Affine) -> Affine:
         """Return the natural logarithm."""

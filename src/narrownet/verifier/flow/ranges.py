@@ -6,6 +6,7 @@ beyond the inner ranges is halved next.
 
 import heapq
 import itertools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,9 +21,10 @@ from narrownet.verifier.flow.falsification import Climber, Trial
 
 # Ranges are kept as (−low, high), so that the greater number is always the wider.
 _OUTWARD = np.array([-1.0, 1.0])
+_FINITE = float(np.finfo(float).max)
 _MOST_BYTES = 200_000_000
 # Once a single run is lost, cells are split this many more times, to enclose all up to that time.
-_LAST_ROUNDS = 64
+_LAST_ROUNDS = 32
 
 
 @dataclass(frozen=True)
@@ -65,24 +67,16 @@ class RangeSearch:
         self._open: list[tuple[tuple[float, int], int, _Leaf]] = []
         self._begun = False
 
-    def close(self, gap: float, share: float, budget: Budget) -> Flowpipe:
-        """Work until the ends are within `gap`, or within that share of the widest inner range."""
-        if not self._begun:
-            self._begin(budget)
-        with ThreadPoolExecutor(budget.jobs) as threads:
-            spread: Any = threads.map if budget.jobs > 1 else map
-            while self._rounds_left and not budget.spent:
-                budget.monitor.update(f"{len(self._open):,} boxes of starts open")
-                self._rounds_left -= bool(self._obstacle)
-                parents = self._worst(self._gap(gap, share), budget)
-                if not parents:
-                    break
-                halves = [(half, p) for p in parents for half in p.cell.halves(p.blame)]
-                cells, above = zip(*halves, strict=True)
-                for leaf in spread(partial(self._leaf, budget=budget), self._runs, cells, above):
-                    self._put(leaf)
-                if len(self._open) * self._closed.nbytes > _MOST_BYTES:
-                    self._obstacle, self._rounds_left = "too many boxes of starts are open", 0
+    def enclose(self, budget: Budget) -> None:
+        """Work until all ranges are finite."""
+        self._work(lambda: _FINITE, budget, np.inf)
+
+    def close(self, gap: float, share: float, budget: Budget, rounds: float = np.inf) -> Flowpipe:
+        """Work until the ends are within `gap`, or within that share of the widest inner range.
+
+        It halves at most `rounds` cells.
+        """
+        self._work(partial(self._gap, gap, share), budget, rounds)
         ranges = self._closed.copy()
         for _, _, leaf in self._open:
             np.maximum(ranges, leaf.ranges, out=ranges)
@@ -93,6 +87,25 @@ class RangeSearch:
         ranges, rows = ranges * _OUTWARD, self.grid.rows
         instants, stretches = ranges[1 : 1 + rows], ranges[1 + rows :]
         return Flowpipe(self.grid, self._inner * _OUTWARD, ranges[0], instants, stretches, reason)
+
+    def _work(self, gap: Callable[[], float], budget: Budget, rounds: float) -> None:
+        if not self._begun:
+            self._begin(budget)
+        with ThreadPoolExecutor(budget.jobs) as threads:
+            spread: Any = threads.map if budget.jobs > 1 else map
+            while self._rounds_left and rounds > 0 and not budget.spent:
+                budget.monitor.update(f"{len(self._open):,} boxes of starts open")
+                self._rounds_left -= bool(self._obstacle)
+                parents = self._worst(gap(), budget)
+                if not parents:
+                    break
+                rounds -= len(parents)
+                halves = [(half, p) for p in parents for half in p.cell.halves(p.blame)]
+                cells, above = zip(*halves, strict=True)
+                for leaf in spread(partial(self._leaf, budget=budget), self._runs, cells, above):
+                    self._put(leaf)
+                if len(self._open) * self._closed.nbytes > _MOST_BYTES:
+                    self._obstacle, self._rounds_left = "too many boxes of starts are open", 0
 
     def _begin(self, budget: Budget) -> None:
         self._begun, whole = True, Cell.whole(self.flow)
@@ -132,6 +145,12 @@ class RangeSearch:
             if wide and leaf.cell.halves(leaf.blame):
                 found.append(leaf)
                 continue
+            if not wide and gap == _FINITE:
+                # A narrower gap may follow, so it stays open.
+                self._put(leaf)
+                if -self._open[0][0][0] <= gap:
+                    break
+                continue
             if wide:
                 self._obstacle = self._obstacle or leaf.cause or "the enclosures get no tighter"
             np.maximum(self._closed, leaf.ranges, out=self._closed)
@@ -161,7 +180,7 @@ class RangeSearch:
                 climber.hear(trial, -reached[key])
 
     def _leaf(self, run: Integrator, cell: Cell, parent: _Leaf, budget: Budget) -> _Leaf | None:
-        run.begin_box(cell.shares, self.grid.last, cell.coarseness)
+        run.begin_box(cell.shares, self.grid.last, 1 if self._obstacle else cell.coarseness)
         if (status := within_budget(run, budget)) is Status.EXCLUDED:
             return None
         record, rows = run.record, self.grid.rows

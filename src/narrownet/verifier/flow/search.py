@@ -25,8 +25,9 @@ from narrownet.verifier.search import Search
 TICKS = 2**30
 # With no end to the horizon, cells are followed ever further, up to the second number of periods.
 _FIRST_STRETCH, _LAST_STRETCH = 64, 2**14
-# Once `unsat` is out of reach: the cells still to try, and the trials that may fail in a row.
-_LAST_CELLS, _LAST_TRIALS = 200, 200
+# Once `unsat` is out of reach: the cells still to try, the trials that may fail in a row, and the
+# pauses that all of that may take.
+_LAST_CELLS, _LAST_TRIALS, _LAST_PAUSES = 200, 200, 3000
 
 _ENDLESS = "a true flow is decided up to a given time only; set `within`"
 
@@ -53,11 +54,14 @@ class _Open(NamedTuple):
 
 
 class FlowSearch(Search):
-    """The cells that are left. Threads can share them."""
+    """The cells that are left. Threads can share them.
+
+    If it is given a number of `cells`, it gives up after so many, or at the first obstacle.
+    """
 
     compiled = True
 
-    def __init__(self, problem: FlowProblem) -> None:
+    def __init__(self, problem: FlowProblem, cells: int | None = None) -> None:
         # Those who share a search out only hand its problem on.
         super().__init__(cast(Problem, problem), None)
         self.flow, horizon = CompiledFlow(problem), problem.horizon
@@ -66,7 +70,9 @@ class FlowSearch(Search):
         self._open = [_Open(0, 0, Cell.whole(self.flow), self._last)]
         self._obstacle: Unknown | None = None
         self._cells_left = _LAST_CELLS
-        self._failures = 0
+        self._pauses_left, self._failures = _LAST_PAUSES, 0
+        # All parts draw on the one allowance.
+        self._allowance = None if cells is None else iter(range(cells))
         self._begin()
 
     def _begin(self) -> None:
@@ -78,6 +84,9 @@ class FlowSearch(Search):
         try:
             while True:
                 next(self._work)
+                self._pauses_left -= self._obstacle is not None
+                if self._obstacle and (self._allowance or self._pauses_left < 0):
+                    return Unknown(self._obstacle.reason, self.standing().safe_steps)
                 if turn.spent:
                     budget.monitor.update(f"{len(self._open) + 1:,} boxes of starts open")
                     return None
@@ -99,6 +108,8 @@ class FlowSearch(Search):
 
     def _worked(self) -> Work[Verdict]:
         while self._open and self._cells_left:
+            if self._allowance and next(self._allowance, None) is None:
+                return Unknown("", self.standing().safe_steps)
             self._current = [heapq.heappop(self._open)]
             self._cells_left -= self._obstacle is not None
             if found := (yield from self._settled(self._current[0])):
