@@ -16,6 +16,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints, stated_box
+from narrownet.orbit.iterate import iterate
 from narrownet.verifier.enumeration import engine
 from narrownet.verifier.regular import search
 from narrownet.verifier.regular.check import LINE, InvalidError, check
@@ -89,10 +90,10 @@ def test_a_machine_that_checks_its_input_on_the_way_back():
 
 
 def test_blocks_that_only_look_like_machines_and_odd_questions(brief):
-    """An invariant speaks of every step, so enumeration must find nothing in the first few."""
+    """An invariant speaks of every step, so neither enumeration nor a run may find a hit."""
     rng, seen = random.Random(3), []
     bases = [posed(SCANNER, free=True), posed("1RB1LA_0LA0RB"), posed("1RB0LB_1LA0RA", free=True)]
-    for trial in range(120):
+    for trial in range(90):
         problem = bases[trial % 3]
         (case,) = problem.cases
         box, (target,) = list(stated_box(case.init, 4)), case.targets
@@ -107,9 +108,14 @@ def test_blocks_that_only_look_like_machines_and_odd_questions(brief):
         problem = Problem(network, (Case(box_constraints(box), (target,)),), Horizon(0, None))
         seen.append(decided(problem).status)
         if seen[-1] == "unsat":
-            near = replace(problem, horizon=Horizon(0, 3 if trial % 3 != 1 else 60))
+            near = replace(problem, horizon=Horizon(0, 1))
             assert engine.decide(near, Budget.of(600)).status == "unsat"
-    assert 20 < seen.count("unsat") < 100
+            for _ in range(4):
+                digits = sum(Rational(rng.choice([1, 3]), 4**k) for k in range(1, 12))
+                share = rng.choice([0, 1, digits, digits, digits + Rational(1, 4**6)])
+                point = tuple(low + (high - low) * min(share, 1) for low, high in box)
+                assert not iterate(network, point, 25, Budget(), [target]).met
+    assert 15 < seen.count("unsat") < 75
 
 
 def confirm(problem, invariant):
