@@ -41,14 +41,15 @@ class System:
         flow: Table | None = None,
         solver: Table | None = None,
         property: Table | None = None,
+        certificate: Table | None = None,
     ) -> None:
         tables = {"state": state, "networks": networks, "inputs": inputs, "define": define}
         tables |= {"next": next, "flow": flow, "solver": solver, "property": property}
-        self._read(tables | {"terms": terms}, load_network)
+        self._read(tables | {"terms": terms, "certificate": certificate}, load_network)
 
     def _read(self, tables: Table, load: Callable[[Any], Network], origin: str = "") -> None:
         self._definition = system_file.definition(tables, load, origin)
-        self._tables = {name: dict(table or {}) for name, table in tables.items()}
+        self._tables = {name: dict(table) for name, table in tables.items() if table is not None}
         self._tables["networks"] = dict(self._definition.networks)
 
     def replace(self, **tables: Table) -> "System":
@@ -69,9 +70,17 @@ class System:
 
 def load_system(source: PathLike | System) -> System:
     """Read a system file. The paths of its networks are relative to it."""
-    if isinstance(source, System):
-        return source
+    return source if isinstance(source, System) else _loaded(source, {})
 
+
+def to_certify(source: PathLike | System) -> Definition:
+    """Return the definition of a system, which counts as having a [certificate] table."""
+    return (
+        source if isinstance(source, System) else _loaded(source, {"certificate": {}})
+    )._definition
+
+
+def _loaded(source: PathLike, defaults: dict[str, Table]) -> System:
     read = functools.cache(load_network)
 
     def load(entry: object) -> Network:
@@ -80,7 +89,7 @@ def load_system(source: PathLike | System) -> System:
         return read(Path(source).parent / entry.replace("\\", "/"))
 
     system = System.__new__(System)
-    system._read(system_file.read_tables(source), load, os.fspath(source))
+    system._read(defaults | system_file.read_tables(source), load, os.fspath(source))
     return system
 
 

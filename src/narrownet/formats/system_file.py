@@ -15,7 +15,7 @@ from narrownet.model.network import Network
 from narrownet.model.numbers import Box, Rational, count, rational
 from narrownet.model.problem import Horizon
 from narrownet.model.system.circuit import Circuit
-from narrownet.model.system.definition import Definition, Expression, Solver, Variable
+from narrownet.model.system.definition import Certificate, Definition, Expression, Solver, Variable
 from narrownet.model.system.evaluation import Evaluator, suggestion
 from narrownet.model.system.monitors import with_time
 from narrownet.model.system.step import Step, with_modes
@@ -25,7 +25,18 @@ MAX_COORDINATES = 10_000
 MAX_SUBSTEPS = 1_000
 MAX_KEY_PARTS = 16
 
-_TABLES = ("state", "networks", "inputs", "define", "terms", "next", "flow", "solver", "property")
+_TABLES = (
+    "state",
+    "networks",
+    "inputs",
+    "define",
+    "terms",
+    "next",
+    "flow",
+    "solver",
+    "property",
+    "certificate",
+)
 _CONDITIONS = ("unsafe", "initially", "reach")
 _FORMS = "write [low, high], a number, a list of [low, high], or {center, radius, size}"
 # tomllib takes time and memory quadratic in the parts of a dotted key.
@@ -59,6 +70,8 @@ def definition(
     for key in _CONDITIONS:
         if condition := getattr(system, key):
             Step(system, sketch=True).unsafe(condition, f"property.{key}")
+    if system.certificate.function:
+        Step(system, sketch=True).scalar(system.certificate.function, system.certificate.key)
     if system.terms:
         step = Step(system, sketch=True)
         step.discrete()
@@ -109,7 +122,13 @@ def _definition(
         initially=initially,
         reach=reach,
     )
-    system = replace(system, solver=_solver(table["solver"], bool(flow), system.timed))
+    system = replace(system, certificate=_certificate(table["certificate"], system))
+    solver = table["solver"]
+    # A certificate is about all times, so the unit that counts them does not matter.
+    endless = not first and (horizon is None or horizon.last is None)
+    if flow and not solver and tables.get("certificate") is not None and endless:
+        solver = {"period": 1}
+    system = replace(system, solver=_solver(solver, bool(flow), system.timed))
     for variable in inputs:
         if not variable.held and not system.continuous:
             cause = "only a true flow has instants between its steps; remove this, or the method"
@@ -285,6 +304,35 @@ def _solver(table: Mapping[str, Any], needed: bool, timed: bool) -> Solver | Non
     if not 1 <= substeps <= MAX_SUBSTEPS:
         raise InputError(f"give from 1 to {MAX_SUBSTEPS:,}", "solver.substeps")
     return Solver(method and method.strip().lower(), period, substeps)
+
+
+def _certificate(table: Mapping[str, Any], system: Definition) -> Certificate:
+    _only(table, "certificate.", ("lyapunov", "barrier", "at", "rate"))
+    barrier = "barrier" in table
+    if barrier and "lyapunov" in table:
+        raise InputError("there is a lyapunov function too; keep one", "certificate.barrier")
+    rate = _number(table.get("rate", 0), "certificate.rate")
+    if rate < 0:
+        raise InputError("this is how fast the function falls; give 0 or more", "certificate.rate")
+    certificate = Certificate(barrier=barrier, rate=rate)
+    if (text := table.get("barrier", table.get("lyapunov"))) is not None:
+        certificate = replace(certificate, function=_expression(text, certificate.key))
+    if (given := _plain(table.get("at"))) is None:
+        return certificate
+    if isinstance(given, Mapping):
+        _only(given, "certificate.at.", tuple(variable.name for variable in system.state))
+        given = [x for v in system.state for x in _spread(given.get(v.name, 0), len(v.box))]
+    size = len(system.start)
+    at = tuple(_number(x, "certificate.at") for x in _spread(given, size))
+    if len(at) != size:
+        raise InputError(f"give {size} coordinates, not {len(at)}", "certificate.at")
+    return replace(certificate, at=at)
+
+
+def _spread(value: Any, size: int) -> list[Any]:
+    """Return a list as it is, and one number for each of `size` coordinates."""
+    value = _plain(value)
+    return value if isinstance(value, list) else [value] * size
 
 
 def _horizon(table: Mapping[str, Any]) -> tuple[Horizon | None, int]:

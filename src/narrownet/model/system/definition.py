@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import ONE, ZERO, Box, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
 from narrownet.model.problem import Horizon
 
 Kind: TypeAlias = Literal[
@@ -81,6 +81,21 @@ class Solver:
 
 
 @dataclass(frozen=True)
+class Certificate:
+    """A Lyapunov function with its equilibrium and rate, or a barrier. Each may be left open."""
+
+    function: Expression | None = None
+    barrier: bool = False
+    at: Point | None = None
+    rate: Rational = ZERO
+
+    @property
+    def key(self) -> str:
+        """Where the user wrote the function."""
+        return "certificate.barrier" if self.barrier else "certificate.lyapunov"
+
+
+@dataclass(frozen=True)
 class Definition:
     """Each state variable has one equation, in `next` or in `flow`. `origin` names the file.
 
@@ -102,6 +117,7 @@ class Definition:
     terms: Mapping[str, Expression] = field(default_factory=dict)
     initially: Expression | None = None
     reach: Expression | None = None
+    certificate: Certificate = Certificate()
 
     @property
     def continuous(self) -> bool:
@@ -138,7 +154,9 @@ class Definition:
     def expressions(self) -> list[Expression]:
         """Every expression in it."""
         tables = self.defines, self.terms, self.next, self.flow
-        conditions = filter(None, (self.unsafe, self.initially, self.reach))
+        conditions = filter(
+            None, (self.unsafe, self.initially, self.reach, self.certificate.function)
+        )
         return [*(e for table in tables for e in table.values()), *conditions]
 
     @property

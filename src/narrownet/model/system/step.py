@@ -80,6 +80,12 @@ class Step:
         self.evaluate.plain = False
         return condition
 
+    def scalar(self, expression: Expression, key: str) -> Affine:
+        """Return the one number that an expression gives, before the step."""
+        self._define_for(expression)
+        with self._at(key):
+            return self.evaluate.number(self.evaluate(expression))
+
     def term(self, name: str) -> list[Affine]:
         """Return the entries of a term, before the step."""
         self._define_for(self.system.terms[name])
