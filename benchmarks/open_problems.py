@@ -12,6 +12,7 @@ import narrownet
 from narrownet import Layer, Network, Query
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon, Problem
+from narrownet.model.query import Or
 from narrownet.verifier.enumeration import engine as enumeration
 from narrownet.verifier.search import finish
 
@@ -25,6 +26,10 @@ BUILDS = (
     "ode bb4 --autonomous --dimension 4",
 )
 LISTING_SECONDS = 3
+MET = Query.boxes([(0, 1)], [("1/4", "1/4")])
+# One side alone would be ruled out by pulling its halfspace back.
+SIDES = [Query.boxes([(0, 1)], [side]).formula for side in (("1.001", None), (None, "-0.001"))]
+MISSED = Query(1, 1, Or(tuple(SIDES)))
 
 
 def champions(folder):
@@ -77,11 +82,11 @@ def width_two(folder):
     ):
         narrownet.save_network(made := folds(count, uneven), network)
         cells = []
-        for target in (("1/4", "1/4"), ("1.001", None)):
-            narrownet.save_query(asked := Query.boxes([(0, 1)], [target]), query)
+        for asked in (MET, MISSED):
+            narrownet.save_query(asked, query)
             done = run_command([*NARROWNET, "verify", query, "--network", network, "--json"])
             cells += json.loads(done.output)["verdict"], done.seconds
-        problem, started = Problem.of(made, asked, Horizon(1, 1)), time.perf_counter()
+        problem, started = Problem.of(made, MISSED, Horizon(1, 1)), time.perf_counter()
         listed = finish(enumeration.search, problem, Budget.of(LISTING_SECONDS))
         yield count, uneven, *cells, f"{listed.status}, {time.perf_counter() - started:.2g} s"
 
