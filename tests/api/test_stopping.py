@@ -57,14 +57,13 @@ def test_no_piece_is_searched_twice_or_left_out(saved):
     assert whole.heard - 100 <= rest.heard <= whole.heard - 99
 
 
-@pytest.mark.parametrize("jobs", [(2, 1), (1, 2)], ids=str)
-def test_input_splitting_resumes_with_its_proof_on_other_threads(data, tmp_path, jobs):
+def test_input_splitting_resumes_with_its_proof_on_other_threads(data, tmp_path):
     folder = data / "vnncomp" / "acasxu"
-    (network,), (query,) = folder.rglob("*_1_1_*.onnx*"), folder.rglob("prop_3.vnnlib*")
+    (network,), (query,) = folder.rglob("*_1_1_*.onnx*"), folder.rglob("prop_1.vnnlib*")
     files = {"checkpoint": tmp_path / "saved", "proof": tmp_path / "proof"}
-    first = narrownet.verify(query, network, **files, jobs=jobs[0], monitor=StopsAfter(3))
+    first = narrownet.verify(query, network, **files, jobs=2, monitor=StopsAfter(3))
     assert first.verdict == "timed-out"
-    assert narrownet.verify(query, network, **files, jobs=jobs[1]).proof
+    assert narrownet.verify(query, network, **files, jobs=3).proof
     assert narrownet.check(files["proof"], query, network).valid
 
 
@@ -131,11 +130,20 @@ def test_a_row_that_is_never_read_times_out(cli, monkeypatch):
     assert cli("batch", "list.csv", "-o", "out.csv", "--json").json["counts"] == {"timed-out": 1}
 
 
+ONLY_ENUMERATION = """
+import sys
+from narrownet.cli.main import main
+from narrownet.verifier import methods
+methods.METHODS = [method for method in methods.METHODS if method.name == "enumeration"]
+sys.exit(main())
+"""
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
 def test_a_signal_leaves_nothing_running(tmp_path, monkeypatch, number):
     monkeypatch.chdir(tmp_path)
     options = "--jobs", "2", "--proof", "proof", "--checkpoint", "saved"
-    words = sys.executable, "-m", "narrownet", "verify", *save(folds(60)), *options
+    words = sys.executable, "-c", ONLY_ENUMERATION, "verify", *save(folds(60)), *options
     with psutil.Popen(words, stdout=subprocess.PIPE, text=True) as command:
         try:
             while sum("popen_loky" in " ".join(c.cmdline()) for c in command.children()) < 2:

@@ -4,18 +4,18 @@ The caller holds the open parts. A worker gets one, advances it for a short turn
 so a lost worker costs one turn. Whenever parts run short, those that come back are split.
 """
 
-import gc
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from narrownet.model.budget import Budget, Monitor, OutOfTime
+from narrownet.model.memory import collector_paused
 from narrownet.model.proof import Records, Sink
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.search import Parts, Search, both, standing_of
@@ -86,18 +86,6 @@ class Crew(ExitStack):
         return self.enter_context(self.remote.hire()) if self.remote else self.threads
 
 
-@contextmanager
-def _no_collecting() -> Iterator[None]:
-    """Looking for garbage among the many new tuples would take most of the time of pickling."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 class _Packed(NamedTuple):
     """A part on its way to a remote worker, or back. The caller unpickles it only to split it."""
 
@@ -105,12 +93,12 @@ class _Packed(NamedTuple):
     standing: TimedOut | Unsat
 
     @staticmethod
-    @_no_collecting()
+    @collector_paused()
     def of(part: "Search | _Packed") -> "_Packed":
         return part if isinstance(part, _Packed) else _Packed(pickle.dumps(part), part.standing())
 
 
-@_no_collecting()
+@collector_paused()
 def _unpacked(part: Search | _Packed) -> Search:
     return pickle.loads(part.pickled) if isinstance(part, _Packed) else part
 
