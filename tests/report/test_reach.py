@@ -9,6 +9,7 @@ from matplotlib.path import Path
 
 import narrownet
 from narrownet import Layer, Network, Query, System
+from narrownet.api.survey.gather import survey
 from narrownet.api.system import lower
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
@@ -18,7 +19,6 @@ from narrownet.model.query import Constraint
 from narrownet.report.axis import Axis, precisely
 from narrownet.report.reach.scene import Scene
 from narrownet.report.reach.shadows import hull, rectangle, shadow
-from narrownet.report.reach.survey import survey
 
 X, Y, Z = map(Affine.variable, range(3))
 

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from narrownet.api.bound import Bounds
 from narrownet.api.question import Question, pose
 from narrownet.api.run import Run
+from narrownet.api.survey.gather import reach_pictures
 from narrownet.api.verify import Verification
 from narrownet.challenge.audit.outcome import GRADES, Audit
 from narrownet.model.budget import Budget
@@ -19,7 +20,6 @@ from narrownet.model.verdict import Sat
 from narrownet.report import audit
 from narrownet.report.axis import precisely
 from narrownet.report.page import MAX_COLUMNS, Page, Picture, Table, Tone
-from narrownet.report.reach.pictures import reach_pictures
 from narrownet.report.reach.scene import Scene
 from narrownet.report.run.pictures import diagrams, encoding_of, run_pictures
 from narrownet.report.run.series import errors

@@ -2,17 +2,19 @@
 
 import numpy as np
 
+from narrownet.formats.float_run import run_in_floats
 from narrownet.model.budget import Budget
 from narrownet.model.network import Floats, Network
-from narrownet.verifier.bounding.forward.relaxations import rule
-from narrownet.verifier.bounding.forward.stages import Stage
+
+_NUMBERS_AT_ONCE = 2**22
 
 
 def images(network: Network, points: Floats, budget: Budget) -> Floats:
     """Return the image of each column. Raises `OutOfTime`."""
-    rules = {act: rule(act) for act in {lay.activation for lay in network.layers if lay.bends}}
+    graph, parts = network.graph, []
+    room = max(_NUMBERS_AT_ONCE // graph.size, 1)
     with np.errstate(all="ignore"):
-        for layer in network.layers:
+        for first in range(0, points.shape[1], room):
             budget.check()
-            points, _ = Stage(layer, rules[layer.activation] if layer.bends else None).at(points)
-    return points
+            parts.append(run_in_floats(graph, points.T[first : first + room]))
+    return np.asarray(np.vstack(parts).T, float)

@@ -116,7 +116,11 @@ def _relu(shape: Shape) -> Role | None:
     return Role.LEADS if shape.one_step and not shape.program else Role.HELPS
 
 
-def _forward(shape: Shape) -> Role | None:
+def _unrolled(shape: Shape) -> Role | None:
+    return Role.HELPS if shape.noise and shape.rectifiers else None
+
+
+def _loops(shape: Shape) -> Role | None:
     if _splits(shape):
         # Only this method solves equations among the starts, which a witness must meet exactly.
         return Role.HELPS if shape.slanted and not _large(shape) else None
@@ -161,7 +165,8 @@ METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
     Method("learning", "learning.search", _learning),
     Method("affine", "affine_splitting.engine", _affine, bounds=True),
-    Method("forward", "bounding.forward.engine", _forward, bounds=True),
+    Method("loops", "loops.engine", _loops, bounds=True),
+    Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("regular", "regular.search", _regular),

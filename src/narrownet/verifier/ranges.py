@@ -32,7 +32,7 @@ def bound(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
 
 def fixed_points(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
     """Return ranges of the starts that the network leaves where they are."""
-    from narrownet.verifier.bounding.forward import engine
+    from narrownet.verifier.loops import engine
 
     if gap is None:
         gap, budget = DEFAULT_FIXED_POINT_GAP, budget.slice(DEFAULT_SECONDS)

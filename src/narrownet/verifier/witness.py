@@ -40,7 +40,7 @@ def replay(
     ]
     if not targets or step not in problem.horizon or not _allowed(problem, step, disturbances):
         return None
-    if problem.initially and not inside(problem.initially, start):
+    if problem.initially and not inside(problem.initially, tuple((x, x) for x in start)):
         return None
     network = problem.network
     exact = network.exact and step * _nonlinear_depth(network) <= _MAX_EXACT_PRODUCTS
@@ -91,23 +91,23 @@ def _in_floats(network: Network, point: Point) -> Iterator[Box | None]:
     return (enclosed_image(network.graph, point, kind) for kind in (np.float64, np.longdouble))
 
 
-def inside(region: Region, point: Point) -> bool:
-    """Whether the leading coordinates of a point provably lie in a set."""
-    from narrownet.model.enclosure import ball, endpoints
+def inside(region: Region, box: Box) -> bool:
+    """Whether the leading coordinates of all points of a box provably lie in a set."""
+    from narrownet.model.enclosure import endpoints, span
     from narrownet.model.evaluation import ball_image, exact_image
     from narrownet.model.precision import working_precision
 
-    graph, point = region.graph, point[: region.graph.inputs]
-    if all(activation.exact and not activation.undefined for activation in graph.activations):
-        box = tuple((x, x) for x in exact_image(graph, point))
+    graph, box = region.graph, box[: region.graph.inputs]
+    rational = all(a.exact and not a.undefined for a in graph.activations)
+    if rational and all(low == high for low, high in box):
+        values = tuple((x, x) for x in exact_image(graph, [low for low, _ in box]))
     else:
         with working_precision(_PRECISIONS[1]):
-            balls = ball_image(graph, list(map(ball, point)))
+            balls = ball_image(graph, [span(*side) for side in box])
             if not all(abs(x) < 2**1000 for x in balls):
                 return False
-            box = tuple(map(endpoints, balls))
-    whole = (*((x, x) for x in point), *box)
-    return any(_within(whole, polytope) for polytope in region.polytopes)
+            values = tuple(map(endpoints, balls))
+    return any(_within(box + values, polytope) for polytope in region.polytopes)
 
 
 def _allowed(problem: Problem, step: int, disturbances: Sequence[Point]) -> bool:

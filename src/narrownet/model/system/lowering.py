@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,7 +50,13 @@ class Lowered:
         part = slice(-len(self.watched), None) if self.watched else slice(len(self.names))
         inner, outer = (box and box[part] for box in (ranges.inner, ranges.outer))
         tube = tuple(box[part] for box in ranges.tube[self.delay :])
-        return replace(ranges, inner=inner, outer=outer, tube=tube)
+        return replace(
+            ranges, inner=inner, outer=outer, tube=tube, reason=self._in_steps(ranges.reason)
+        )
+
+    def _in_steps(self, reason: str) -> str:
+        """Return a reason with the problem's steps counted as the user's."""
+        return re.sub(r"(?<=at step )\d+", lambda n: str(max(int(n[0]) - self.delay, 0)), reason)
 
     def explain(self, verdict: Verdict) -> tuple[Verdict, Trace | None]:
         """Return an engine's verdict in the user's terms and, after `sat`, the whole trace.
@@ -58,7 +65,11 @@ class Lowered:
         may read the last step's. A trace without inputs stops at `MAX_TRACE_STEPS`.
         """
         if isinstance(verdict, Unknown | TimedOut):
-            verdict = replace(verdict, safe_steps=max(verdict.safe_steps - self.delay, 0))
+            verdict = replace(
+                verdict,
+                reason=self._in_steps(verdict.reason),
+                safe_steps=max(verdict.safe_steps - self.delay, 0),
+            )
         if not isinstance(verdict, Sat):
             return verdict, None
         size, step = len(self.names), verdict.step - self.delay

@@ -57,6 +57,16 @@ class Scene:
         return bool(self.start_names)
 
     @property
+    def tied(self) -> bool:
+        """Whether the coordinates after the user's copy the start; else they start at 0."""
+        size = len(self.names)
+        return any(
+            len(c.form.terms) == 2 and c.form.terms[1][0] >= size
+            for case in self.problem.cases
+            for c in case.init
+        )
+
+    @property
     def horizon(self) -> Horizon:
         """The user's steps that count."""
         first, last = self.problem.horizon.first, self.problem.horizon.last

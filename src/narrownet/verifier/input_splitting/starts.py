@@ -24,7 +24,7 @@ def box_of(case: Case, size: int) -> Box | None:
 
 def float_box(box: Box) -> Array:
     """Return the least box of floats around `box`, with a row (low, high) per input."""
-    return np.array(list(map(_float_side, box)))
+    return np.array(list(map(_float_side, box))).reshape(-1, 2)
 
 
 # The thousands of cases of one query share most of their sides.

@@ -1,1 +1,0 @@
-"""The bounding engine: input splitting with outward-rounded linear relaxations."""

@@ -1,1 +1,0 @@
-"""Affine forms pushed forward through any loop, with every rounding error accounted for."""

@@ -1,0 +1,68 @@
+"""Follows a single start in ball arithmetic. Array lose a chaotic orbit, and its first visit."""
+
+from collections.abc import Iterator, Sequence
+
+from narrownet.model.budget import Budget
+from narrownet.model.enclosure import ball, endpoints, image
+from narrownet.model.numbers import Box, Point
+from narrownet.model.precision import working_precision
+from narrownet.model.problem import Problem
+from narrownet.model.query import Polytope
+from narrownet.model.verdict import Sat
+from narrownet.verifier.loops.starts import Starts, misses
+from narrownet.verifier.witness import replay
+
+_PRECISIONS = (128, 1024, 8192)
+# Up to this step a replay may be exact, and so decide an orbit that just touches a target.
+_EXACT_STEPS = 12
+
+
+def applies(problem: Problem, starts: Starts) -> bool:
+    """Whether there is just one orbit."""
+    return not starts.box and all(low == high for low, high in problem.disturbances)
+
+
+def follow(
+    problem: Problem, starts: Starts, targets: Sequence[Polytope], last: int, budget: Budget
+) -> Iterator[tuple[int, Sat | None]]:
+    """Yield after each step: no step below this number meets a target; and the first `sat`, if any.
+
+    A step that stays in doubt is passed over.
+    """
+    start = tuple(form.constant for form in starts.forms)
+    noise = tuple(low for low, _ in problem.disturbances)
+    safe = 0
+    for bits in _PRECISIONS:
+        finest = bits == _PRECISIONS[-1]
+        for step, box in enumerate(_boxes(problem, start, noise, bits, budget)):
+            found = None
+            due = step >= max(safe, problem.horizon.first)
+            if not due or all(any(misses(box, c) for c in target) for target in targets):
+                safe += step == safe
+            elif any(all(misses(box, c.negated()) for c in target) for target in targets) or (
+                finest and step <= _EXACT_STEPS
+            ):
+                found = replay(problem, start, step, [noise] * step if noise else (), budget)
+            elif not finest:
+                break
+            yield safe, found
+            if found or step == last:
+                return
+
+
+def _boxes(
+    problem: Problem, start: Point, noise: Point, bits: int, budget: Budget
+) -> Iterator[Box]:
+    """Yield boxes around the states until they overflow. No precision outlasts a yield."""
+    yield tuple((x, x) for x in start)
+    with working_precision(bits):
+        balls, held = list(map(ball, start)), list(map(ball, noise))
+    while True:
+        budget.check()
+        try:
+            with working_precision(bits):
+                balls = image(problem.network, balls + held)
+                box = tuple(map(endpoints, balls))
+        except OverflowError:  # Or an operator may be undefined.
+            return
+        yield box

@@ -1,0 +1,47 @@
+"""Interval analysis with widening: one box for all steps, whose sides may be infinite.
+
+It is coarse and quick, and the only search here that copes with a coordinate that grows for ever.
+The method is from Cousot and Cousot, "Abstract interpretation" (POPL 1977).
+"""
+
+from typing import cast
+
+import numpy as np
+
+from narrownet.domains.affine.conditions import Conditions
+from narrownet.domains.affine.program import Array
+from narrownet.domains.affine.reach import Zonotopes, follow
+from narrownet.model.budget import Budget
+from narrownet.verifier.loops.loop import Loop
+from narrownet.verifier.loops.starts import Starts
+
+# So many steps get a box each. Then the boxes are joined, and at last a side that grows is dropped.
+_PLAIN_STEPS, _JOINED_STEPS, _MOST_STEPS = 16, 8, 64
+_ENTIRE = (-np.inf, np.inf)
+
+
+def proves(loop: Loop, starts: Starts, conditions: Conditions, first: int, budget: Budget) -> bool:
+    """Whether no step from `first` on, or else from 1 on, meets a target."""
+    box = starts.zonotopes(loop.whole(starts)).ranges
+    for step in range(1, _MOST_STEPS):
+        budget.check()
+        counts = step >= min(first, _PLAIN_STEPS)
+        found = follow(
+            loop.program,
+            Zonotopes.of(box, symbols=False),
+            noise=loop.noise,
+            conditions=conditions if counts else None,
+            first=1,
+            tube=True,
+        )
+        if found.touching[0]:
+            return False
+        image = cast(Array, found.tube)[:, 0]
+        grown = image * (-1, 1) > box * (-1, 1)
+        if step < _PLAIN_STEPS:
+            box = image
+        elif grown.any():
+            box = np.where(grown, image if step < _PLAIN_STEPS + _JOINED_STEPS else _ENTIRE, box)
+        else:
+            return True
+    return False
