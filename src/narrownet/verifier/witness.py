@@ -43,7 +43,7 @@ def replay(
     if problem.initially and not inside(problem.initially, tuple((x, x) for x in start)):
         return None
     network = problem.network
-    exact = network.exact and step * _nonlinear_depth(network) <= _MAX_EXACT_PRODUCTS
+    exact = not step or (network.exact and step * _nonlinear_depth(network) <= _MAX_EXACT_PRODUCTS)
     large = step == 1 and _weights(network) > (_MANY_EXACT_WEIGHTS if exact else _MANY_WEIGHTS)
     quick = _in_floats(network, (*start, *sum(disturbances, ()))) if large else ()
     close = (_enclosed(problem, start, step, disturbances, bits, budget) for bits in _PRECISIONS)

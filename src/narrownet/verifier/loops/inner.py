@@ -72,11 +72,11 @@ class Inner:
             chosen = improved[first : first + orbits.room]
             best, objective = points[least[:, chosen].argmin(axis=0)], _Sides(chosen, self.size)
             *_, scores = islice(orbits.descend(best, objective, budget), rounds)
-            self._enclose(scores.points, chosen, budget)
+            self._enclose(scores.points, budget)
             self._seen[chosen] = np.minimum(least.min(axis=0)[chosen], scores.values)
             self.points.update(zip(chosen.tolist(), scores.points, strict=True))
 
-    def _enclose(self, points: Array, chosen: Array, budget: Budget) -> None:
+    def _enclose(self, points: Array, budget: Budget) -> None:
         """Follow a box around one true orbit near each point: that orbit is below its far side."""
         orbits, loop = self.orbits, self.orbits.loop
         found = [
@@ -105,9 +105,10 @@ class Inner:
         if not orbits.first:
             tube = np.hstack([starts[:, None], tube]) if orbits.last else starts[:, None]
         tube = tube[:, orbits.first - orbits.last - 1 :]
-        near, far = sides(tube).min(axis=(0, 1)), sides(tube[..., ::-1]).min(axis=(0, 1))
-        self.least = np.minimum(self.least, far)
-        self.blur[chosen] = (far - near)[chosen]
+        near, far = (sides(boxes).reshape(-1, self.size) for boxes in (tube, tube[..., ::-1]))
+        best = far.argmin(axis=0), np.arange(self.size)
+        self.blur = np.where(far[best] <= self.least, (far - near)[best], self.blur)
+        self.least = np.minimum(self.least, far[best])
 
     def _around(self, point: Array) -> Array | None:
         orbits, free, region = self.orbits, self.orbits.free, self.orbits.starts.region
