@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from narrownet.api.bound import Bounds
 from narrownet.api.question import Question, pose
-from narrownet.api.run import Run
+from narrownet.api.results import Bounds, Run, Verification
 from narrownet.api.survey.gather import reach_pictures
-from narrownet.api.verify import Verification
 from narrownet.challenge.audit.outcome import GRADES, Audit
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError, NarrownetWarning

@@ -4,10 +4,14 @@ Choose the precision with `with working_precision(bits)`. Nothing here raises on
 `endpoints`: a value that is not bounded comes back as a ball that is not finite.
 """
 
+from __future__ import annotations
+
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from flint import arb, ctx, fmpq
+from flint import arb, arb_mat, ctx, fmpq
 
 from narrownet.model import formulas
 from narrownet.model.activation import Activation, CustomActivation
@@ -15,6 +19,10 @@ from narrownet.model.formulas import NARROW, UNBOUNDED, UNIT, hull
 from narrownet.model.network import GraphNetwork, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Interval, Rational
 from narrownet.model.operators import TURN_ERROR
+
+if TYPE_CHECKING:
+    from narrownet.model.evaluation import Objects
+    from narrownet.model.graph import Dense, Graph, Sparse, Weights
 
 # Binary exponents beyond which an end of a ball is not turned into a rational as it stands.
 MAX_MAGNITUDE_BITS = 2**24
@@ -110,13 +118,52 @@ def activated(layer: Layer, z: Sequence[arb]) -> list[arb]:
 def image(network: Network, balls: Sequence[arb]) -> list[arb]:
     """Return balls that hold the network's outputs for all inputs in `balls`."""
     if isinstance(network, GraphNetwork) or not network.total:
-        from narrownet.model.evaluation import ball_image
-
         return ball_image(network.graph, balls)
     values = list(balls)
     for layer in network.layers:
         values = activated(layer, affine_image(layer, values))
     return values
+
+
+def ball_image(graph: Graph, balls: Sequence[arb]) -> list[arb]:
+    """Return balls that hold the outputs for all inputs in `balls`.
+
+    If an operator's arguments may leave its domain, none of them is finite.
+    """
+    from narrownet.model.evaluation import evaluate
+
+    undefined = []
+
+    def apply(activation: Activation, *arguments: arb) -> arb:
+        result = enclose(activation, *arguments)
+        if activation.operator.undefined and not result.is_finite():
+            undefined.append(activation)
+        return result
+
+    outputs = evaluate(graph, [arb(0), *balls], _ball_affine, apply)
+    return [arb(0, math.inf)] * len(outputs) if undefined else outputs
+
+
+def _ball_affine(node: Dense | Sparse, values: Objects) -> list[arb]:
+    from narrownet.model.graph import Dense
+
+    def balls(array: Weights) -> list[arb]:
+        entries = array.ravel().tolist()
+        return (
+            [ball(Rational(w)) for w in entries] if array.dtype == object else [*map(arb, entries)]
+        )
+
+    x, sums = values[node.sources], balls(node.bias)
+    if isinstance(node, Dense):
+        (m, n), entries = node.weights.shape, balls(node.weights.T)
+        product = arb_mat(len(x), n, x.ravel().tolist()) * arb_mat(n, m, entries)
+        return [a + b for a, b in zip(product.entries(), sums * len(x), strict=True)]
+    rows, columns = node.weights.nonzero()
+    for i, weight, value in zip(
+        rows, balls(node.weights[rows, columns]), x[rows, columns], strict=True
+    ):
+        sums[i] += weight * value
+    return sums
 
 
 def _ends(x: arb) -> tuple[arb, arb]:

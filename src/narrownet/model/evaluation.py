@@ -1,10 +1,10 @@
-"""Runs a graph on one point: exactly, or in ball arithmetic."""
+"""Runs a graph on one point: exactly, or in any other arithmetic."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,39 +13,15 @@ from narrownet.model.activation import Activation
 from narrownet.model.graph import Apply, Dense, Graph, Sparse, Weights
 from narrownet.model.numbers import ZERO, Point, Rational
 
-if TYPE_CHECKING:
-    from flint import arb
-
 Objects: TypeAlias = NDArray[Any]
 
 
 def exact_image(graph: Graph, point: Sequence[Rational]) -> Point:
     """Return the outputs at a point. Every operator must take rationals to rationals."""
-    return tuple(_run(graph, [ZERO, *point], _exact_affine, Activation.__call__))
+    return tuple(evaluate(graph, [ZERO, *point], _exact_affine, Activation.__call__))
 
 
-def ball_image(graph: Graph, balls: Sequence[arb]) -> list[arb]:
-    """Return balls that hold the outputs for all inputs in `balls`.
-
-    If an operator's arguments may leave its domain, none of them is finite.
-    """
-    from flint import arb
-
-    from narrownet.model.enclosure import enclose
-
-    undefined = []
-
-    def apply(activation: Activation, *arguments: arb) -> arb:
-        result = enclose(activation, *arguments)
-        if activation.operator.undefined and not result.is_finite():
-            undefined.append(activation)
-        return result
-
-    outputs = _run(graph, [arb(0), *balls], _ball_affine, apply)
-    return [arb(0, math.inf)] * len(outputs) if undefined else outputs
-
-
-def _run(
+def evaluate(
     graph: Graph,
     zero_and_inputs: list[Any],
     affine: Callable[[Dense | Sparse, Objects], Any],
@@ -90,27 +66,3 @@ def _exact_affine(node: Dense | Sparse, values: Objects) -> list[Rational]:
     bias, divisor = _integers(node.bias)
     totals = sums * divisor + bias * (unit * scale)
     return [Rational(total, unit * scale * divisor) for total in totals.flat]
-
-
-def _ball_affine(node: Dense | Sparse, values: Objects) -> list[arb]:
-    from flint import arb, arb_mat
-
-    from narrownet.model.enclosure import ball
-
-    def balls(array: Weights) -> list[arb]:
-        entries = array.ravel().tolist()
-        return (
-            [ball(Rational(w)) for w in entries] if array.dtype == object else [*map(arb, entries)]
-        )
-
-    x, sums = values[node.sources], balls(node.bias)
-    if isinstance(node, Dense):
-        (m, n), entries = node.weights.shape, balls(node.weights.T)
-        product = arb_mat(len(x), n, x.ravel().tolist()) * arb_mat(n, m, entries)
-        return [a + b for a, b in zip(product.entries(), sums * len(x), strict=True)]
-    rows, columns = node.weights.nonzero()
-    for i, weight, value in zip(
-        rows, balls(node.weights[rows, columns]), x[rows, columns], strict=True
-    ):
-        sums[i] += weight * value
-    return sums

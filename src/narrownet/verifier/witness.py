@@ -93,8 +93,8 @@ def _in_floats(network: Network, point: Point) -> Iterator[Box | None]:
 
 def inside(region: Region, box: Box) -> bool:
     """Whether the leading coordinates of all points of a box provably lie in a set."""
-    from narrownet.model.enclosure import endpoints, span
-    from narrownet.model.evaluation import ball_image, exact_image
+    from narrownet.model.enclosure import ball_image, endpoints, span
+    from narrownet.model.evaluation import exact_image
     from narrownet.model.precision import working_precision
 
     graph, box = region.graph, box[: region.graph.inputs]

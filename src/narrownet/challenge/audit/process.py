@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import psutil
+
 from narrownet.model.budget import Monitor, OutOfTime
 from narrownet.model.errors import InputError
 
@@ -18,7 +20,6 @@ MAX_OUTPUT_BYTES = 256 * 2**20
 WALL_SECONDS_PER_CPU_SECOND = 10
 
 _POLL_SECONDS = 0.05
-_PROC = Path("/proc")
 
 Limit: TypeAlias = Literal["time", "memory", "output"]
 
@@ -46,15 +47,6 @@ class Ending:
     exceeded: Limit | None = None
 
 
-@dataclass(frozen=True)
-class _Process:
-    pid: int
-    parent: int
-    session: int
-    cpu_seconds: float
-    megabytes: float
-
-
 @contextlib.contextmanager
 def finished(
     words: Sequence[str], cwd: str | None, log: Path, limits: Limits, monitor: Monitor
@@ -63,8 +55,6 @@ def finished(
 
     Raises `OutOfTime` if the monitor stops the work.
     """
-    if (limits.cpu or limits.megabytes) and not _PROC.is_dir():
-        raise InputError("limits on memory and on CPU time need Linux; leave them out")
     streams = log.with_suffix(".out"), log.with_suffix(".err")
     with open(streams[0], "wb") as out, open(streams[1], "wb") as err:
         try:
@@ -94,8 +84,8 @@ def _wait(
     while True:
         pid, status, usage = os.wait4(child.pid, os.WNOHANG)
         wall = time.monotonic() - started
-        family = _family(child.pid) if limits.cpu or limits.megabytes else []
-        cpu = max(cpu, usage.ru_utime + usage.ru_stime + sum(p.cpu_seconds for p in family))
+        used, megabytes = _usage(child.pid) if limits.cpu or limits.megabytes else (0.0, 0.0)
+        cpu = max(cpu, usage.ru_utime + usage.ru_stime + used)
         seconds = cpu if limits.cpu else wall
         if pid:
             child.returncode = os.waitstatus_to_exitcode(status)
@@ -104,7 +94,7 @@ def _wait(
             raise OutOfTime
         if seconds >= limits.seconds or wall >= limits.wall_seconds:
             return Ending(-signal.SIGKILL, seconds, "time")
-        if limits.megabytes and sum(p.megabytes for p in family) > limits.megabytes:
+        if limits.megabytes and megabytes > limits.megabytes:
             return Ending(-signal.SIGKILL, seconds, "memory")
         if sum(stream.stat().st_size for stream in streams) > MAX_OUTPUT_BYTES:
             return Ending(-signal.SIGKILL, seconds, "output")
@@ -128,27 +118,25 @@ def _send(number: int, pids: set[int]) -> None:
             os.kill(pid, number)
 
 
-def _family(leader: int) -> list[_Process]:
-    """Return the processes of a session and their descendants; none where there is no /proc."""
-    others = list(_processes())
-    family = [process for process in others if process.session == leader]
-    for member in family:
-        family += [p for p in others if p.parent == member.pid and p.session != leader]
+def _family(leader: int) -> set[psutil.Process]:
+    """Return the processes of a session, and their descendants."""
+    family = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getsid(pid) == leader:
+                family.add(psutil.Process(pid))
+    for member in list(family):
+        with contextlib.suppress(psutil.Error):
+            if member.pid == leader or member.parent() not in family:
+                family.update(member.children(recursive=True))
     return family
 
 
-def _processes() -> Iterator[_Process]:
-    ticks, page = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
-    for pid in filter(str.isdigit, os.listdir(_PROC) if _PROC.is_dir() else ()):
-        try:
-            with open(f"{_PROC}/{pid}/stat", "rb") as stream:
-                # proc_pid_stat(5), from the third field on: the name before it may hold anything.
-                fields = stream.read().rpartition(b")")[2].split()
-        except OSError:
-            continue
-        if fields:
-            seconds, megabytes = (
-                sum(map(int, fields[11:15])) / ticks,
-                int(fields[21]) * page / 2**20,
-            )
-            yield _Process(int(pid), int(fields[1]), int(fields[3]), seconds, megabytes)
+def _usage(leader: int) -> tuple[float, float]:
+    """Return the family's CPU seconds, those of its ended children included, and its megabytes."""
+    seconds = megabytes = 0.0
+    for process in _family(leader):
+        with contextlib.suppress(psutil.Error):
+            seconds += sum(process.cpu_times()[:4])
+            megabytes += process.memory_info().rss / 2**20
+    return seconds, megabytes

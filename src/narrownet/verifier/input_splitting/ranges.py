@@ -135,8 +135,7 @@ def _orbit(problem: Problem, start: Point) -> Iterator[Box]:
             start = network(start)
             yield tuple((y, y) for y in start)
         return
-    from narrownet.model.enclosure import ball, endpoints
-    from narrownet.model.evaluation import ball_image
+    from narrownet.model.enclosure import ball, ball_image, endpoints
     from narrownet.model.precision import working_precision
 
     with working_precision(_BITS):
