@@ -11,6 +11,8 @@ from narrownet.domains.affine.program import Array
 # The open cells of one search hold at most this many numbers.
 MAX_NUMBERS = 2**25
 _FINEST = 2.0**-48
+# Halving one step's disturbance leaves those of all other steps, so it gains less than it seems.
+_DISTURBANCES = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,13 @@ class Cells:
         """Which cells may gain from being split."""
         return np.asarray((self.scores > 0).any(axis=1))
 
-    def scored(self, looseness: Array, root: Array, reached: Array | None = None) -> Cells:
+    def scored(
+        self, looseness: Array, root: Array, free: int, reached: Array | None = None
+    ) -> Cells:
         """Return these with scores from the looseness that each side causes in their bounds.
 
         Each of a cell's first `reached` sides also gets a little by its share of the `root` cell's,
-        for what a slope cannot show.
+        for what a slope cannot show. The sides after the first `free` are disturbances.
         """
         width, whole = np.diff(self.boxes)[..., 0], np.diff(root)[..., 0]
         size = np.abs(self.boxes).max(axis=2)
@@ -59,7 +63,9 @@ class Cells:
             left = np.where(np.arange(left.shape[1]) < reached[:, None], left, 0)
         shares = np.nan_to_num(looseness / looseness.sum(axis=1, keepdims=True), posinf=0)
         fair = left / left.sum(axis=1, keepdims=True)
-        return replace(self, scores=np.where(left > 0, shares + fair / 32, 0))
+        scores = np.where(left > 0, shares + fair / 32, 0)
+        scores[:, free:] *= _DISTURBANCES
+        return replace(self, scores=scores)
 
     def halved(self, room: int, most: int) -> Cells:
         """Return the cells split up to `most` times, for as long as they fit in `room`."""

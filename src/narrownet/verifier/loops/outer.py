@@ -122,7 +122,8 @@ class Extremes:
                 cast(Array, again.gradients),
             )
         budget.check()
-        self.fresh, self.open = cells[:0], self.open + cells.scored(looseness, self._root)
+        self.open += cells.scored(looseness, self._root, len(starts.box))
+        self.fresh = cells[:0]
         return self.inner.orbits.candidates(cells.boxes[wanting], gradients[wanting])
 
     def _telling(self, paths: Array) -> Array:

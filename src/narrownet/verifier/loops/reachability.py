@@ -133,7 +133,7 @@ class Reachability:
         grazing = self._grazing(loop, starts, cells, found, suspect & found.touching, budget)
         self.grazed |= bool(grazing.any())
         reached = len(starts.box) + found.steps * loop.inputs
-        cells = cells.scored(looseness, self.root, reached)
+        cells = cells.scored(looseness, self.root, len(starts.box), reached)
         cells = replace(cells, scores=np.where(grazing[:, None], 0, cells.scores))
         return Suspects(cells[suspect], gradients[suspect]), cells[~suspect & ~done]
 
