@@ -100,7 +100,9 @@ class _Extremes:
         """Widen `inner` by orbits from near `point`, until one passes the threshold."""
         for start in starts_near(explorers.first, point, end.box):
             region = self.problem.initially
-            if all(c.holds(start) for c in end.case.init) and (not region or inside(region, start)):
+            if all(c.holds(start) for c in end.case.init) and (
+                not region or inside(region, tuple((x, x) for x in start))
+            ):
                 for step, reached in enumerate(_orbit(self.problem, start)):
                     self.budget.check()
                     if step in self.problem.horizon:
