@@ -1,4 +1,4 @@
-"""Checks a "boxes" section: input splitting with linear relaxations (docs/bounding.md)."""
+"""Checks a "boxes" section: input splitting with linear relaxations (docs/proofs.md)."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,1 +1,1 @@
-"""Linear bounds on ReLU networks, by back-substitution. docs/bounding.md gives the method."""
+"""Linear bounds on ReLU networks, by back-substitution. docs/methods.md gives the method."""

@@ -37,10 +37,9 @@ class Guarded:
     def divide(self, a: Affine, b: Affine) -> Affine:
         """Return a / b. By a constant or a mode, it stays piecewise linear."""
         levels = self.circuit.few_levels(b)
-        if levels is not None:
-            if ZERO not in levels:
-                return self.circuit.scaled(a, b, levels, lambda level: 1 / level)
-            self._require(False, "this divides by zero; change the divisor")
+        if levels is not None and ZERO not in levels:
+            return self.circuit.scaled(a, b, levels, lambda level: 1 / level)
+        self._require(bool(b.terms), "this divides by zero; change the divisor")
         if self.guard == TRUE:
             return self.circuit.multiply(a, self._neuron("reciprocal", b))
         # Bounds on a switch from a negative divisor to 1 would include 0. A square has one sign.

@@ -1,4 +1,4 @@
-"""Turns the kernels' log into the records of a "boxes" section (docs/bounding.md)."""
+"""Turns the kernels' log into the records of a "boxes" section (docs/proofs.md)."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
