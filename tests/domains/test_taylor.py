@@ -213,3 +213,48 @@ def test_a_blow_up_is_lost_just_before_its_time():
     assert run.advance(10**6) is Status.LOST and 1.999 < run.time < 2
     for k in range(8):
         assert_holds(run.record.instants[k, :, :2], [1 / (2 - mp.mpf(k) / 4)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_networks_in_disturbed_loops_hold_simulated_runs(seed):
+    random = np.random.default_rng(seed)
+    name, sampled = ("tanh", "relu")[seed % 2], seed % 4 < 2
+    act = np.tanh if name == "tanh" else lambda x: np.maximum(x, 0)
+    shapes = {"A": (16, 3), "B": (16, 16), "C": (2, 16), "a": (16,), "b": (16,)}
+    m = {k: (random.normal(size=s) / s[-1] ** 0.5).round(2) for k, s in shapes.items()}
+    network, radius = f"C @ {name}(B @ {name}(A @ x + a) + b)", (0.1, 0.01)[seed // 4]
+    directions = random.normal(size=(12, 3)).round(1)
+    run = integrator(
+        last=12,
+        slices=1,
+        of=["D @ x"],
+        state={"x": {"center": [0.5, -0.25, 0], "radius": radius}},
+        inputs={"w": {"radius": radius / 4}},
+        define={k: v.tolist() for k, v in (m | {"D": directions}).items()}
+        | ({"u": network} if sampled else {}),
+        terms={} if sampled else {"u": network},
+        flow={"x": "[x[1] - x[0]/2, u[0] - sin(x[0]) - x[1] + w, u[1] - x[2] + x[0]*x[1]]"},
+        solver={"period": 0.25},
+    )
+    box, _ = enclosed(run)
+
+    def control(x):
+        return act(act(x @ m["A"].T + m["a"]) @ m["B"].T + m["b"]) @ m["C"].T
+
+    def rate(x, held, w):
+        (a, b, c), u = x.T, (held if sampled else control(x)).T
+        return np.c_[b - a / 2, u[0] - np.sin(a) - b + w, u[1] - c + a * b]
+
+    x, h = [0.5, -0.25, 0] + radius * random.choice([-1, 1], (400, 3)), 0.25 / 16
+    w = random.choice([-1, 1], 400) * radius / 4
+    for step in range(1, 13):
+        w, held = w * random.choice([-1, 1], 400, p=[0.15, 0.85]), control(x)
+        for _ in range(16):
+            k1 = rate(x, held, w)
+            k2 = rate(x + h / 2 * k1, held, w)
+            k3 = rate(x + h / 2 * k2, held, w)
+            x = x + h / 6 * (k1 + 2 * k2 + 2 * k3 + rate(x + h * k3, held, w))
+        values = x @ directions.T
+        assert (box[step, :, 0] <= values).all() and (values <= box[step, :, 1]).all()
+    if name == "tanh" and radius < 0.1:
+        assert (np.ptp(box[-1], axis=1) < 1.2 * np.ptp(values, axis=0)).all()

@@ -149,6 +149,24 @@ static Parabola smooth_parabola(Kind kind, interval p, interval x, interval y) {
     return q;
 }
 
+// Most neurons have short ranges. There, one value gives the Taylor series of tanh, in which s³ is
+// within 1/4 of 3s/4. The fourth derivative is at most 4.1, and at most 8 times the first, which
+// changes by a factor of less than 1.3. The error is ∞ for other functions and ranges.
+static Parabola short_tanh_parabola(Kind kind, interval x) {
+    if ((kind != TANH && kind != SIGMOID) || !(magnitude(x) < 8)) return (Parabola){.error = INFINITY};
+    Parabola q = parabola_on(x);
+    double scale = kind == TANH ? 1 : 0.5, r = scale * q.radius;
+    if (is_thin(&q) || r > 0.125) return q;
+    interval value = tanh_at(scale * q.center);
+    double y = value.low, slope = 1 - y * y, cubic = slope * (y * y - 1.0 / 3) * r * r * r;
+    double fourth = least(4.1, 10.4 * (slope + SLIP)) / 24 * r * r * r * r;
+    q.a0 = 1 - scale + scale * y;
+    q.a1 = scale * (slope * r + 0.75 * cubic), q.a2 = -scale * y * slope * r * r;
+    q.error = above(scale * (fabs(cubic) / 4 + fourth) + 2 * (value.high - value.low) + SLIP * r +
+                    (1 - scale) * 4 * ROUNDOFF);
+    return q;
+}
+
 // For x on both sides of 0: the chord's slope, or if `curved` about the Chebyshev series.
 static Parabola relu_parabola(interval x, bool curved) {
     Parabola q = parabola_on(x);

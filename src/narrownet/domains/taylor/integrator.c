@@ -103,7 +103,8 @@ static Status check_start(Run *run) {
     run->symbols.used = used;
     if (undefined != DEFINED) return out_of_domain(run, IN_INITIALLY, undefined);
     Finding found = locate_models(region, &run->initially);
-    if (found.place == UNSURE) blame_linear_part(&manner, result(&run->initially, found.side));
+    if (found.place == UNSURE && found.side >= 0)
+        blame_linear_part(&manner, result(&run->initially, found.side));
     return found.place == OUTSIDE || (found.place == UNSURE && run->io->single) ? EXCLUDED : RUNNING;
 }
 

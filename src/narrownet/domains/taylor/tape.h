@@ -233,8 +233,17 @@ static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
     Model *y = f->models + node->first + i;
     const Model *a = f->models + sources[0], *b = f->models + sources[node->width - 1];
     Origin *origin = f->origins + node->first + i;
-    interval range = operator_range(node, a->range, b->range);
     *origin = (Origin){0};
+    Parabola quick = short_tanh_parabola(node->kind, a->range);
+    if (quick.error < INFINITY && extent(a) < 2 * quick.radius) {
+        origin->own = apply_parabola(s, y, &quick, a, origin->slopes);
+        y->rest = origin->own + fabs(origin->slopes[0]) * a->rest;
+        measure(s, y);
+        bool positive = node->kind == SIGMOID || a->range.low >= 0;
+        narrow(y, (interval){positive ? 0 : -1, positive || a->range.high > 0});
+        return true;
+    }
+    interval range = operator_range(node, a->range, b->range);
     if (!is_defined(range)) return false;
     if (node->kind == RELU && a->range.low >= 0) {
         copy_model(y, a);

@@ -6,7 +6,7 @@ from contextlib import suppress
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.flow_problem import FlowProblem
-from narrownet.model.verdict import Unknown, Unsat, Verdict
+from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.flow import waypoints
 from narrownet.verifier.flow.search import TICKS, FlowSearch
 from narrownet.verifier.search import Search
@@ -42,7 +42,7 @@ def _with_legs(problem: FlowProblem, search: Search, crew: Crew, budget: Budget)
     if verdict and not isinstance(verdict, Unknown):
         return verdict
     so_far, plans_left = verdict or search.standing(), _LAST_PLANS
-    safe = 0 if isinstance(so_far, Unsat) else so_far.safe_steps // TICKS
+    safe = so_far.safe_steps // TICKS if isinstance(so_far, Unknown | TimedOut) else 0
     for ends, rounds in waypoints.plans(problem, safe):
         if budget.spent or not plans_left or (verdict and not isinstance(verdict, Unknown)):
             break

@@ -120,9 +120,8 @@ class RangeSearch:
     def _excess(self, ranges: Floats) -> Floats:
         """Return how far each end over the horizon lies beyond the inner one."""
         with np.errstate(invalid="ignore"):
-            return np.fmax(
-                np.subtract(ranges[0], self._inner), -np.inf, out=np.empty_like(self._inner)
-            )
+            excess: Floats = np.fmax(ranges[0] - self._inner, -np.inf)
+        return excess
 
     def _put(self, leaf: _Leaf | None) -> None:
         if leaf:
