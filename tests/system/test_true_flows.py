@@ -284,3 +284,25 @@ def test_the_default_gap_is_closed_after_a_first_enclosure():
     found = narrownet.bound(flow({"x": [0.5, 2]}, {"x": "-x^2"}), steps=2)
     ((low, high),) = found.outer
     assert not found.reason and 0.248 < low <= 0.25 and 0.4 <= high < 0.402
+
+
+def test_a_sampled_switch_is_followed_down_both_branches():
+    system = flow(
+        {"heat": [18, 19], "on": 0},
+        {"heat": "10 - heat + 0.5*on*(60 - heat)"},
+        period=0.1,
+        next={"on": "heat < 19 or on and heat < 21"},
+        property={"within": 30},
+    )
+    heat, on, seen = np.linspace(18, 19, 2001), np.zeros(2001, bool), []
+    for _ in range(30):
+        rate, rest = np.where(on, 1.5, 1), np.where(on, 80 / 3, 10)
+        heat, on = rest + (heat - rest) * np.exp(-rate / 10), (heat < 19) | on & (heat < 21)
+        seen.append(heat)
+    low, high = np.min(seen), np.max(seen)
+    for margin, verdict in (0.05, "unsat"), (-0.01, "sat"):
+        for unsafe in f"heat < {low - margin:.4f}", f"heat > {high + margin:.4f}":
+            changed = system.replace(property={"unsafe": unsafe})
+            assert narrownet.verify(changed, jobs=1).verdict == verdict
+    (least, most), _ = narrownet.bound(system, within=30, gap=0.05, jobs=1).outer
+    assert low - 0.06 < least <= low and high <= most < high + 0.06

@@ -104,7 +104,7 @@ static Status check_start(Run *run) {
     if (undefined != DEFINED) return out_of_domain(run, IN_INITIALLY, undefined);
     Finding found = locate_models(region, &run->initially);
     if (found.place == UNSURE && found.side >= 0)
-        blame_linear_part(&manner, result(&run->initially, found.side));
+        blame_linear_part(&manner, result(&run->initially, found.side), 1);
     return found.place == OUTSIDE || (found.place == UNSURE && run->io->single) ? EXCLUDED : RUNNING;
 }
 
@@ -121,8 +121,11 @@ EXPORT int begin(Run *run) {
         if (!io->single) name_start(x, k);
     }
     io->period = system->origin, io->offset = 0, io->margin = INFINITY, io->promising = false;
+    io->switches.open.period = -1, io->switches.refuted = false;
     run->step = 1, run->short_step = 0x1p-4, run->calm = run->grazes = 0;
     run->scale = 0, run->nearest = INFINITY;
+    for (int i = 0; i < system->states; i++)
+        run->scale = greatest(run->scale, magnitude(hull(system->lows[i], system->highs[i])));
     run->sampled = run->reached = run->may_reach = false;
     Status status = check_start(run);
     if (system->entry) {
@@ -158,7 +161,9 @@ static Status start_period(Run *run) {
         if (!io->single) name_rest(&run->symbols, w);
     }
     Manner manner = manner_of(run);
+    manner.switches = &io->switches, io->switches.period = io->period;
     int undefined = evaluate(&run->sample, &manner, run->now);
+    if (io->switches.refuted) return EXCLUDED;
     if (undefined != DEFINED) return out_of_domain(run, IN_SAMPLE, undefined);
     for (int o = 0; o < system->sample->outputs; o++)
         copy_model(run->now + system->sample->inputs + o, result(&run->sample, o));

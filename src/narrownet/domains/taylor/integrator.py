@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections.abc import Sequence
 from ctypes import c_bool, c_double, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from enum import IntEnum
@@ -21,6 +22,8 @@ from narrownet.model.problem import Region
 from narrownet.native import library
 
 Floats: TypeAlias = NDArray[np.float64]
+# A period, a comparison in that period's sample, and its outcome: 0 or 1.
+Switch: TypeAlias = tuple[int, int, int]
 
 MAX_BYTES = 400_000_000
 # Beyond this, a float would not tell periods apart.
@@ -32,7 +35,7 @@ class Status(IntEnum):
     """How a run stands. From `TOUCHING` on, it has ended without a conclusion."""
 
     RUNNING = 0
-    # The property holds for all of its starts, or none of them is in `initially`.
+    # The property holds for all of its starts, or none of them counts.
     SAFE, EXCLUDED = 1, 2
     # A single run is in the unsafe set, or has stayed outside the goal.
     MET, MISSED = 3, 4
@@ -64,6 +67,8 @@ class _Exchange(ctypes.Structure):
         *(("period", c_int64), ("offset", c_double), ("tape", c_int), ("node", c_int)),
         *(("margin", c_double), ("promising", c_bool)),
         *((name, c_void_p) for name in ("direction", "extremes", "blame", "state")),
+        *(("assumed", c_void_p), ("assumptions", c_int64), ("sampled", c_int64)),
+        *(("open", c_int64 * 3), ("refuted", c_bool)),
     )
 
 
@@ -211,14 +216,22 @@ class Integrator:
         weakref.finalize(self, _kernel().destroy, self._run)
         self.status = Status.EXCLUDED
 
-    def begin_box(self, cell: Floats, last: int, coarseness: float = 1) -> None:
-        """Start on the box between two columns of shares. `coarseness` is 1, 1/2, 1/4, ..."""
+    def begin_box(
+        self, cell: Floats, last: int, coarseness: float = 1, switches: Sequence[Switch] = ()
+    ) -> None:
+        """Start on the box between two columns of shares, with the runs that switch as given.
+
+        `coarseness` is 1, 1/2, 1/4, ...
+        """
         self._cell[:], self._io.single = cell, False
+        self._switches = np.array(switches, np.int64)
+        self._io.assumed, self._io.assumptions = self._switches.ctypes.data, len(switches)
         self._begin(last, coarseness)
 
     def begin_point(self, shares: Floats, chosen: Floats, last: int, coarseness: float = 1) -> None:
         """Start on one point. Row t of `chosen` has period t's disturbances; the last one stays."""
         self._cell[:], self._io.single = shares[:, None], True
+        self._io.assumptions = 0
         self._chosen = np.ascontiguousarray(chosen, np.float64)
         self._io.chosen, self._io.choices = self._chosen.ctypes.data, len(chosen)
         self._begin(last, coarseness)
@@ -239,6 +252,12 @@ class Integrator:
         if self.status is Status.RUNNING:
             self.status = Status(_kernel().advance(self._run, steps))
         return self.status
+
+    @property
+    def outcomes(self) -> list[Switch]:
+        """Both outcomes of the first sampled comparison that could go either way, if any could."""
+        period, value, _ = self._io.open
+        return [(period, value, side) for side in (0, 1) if period >= 0]
 
     @property
     def single(self) -> bool:

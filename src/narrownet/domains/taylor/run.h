@@ -65,6 +65,7 @@ typedef struct {
     double *extremes;   // such directions for the least and the greatest of each watched value
     double *blame;      // for each free coordinate, how much halving it may help
     interval *state;
+    Switches switches;  // with `assumed` and `count` set by Python
 } Exchange;
 
 // One step: until `length`, coordinate i is within slack[i] of Σ terms[k][i]·t^k.

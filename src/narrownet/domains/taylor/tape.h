@@ -163,17 +163,31 @@ static void dense_models(Frame *f, const Symbols *s, const Node *node, Model *x,
     }
 }
 
+// The value of a STEP in the sample of a period.
+typedef struct {
+    int64_t period, value, side;
+} Switch;
+
+// Only the runs that switch as assumed are followed.
+typedef struct {
+    const Switch *assumed;
+    int64_t count, period;
+    Switch open;  // the first that could go either way; its period is −1 if there is none
+    bool refuted;
+} Switches;
+
 // How the models of a tape are made.
 typedef struct {
     Symbols *symbols;
     const interval *known;  // enclosures of all values, or NULL
     bool sliding;           // whether jumps get slopes
     double *blame;          // counts, for each s, how much it had to do with what was lost
+    Switches *switches;     // may be NULL
 } Manner;
 
-static void blame_linear_part(const Manner *m, const Model *x) {
+static void blame_linear_part(const Manner *m, const Model *x, double weight) {
     for (int i = 0; x->linear > 0 && i < m->symbols->starts; i++)
-        m->blame[i] += fabs(coefficient(x, 1 + i)) / extent(x);
+        m->blame[i] += weight * fabs(coefficient(x, 1 + i)) / extent(x);
 }
 
 // Sets y, unmeasured, to a function of x with the given range. False if that range is no worse.
@@ -193,7 +207,8 @@ static bool function_model(const Manner *m, const Node *node, Model *y, const Mo
         q = smooth_parabola(node->kind, node->parameter, x->range, range);
     }
     if (!(parabola_loss(s, &q, x) <= (range.high - range.low) / 2 && extent(x) < INFINITY)) {
-        if (range.high - range.low > 1e-6) blame_linear_part(m, x);
+        // A jump leaves no bend in the state by which to blame a start.
+        if (range.high - range.low > 1e-6) blame_linear_part(m, x, node->kind < TANH ? 1 : 1e-3);
         return false;
     }
     origin->own = apply_parabola(s, y, &q, x, origin->slopes);
@@ -226,6 +241,18 @@ static bool atan2_model(const Manner *m, Model *y, Model *spare, const Model *b,
     return y->rest < 1;
 }
 
+static interval assumed_side(const Manner *m, int value, const Model *x, interval range) {
+    Switches *s = m->switches;
+    for (const Switch *a = s->assumed; a < s->assumed + s->count; a++) {
+        if (a->period != s->period || a->value != value) continue;
+        s->refuted |= !contains(range, a->side);
+        if (range.low < range.high) blame_linear_part(m, x, 1);
+        return exactly(a->side);
+    }
+    if (range.low < range.high && s->open.period < 0) s->open = (Switch){s->period, value};
+    return range;
+}
+
 // Returns false if the value may be undefined.
 static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
     Symbols *s = m->symbols;
@@ -245,6 +272,7 @@ static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
     }
     interval range = operator_range(node, a->range, b->range);
     if (!is_defined(range)) return false;
+    if (node->kind == STEP && m->switches) range = assumed_side(m, node->first + i, a, range);
     if (node->kind == RELU && a->range.low >= 0) {
         copy_model(y, a);
         origin->slopes[0] = 1;

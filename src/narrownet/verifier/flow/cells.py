@@ -1,12 +1,12 @@
 """Boxes of starts, as shares of the ranges of the free coordinates, and runs that can pause."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status
+from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status, Switch
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Point, Rational
 
@@ -16,6 +16,8 @@ Work: TypeAlias = Generator[None, None, _T]
 
 FINEST = 2.0**-8
 _STEPS_AT_ONCE = 64
+# A cell may assume this many outcomes, and one more for each time that it was halved.
+_FIRST_SWITCHES = 2
 _NARROWEST, _GREATEST_ASPECT = 2.0**-40, 2.0**12
 
 _CAUSES = {
@@ -34,10 +36,14 @@ _DISTURBED_CAUSES = {
 
 @dataclass(frozen=True)
 class Cell:
-    """`shares` has a low and a high end in [0, 1] for each free coordinate."""
+    """`shares` has a low and a high end in [0, 1] for each free coordinate.
+
+    Of the runs from there, it has those whose sampled comparisons come out as in `switches`.
+    """
 
     shares: Floats
     depth: int = 0
+    switches: tuple[Switch, ...] = ()
 
     @staticmethod
     def whole(flow: CompiledFlow) -> "Cell":
@@ -62,8 +68,13 @@ class Cell:
         yield self.corner(0 * direction)
         yield self.corner(-direction)
 
-    def halves(self, blame: Floats) -> list["Cell"]:
-        """Split the side that is most to blame. A point is only made finer; at last, nothing is."""
+    def halves(self, blame: Floats, outcomes: Sequence[Switch]) -> list["Cell"]:
+        """Split by the outcomes of a comparison, or else the side that is most to blame.
+
+        A point is only made finer; at last, nothing is.
+        """
+        if outcomes and len(self.switches) < self.depth + _FIRST_SWITCHES:
+            return [replace(self, switches=(*self.switches, outcome)) for outcome in outcomes]
         widths = self.shares[:, 1] - self.shares[:, 0]
         if not widths.any():
             return [replace(self, depth=self.depth + 1)] if self.coarseness > FINEST else []
@@ -74,7 +85,7 @@ class Cell:
             return []
         lower, upper = self.shares.copy(), self.shares.copy()
         lower[axis, 1] = upper[axis, 0] = self.shares[axis].mean()
-        return [Cell(lower, self.depth + 1), Cell(upper, self.depth + 1)]
+        return [Cell(shares, self.depth + 1, self.switches) for shares in (lower, upper)]
 
 
 def completed(integrator: Integrator) -> Work[Status]:

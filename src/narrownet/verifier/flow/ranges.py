@@ -8,7 +8,7 @@ import heapq
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -49,7 +49,7 @@ class _Leaf:
 
     cell: Cell
     ranges: Floats
-    blame: Floats
+    halves: list[Cell]
     extremes: Floats
     cause: str
 
@@ -100,7 +100,7 @@ class RangeSearch:
                 if not parents:
                     break
                 rounds -= len(parents)
-                halves = [(half, p) for p in parents for half in p.cell.halves(p.blame)]
+                halves = [(half, p) for p in parents for half in p.halves]
                 cells, above = zip(*halves, strict=True)
                 for leaf in spread(partial(self._leaf, budget=budget), self._runs, cells, above):
                     self._put(leaf)
@@ -109,7 +109,7 @@ class RangeSearch:
 
     def _begin(self, budget: Budget) -> None:
         self._begun, whole = True, Cell.whole(self.flow)
-        unknown = _Leaf(whole, np.full_like(self._closed, np.inf), np.empty(0), np.empty(0), "")
+        unknown = _Leaf(whole, np.full_like(self._closed, np.inf), [], np.empty(0), "")
         self._put(self._leaf(self._runs[0], whole, unknown, budget))
         self._try(Climber(self.flow, self.grid.last).best, budget)
 
@@ -141,7 +141,7 @@ class RangeSearch:
             if excess.max() > gap:
                 self._reach_for(leaf, np.unravel_index(np.argmax(excess), excess.shape), budget)
             wide = self._excess(leaf.ranges).max() > gap
-            if wide and leaf.cell.halves(leaf.blame):
+            if wide and leaf.halves:
                 found.append(leaf)
                 continue
             if not wide and gap == _FINITE:
@@ -179,7 +179,8 @@ class RangeSearch:
                 climber.hear(trial, -reached[key])
 
     def _leaf(self, run: Integrator, cell: Cell, parent: _Leaf, budget: Budget) -> _Leaf | None:
-        run.begin_box(cell.shares, self.grid.last, 1 if self._obstacle else cell.coarseness)
+        coarseness = 1 if self._obstacle else cell.coarseness
+        run.begin_box(cell.shares, self.grid.last, coarseness, cell.switches)
         if (status := within_budget(run, budget)) is Status.EXCLUDED:
             return None
         record, rows = run.record, self.grid.rows
@@ -191,5 +192,4 @@ class RangeSearch:
             ranges[0] = ranges[1 + done : 1 + rows] = ranges[1 + rows + done :] = np.inf
             cause = "" if status is Status.RUNNING else cause_of(run)
         np.minimum(ranges, parent.ranges, out=ranges)
-        found = {"blame": run.blame.copy(), "extremes": run.extremes.copy()}
-        return replace(parent, cell=cell, ranges=ranges, cause=cause, **found)
+        return _Leaf(cell, ranges, cell.halves(run.blame, run.outcomes), run.extremes.copy(), cause)

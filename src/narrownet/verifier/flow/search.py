@@ -128,7 +128,7 @@ class FlowSearch(Search):
     def _settled(self, entry: _Open) -> Work[Sat | None]:
         """Follow a cell, and put back what is left of it."""
         run, problem, cell = self._integrator, self.flow.problem, entry.cell
-        run.begin_box(cell.shares, entry.last, cell.coarseness)
+        run.begin_box(cell.shares, entry.last, cell.coarseness, cell.switches)
         status = yield from completed(run)
         endless = problem.horizon.last is None
         if status is Status.EXCLUDED or (status is Status.SAFE and not endless):
@@ -140,7 +140,7 @@ class FlowSearch(Search):
             else:
                 self._stop(_ENDLESS, ticks)
             return None
-        halves, cause = cell.halves(run.blame), cause_of(run)
+        halves, cause = cell.halves(run.blame, run.outcomes), cause_of(run)
         promising, direction = run.promising or self._obstacle, run.direction.copy()
         for half in halves:
             self._put(ticks, half, entry.last)
@@ -168,7 +168,7 @@ class FlowSearch(Search):
         """Splitting cannot end if one start alone is not settled, under all disturbances."""
         run = self._integrator
         run.begin_box(np.stack([start, start], -1), last, 1 / 16)
-        if (yield from completed(run)) >= Status.TOUCHING:
+        if (yield from completed(run)) >= Status.TOUCHING and not run.outcomes:
             self._stop(cause_of(run), int(run.time * TICKS))
 
     def _tried(self, trial: Trial, last: int) -> Work[Sat | None]:
