@@ -179,7 +179,7 @@ class Automaton:
                 pending += new
             return frozenset(nodes)
 
-        subsets, moves = [closure({0})], []
+        subsets, moves = [closure({0})], list[dict[str, int]]()
         numbers = {subsets[0]: 0}
         for subset in subsets:
             targets: dict[str, set[int]] = {}
