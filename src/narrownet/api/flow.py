@@ -16,7 +16,7 @@ from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
-from narrownet.model.verdict import TimedOut, Unknown, Unsat
+from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
 from narrownet.verifier.flow.decision import decide
 from narrownet.verifier.flow.falsification import Trial
@@ -87,7 +87,12 @@ class FlowQuestion:
 def verdict_fields(question: FlowQuestion, budget: Budget) -> Fields:
     """Decide it, and return what a `Verification` has to say."""
     problem = question.problem
-    verdict = Unsat() if question.empty else decide(problem, budget)
+    verdict: Verdict | None = Unsat() if question.empty else None
+    if verdict is None and problem.horizon.last is None:
+        from narrownet.api.forever import of_flow
+
+        verdict = of_flow(question.system, problem, decide, budget)
+    verdict = verdict or decide(problem, budget)
     if isinstance(verdict, FlowSat):
         return {"verdict": "sat", **_witness_fields(problem, verdict, budget)}
     if not isinstance(verdict, Unknown | TimedOut):

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from narrownet.api.certificate_page import certificate_page
+from narrownet.api.certify import Certification
 from narrownet.api.question import Question, pose
 from narrownet.api.results import Bounds, Run, Verification
 from narrownet.api.survey.gather import reach_pictures
@@ -60,6 +62,8 @@ def page_of(result: object, title: str | None, budget: Budget, plane: Sequence[s
                 return _bounds(result, question, title or "Bounds", budget)
             case Verification() | Bounds():
                 return Page(title or "No answer", "timed-out", "open", result.reason, ())
+            case Certification():
+                return certificate_page(result, title or "A certificate")
             case Audit():
                 return _audit(result, title or "An audit")
     cause = f"a {type(result).__name__} has no page; give what run, verify, bound or audit returned"

@@ -11,10 +11,11 @@ from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 
 if TYPE_CHECKING:
+    from narrownet.api.certify import Certification
     from narrownet.api.results import Bounds, Run, Verification
     from narrownet.challenge.audit.outcome import Audit
 
-Result: TypeAlias = "Run | Verification | Bounds | Audit"
+Result: TypeAlias = "Run | Verification | Bounds | Certification | Audit"
 
 SECONDS = 30.0
 _PAGES = (".html", ".htm")
@@ -31,7 +32,7 @@ def write_report(
     timeout: float | None = SECONDS,
     plane: Sequence[str] = (),
 ) -> None:
-    """Write the result of `run`, `verify`, `bound` or `audit` as one HTML page that opens offline.
+    """Write the result of `run`, `verify`, `bound`, `certify` or `audit` as one offline HTML page.
 
     The pictures replay orbits and enclose sets afresh, for `timeout` seconds at most; the page says
     what that left out. For a true flow, `plane` names two coordinates to draw against each other.

@@ -113,6 +113,12 @@ def true_flow(subject: object) -> Definition | None:
     return definition if definition and definition.continuous else None
 
 
+def with_function(subject: object) -> Definition | None:
+    """Return the definition of a system whose [certificate] names a function, else None."""
+    definition = subject._definition if isinstance(subject, System) else None
+    return definition if definition and definition.certificate.function else None
+
+
 def is_system(subject: object) -> bool:
     """Whether a command's argument is a system, or the path of one."""
     if isinstance(subject, str | os.PathLike):

@@ -21,7 +21,7 @@ from narrownet.api.question import (
     pose,
 )
 from narrownet.api.report import notebook_html, reported
-from narrownet.api.system import true_flow
+from narrownet.api.system import true_flow, with_function
 from narrownet.api.workers import cluster, cores, processes
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
@@ -120,7 +120,9 @@ def verify(
     grace = GRACE_SECONDS if checkpoint is None else _GRACE_TO_SAVE_SECONDS
     with suppress(Overdue), enforced(budget, grace):
         if delta is None:
-            verdict = _decide(question.problem, budget, _remote(jobs, scheduler), proof, checkpoint)
+            named = None if proof else _by_certificate(subject, question.problem, budget)
+            remote = _remote(jobs, scheduler)
+            verdict = named or _decide(question.problem, budget, remote, proof, checkpoint)
         else:
             verdict = _decide_delta(question, delta, source, proof, budget)
     result = _explained(question, verdict, time.perf_counter() - started)
@@ -152,6 +154,14 @@ def _verify_flow(
         warn(f"no proof was written: {found['reason']}")
     found |= {"horizon": question.horizon, "system": question.description, "_flow": question}
     return Verification(seconds=time.perf_counter() - started, **found)
+
+
+def _by_certificate(subject: object, problem: Problem, budget: Budget) -> Verdict | None:
+    if problem.horizon.last is not None or not (system := with_function(subject)):
+        return None
+    from narrownet.api.forever import of_map
+
+    return of_map(system, problem, budget)
 
 
 def _remote(jobs: int | None, scheduler: str | None) -> Remote | None:

@@ -12,6 +12,7 @@ from narrownet.verifier.shape import Shape
 
 # A box with more has too many vertices to list.
 _MOST_FREE_SIDES = 14
+_MOST_STATES, _MOST_WEIGHTS = 16, 20_000
 _FOLDS = 10
 # The chain of a graph with more values is not made for a method that only helps.
 _MANY_VALUES = 5_000
@@ -160,6 +161,32 @@ def _bisection(shape: Shape) -> Role | None:
     return role and Role.HELPS
 
 
+def _ellipsoids(shape: Shape) -> Role | None:
+    problem = shape.problem
+    if problem.horizon.last is not None or not _few_states(shape) or not shape.free + shape.noise:
+        return None
+    return None if shape.deep_and_narrow else Role.OPENS
+
+
+def _touching(shape: Shape) -> Role | None:
+    problem = shape.problem
+    if problem.horizon != Horizon(1, 1) or len(problem.cases) != 1 or problem.disturbances:
+        return None
+    rows = (row for target in problem.cases[0].targets for row in target)
+    if not any(row.strict and not row.form.constant for row in rows) or problem.initially:
+        return None
+    return Role.OPENS if _few_states(shape) and shape.free and shape.around_origin else None
+
+
+def _few_states(shape: Shape) -> bool:
+    """Whether it is small enough for the symbolic work on certificates, and has boxes of starts."""
+    problem = shape.problem
+    known = all(activation.name in OPERATORS for activation in problem.network.activations)
+    if not (known and problem.cases and 0 < problem.states <= _MOST_STATES and shape.boxed):
+        return False
+    return sum(node.size * node.sources.shape[1] for node in problem.graph.nodes) <= _MOST_WEIGHTS
+
+
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
@@ -167,6 +194,8 @@ METHODS = (
     Method("affine", "affine_splitting.engine", _affine, bounds=True),
     Method("loops", "loops.engine", _loops, bounds=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
+    Method("touching", "certificates.touching", _touching),
+    Method("ellipsoids", "certificates.ellipsoids", _ellipsoids),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("regular", "regular.search", _regular),

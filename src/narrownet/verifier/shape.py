@@ -58,6 +58,12 @@ class Shape:
         return all(stated_box(case.init, self.problem.states) for case in self.problem.cases)
 
     @cached_property
+    def around_origin(self) -> bool:
+        """Whether each case is a box with 0 strictly inside the range of every free coordinate."""
+        boxes = (stated_box(case.init, self.problem.states) for case in self.problem.cases)
+        return all(box and all(a == b or a < 0 < b for a, b in box) for box in boxes)
+
+    @cached_property
     def slanted(self) -> bool:
         """Whether a constraint on the starts reads several coordinates."""
         return any(len(c.form.terms) > 1 for case in self.problem.cases for c in case.init)

@@ -1,0 +1,1 @@
+"""Lyapunov functions, barriers and invariant ellipsoids: arguments about all times at once."""
