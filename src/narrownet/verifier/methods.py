@@ -16,6 +16,7 @@ _MOST_STATES, _MOST_WEIGHTS = 16, 20_000
 _FOLDS = 10
 # The chain of a graph with more values is not made for a method that only helps.
 _MANY_VALUES = 5_000
+_MANY_CASES = 128
 # Questions with more cases or targets are not about one program.
 _FEW = 16
 _NEAR_STEPS, _FAR_STEPS = 32, 10**6
@@ -60,9 +61,7 @@ def _only_enumeration(shape: Shape) -> bool:
 
 
 def _unrolls(shape: Shape) -> bool:
-    from narrownet.verifier.relu_splitting.limits import accepts
-
-    return shape.piecewise_linear and not _only_enumeration(shape) and accepts(shape.problem)
+    return shape.piecewise_linear and not _only_enumeration(shape) and shape.relu_circuit
 
 
 def _splits(shape: Shape) -> bool:
@@ -79,7 +78,16 @@ def _large(shape: Shape) -> bool:
     return shape.problem.graph.size > _MANY_VALUES
 
 
+def _many_boxes(shape: Shape) -> bool:
+    """Whether it is one step from so many boxes that one forward pass for each is quickest."""
+    return shape.problem.horizon == Horizon(1, 1) and len(shape.problem.cases) >= _MANY_CASES
+
+
 def _affine(shape: Shape) -> Role | None:
+    if shape.problem.horizon == Horizon(1, 1) and _unrolls(shape):
+        if _many_boxes(shape) and not shape.program:
+            return Role.LEADS
+        return Role.OPENS if _large(shape) and not shape.program else None
     if not _splits(shape):
         return None
     return Role.HELPS if shape.piecewise_linear and shape.program else Role.LEADS
@@ -114,7 +122,9 @@ def _enumeration(shape: Shape) -> Role | None:
 def _relu(shape: Shape) -> Role | None:
     if not _unrolls(shape):
         return None
-    return Role.LEADS if shape.one_step and not shape.program else Role.HELPS
+    return (
+        Role.LEADS if shape.one_step and not (shape.program or _many_boxes(shape)) else Role.HELPS
+    )
 
 
 def _unrolled(shape: Shape) -> Role | None:

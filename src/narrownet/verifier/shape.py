@@ -64,6 +64,13 @@ class Shape:
         return all(box and all(a == b or a < 0 < b for a, b in box) for box in boxes)
 
     @cached_property
+    def relu_circuit(self) -> bool:
+        """Whether the compiled search of ReLU circuits takes it."""
+        from narrownet.verifier.relu_splitting.limits import accepts
+
+        return accepts(self.problem)
+
+    @cached_property
     def slanted(self) -> bool:
         """Whether a constraint on the starts reads several coordinates."""
         return any(len(c.form.terms) > 1 for case in self.problem.cases for c in case.init)
