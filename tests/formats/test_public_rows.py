@@ -1,4 +1,4 @@
-"""The rows of specs/ and reported/ about queries, .nnet files and libraries, and some pairs."""
+"""The rows of specs/ and reported/ about queries, operators and files, and some pairs."""
 
 import csv
 import shlex
@@ -10,7 +10,8 @@ ROWS = {
     "specs": "swapped_inputs plain equal_to tight_tokens after_exit v1_node_names v1_dashes "
     "highspy_ray flint_cap",
     "reported": "lipschitz two_networks product_term nnet_long_header "
-    "nnet_count_only nnet_no_scaling sampled",
+    "nnet_count_only nnet_no_scaling sampled round normalise layer_norm batch_norm softmax "
+    "sqrt tan_log division pole squares",
 }
 
 

@@ -1,5 +1,6 @@
 """One step of any operators: no box with a witness is lost, and verdicts match known extremes."""
 
+import csv
 import math
 
 import mpmath
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from affine_cases import ACTIVATIONS, image, random_graph, samples
 
+import narrownet
 from narrownet.domains.affine.program import Program
 from narrownet.model.activation import PRODUCT, RELU, SQUARE, Activation
 from narrownet.model.affine import Affine
@@ -186,3 +188,33 @@ def test_a_witness_of_a_large_network_is_replayed():
     verdict = portfolio.decide(Problem(network_of(graph), (case,), Horizon.of()), Budget())
     assert float(verdict.reached[0]) < middle
     assert float(verdict.reached[0]) == pytest.approx(image(graph, map(float, verdict.witness))[0])
+
+
+@pytest.mark.parametrize(
+    ("suite", "rows"),
+    [
+        ("lsnc", [0, 14]),
+        ("cgan", [0, 8]),
+        ("nn4sys", [30, 54, 67]),
+        ("ml4acopf", [0, 5, 19]),
+        ("collins_rul", [0, 1]),
+        ("dist_shift", [0, 16]),
+    ],
+)
+def test_published_verdicts(suite, rows, data):
+    folder = data / "vnncomp" / suite
+    with open(folder / "expected.csv", newline="", encoding="utf-8") as stream:
+        table = list(csv.DictReader(stream))
+    for row in map(table.__getitem__, rows):
+        found = narrownet.verify(folder / row["vnnlib"], folder / row["onnx"], jobs=1)
+        assert found.verdict == row["verdict"]
+
+
+def test_a_lyapunov_condition_fails_once_its_margin_is_raised(data):
+    folder = data / "vnncomp" / "lsnc"
+    network = narrownet.load_network(folder / "onnx/quadrotor2d_state.onnx")
+    query = narrownet.load_query(folder / "vnnlib/quadrotor2d_state_0.vnnlib")
+    init = Problem.of(network, query, Horizon.of()).cases[0].init
+    case = Case(init, ((Constraint(X - Rational(1, 100)), Constraint(Y - Rational("1.3392"))),))
+    posed = Problem(network, (case,), Horizon.of())
+    assert isinstance(finish(engine.search, posed, Budget()), Sat)

@@ -26,10 +26,11 @@ def enclosed_image(graph: Graph, point: Point, kind: type = np.float64) -> Box |
     Centres have the type `kind`, which is float64 or longer.
     """
     # The entry after the last value is what padding reads.
-    centres, radii = np.zeros(graph.size + 1, kind), np.zeros(graph.size + 1)
-    for i, x in enumerate(point):
-        centres[i] = near = nearest_float(x)
-        radii[i] = 0 if near == x else abs(near) * _EPS + _TINY
+    centres: _Array = np.zeros(graph.size + 1, kind)
+    radii = np.zeros(graph.size + 1)
+    for i, given in enumerate(point):
+        centres[i] = near = nearest_float(given)
+        radii[i] = 0 if near == given else abs(near) * _EPS + _TINY
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             x, r = centres[node.sources], radii[node.sources]
