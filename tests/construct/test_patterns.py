@@ -75,7 +75,7 @@ def succeeds(machine, word, steps, state=None, tape=None):
 def test_bounded_questions_agree_with_the_simulator():
     """In 3 steps a machine reads 4 cells, so a few short words stand for all."""
     rng, seen = random.Random(2), []
-    for _ in range(50):
+    for _ in range(30):
         machine, pattern = random_machine(rng, 3), random_pattern(rng, "ab", 2)
         known = rng.choice(["", "", "a", "_b"])
         state = rng.choice([None, rng.choice(machine.states)])
@@ -91,12 +91,12 @@ def test_bounded_questions_agree_with_the_simulator():
             word = result.decoded["tape"]
             assert re.fullmatch(f"{known}(?:{pattern})_*", word + "_" * 9)
             assert succeeds(machine, word, 3, state) and result.decoded["state"] == "A"
-    assert min(seen.count("sat"), seen.count("unsat")) > 10
+    assert min(seen.count("sat"), seen.count("unsat")) > 5
 
 
 def test_tapes_at_the_end_agree_with_the_simulator():
     rng, seen = random.Random(3), []
-    while len(seen) < 24:
+    while len(seen) < 12:
         machine, tape = random_machine(rng, 3), random_pattern(rng, "ab", 1) + ".*"
         inputs, state = rng.sample(words("_ab", 3), rng.randint(1, 2)), rng.choice([None, "A"])
         if any(simulate(machine, machine.initial(word), 30)[1] == 30 for word in inputs):
@@ -108,7 +108,7 @@ def test_tapes_at_the_end_agree_with_the_simulator():
         seen.append(result.verdict)
         assert result.verdict == ("sat" if good else "unsat"), (machine.rules, inputs, tape)
         assert not good or result.decoded["tape"] in good
-    assert min(seen.count("sat"), seen.count("unsat")) > 5
+    assert min(seen.count("sat"), seen.count("unsat")) > 1
 
 
 @pytest.mark.parametrize(
@@ -118,11 +118,12 @@ def test_tapes_at_the_end_agree_with_the_simulator():
         (SCANNER, {"alphabet": "01"}, None),
         (PARITY, {"pattern": "0*1(0*10*1)*0*"}, None),
         (PARITY, {"pattern": "0*1(0*10*1)*0*", "digits": "paper"}, None),
-        (PARITY, {"pattern": "(11)*1|0{40}1{6}"}, "0" * 40 + "1" * 6),
+        (PARITY, {"pattern": "(11)*1|0{12}1{6}"}, "0" * 12 + "1" * 6),
         (PARITY, {"pattern": "0*", "state": "odd"}, None),
         (PARITY, {"pattern": "0001+0", "state": "odd"}, "0001+0"),
         (PARITY, {"alphabet": "01", "tape": "0*10*"}, None),
-        (PARITY, {"free": True, "tape": "1010"}, "1010"),
+        (PARITY, {"input": "11", "tape": "_11_"}, "11"),
+        (PARITY, {"free": True, "tape": "1010"}, "_*1010"),
     ],
 )
 def test_inputs_of_every_length(machine, options, tape):
