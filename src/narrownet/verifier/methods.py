@@ -183,7 +183,7 @@ def _touching(shape: Shape) -> Role | None:
     if problem.horizon != Horizon(1, 1) or len(problem.cases) != 1 or problem.disturbances:
         return None
     rows = (row for target in problem.cases[0].targets for row in target)
-    if not any(row.strict and not row.form.constant for row in rows) or problem.initially:
+    if not any(row.strict for row in rows) or problem.initially:
         return None
     return Role.OPENS if _few_states(shape) and shape.free and shape.around_origin else None
 
