@@ -47,6 +47,7 @@ def test_name_and_version(cli):
 
 def test_the_demo(cli):
     text, result = cli("demo").out, cli("demo", "--json").json
+    assert result["pendulum"]["verdict"] == "unsat"
     assert "after 107 steps" in text and ": sat" in text and ": unsat" in text
     assert (result["width"], result["steps"], result["nonblank"]) == (4, 107, 13)
     assert (result["halts"]["verdict"], result["sooner"]["verdict"]) == ("sat", "unsat")

@@ -339,7 +339,7 @@ def test_threads_change_no_verdict():
         ({"state": {"x": 0, "t": 0}, "next": {"x": "cos(t)", "t": "t + 1"}},
          "x > 2", "forever", "unsat"),
         ({"state": {"x": [1, 4]}, "next": {"x": "sqrt(x) + 1/x"}}, "x > 4.1", "forever", "unsat"),
-        ({"state": {"x": [-1, 1]}, "next": {"x": "1/x if x > 0.5 else 0"}}, "x > 2.1", 3, "unsat"),
+        ({"state": {"x": [-1, 1]}, "next": {"x": "1/x if x > 0.5 else 0"}}, "x > 2.1", 1, "unsat"),
     ],
 )  # fmt: skip
 def test_small_loops(tables, unsafe, within, status):
@@ -382,15 +382,16 @@ def test_only_the_starts_in_a_disc_count(within, limit, status):
 
 
 def test_a_touching_condition_is_named_at_the_users_step():
-    touching = {"unsafe": "sin(a)^2 > a^2", "steps": 0}
+    touching = {"unsafe": "sin(a)^2 > a^2", "from": 2, "within": 2}
     system = System(state={"a": [-1, 1]}, next={"a": "a"}, property=touching)
     result = verify(system, monitor=Turns(300), jobs=1)
-    assert "at step 0" in result.reason and "margin" in result.reason
+    assert "at step 2" in result.reason and "margin" in result.reason
 
 
 def test_split_searches_cover_the_whole():
-    for side, status in ((-1e-3, "timed-out"), (1, "unsat")):
-        problem = solved("product", side)
+    for side, status in ((-1, "timed-out"), (1, "unsat")):
+        peaks = {"state": {"x": [0, 9]}, "next": {"x": "sin(9*x)*cos(9*x)"}}
+        problem = posed(f"x >= 1/2 + {side * 1e-9}", 1, 1, **peaks)
         search, quick = engine.search(problem, None), Budget(deadline=0)
         with mock.patch("narrownet.verifier.loops.falsification.replay", lambda *_: None):
             while not (other := search.split()):

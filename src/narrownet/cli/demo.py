@@ -22,6 +22,7 @@ def execute(args: Namespace) -> None:
         sizes = {"machine": tour.machine, "width": block.width, "depth": block.depth}
         ran = {"steps": run.steps, "tape": run.tape, "nonblank": run.nonblank}
         verdicts = {"halts": public_fields(halts), "sooner": public_fields(sooner)}
+        verdicts |= {"pendulum": public_fields(tour.pendulum)} if tour.pendulum else {}
         say_json(sizes | ran | verdicts | {"proof_valid": tour.checked.valid})
         return
     say(f"1. Compile {tour.machine}, a busy beaver champion, to a ReLU block N")
@@ -41,4 +42,9 @@ def execute(args: Namespace) -> None:
     proof = "valid" if tour.checked.valid else tour.checked.reason
     say(f"   {sooner.horizon}: {sooner.verdict}; the checker says of its proof: {proof}")
     say()
+    if pendulum := tour.pendulum:
+        say("4. Verify the true flow of an inverted pendulum under a sampled tanh controller")
+        say("   From within 0.3 of upright, can it pass 0.35, or fail to come within 0.05 in 5 s?")
+        say(f"   {pendulum.verdict}, at all times, in {pendulum.seconds:.2f} s")
+        say()
     say("Next: `narrownet run bb5`, or `narrownet --help`.")
