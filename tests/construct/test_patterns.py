@@ -60,6 +60,23 @@ def test_symbols_that_are_marks_or_words():
     assert not matches(automaton, ["x", "1", "blank"])
 
 
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [
+        ({"pattern": "[a-c]"}, "sat"),
+        ({"pattern": "[a-a]"}, "unsat"),
+        ({"pattern": "[^a-c]", "alphabet": "abc_"}, "unsat"),
+        ({"pattern": "[a-c]", "tape": "[c-z]"}, "sat"),
+        ({"pattern": "[a-c]", "tape": "[d-z]|a"}, "unsat"),
+    ],
+)
+def test_a_range_holds_letters_that_only_a_wildcard_reads(options, verdict):
+    rules = {("q", "a"): None, ("q", "_"): None, ("q", None): (None, "S", "yes")}
+    asked = narrownet.reduce_machine(Machine(rules, "q", "_", accept=["yes"]), **options)
+    result = narrownet.verify(asked.query, asked.network, forever=True, timeout=600, jobs=1)
+    assert result.verdict == verdict
+
+
 def succeeds(machine, word, steps, state=None, tape=None):
     """Whether the simulator gets there within so many steps."""
     at = machine.initial(word)
@@ -151,6 +168,7 @@ def test_an_adders_witness_is_an_input(data, tmp_path):
         ({"pattern": "1{3,2}"}, "write a count"),
         ({"pattern": r"\d"}, "list symbols"),
         ({"pattern": "[1-0]"}, "no range"),
+        ({"pattern": "[0-\uffff]"}, "use a narrower range"),
         ({"pattern": "[^01_]"}, "matches no word"),
         ({"pattern": "(" * 99 + ")" * 99}, "nest over 50"),
         ({"pattern": "((1{999}){999}){999}"}, "use lower counts"),

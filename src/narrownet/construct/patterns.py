@@ -54,7 +54,8 @@ class Patterns:
         machine, meanings = self._with_goal(machine), dict[str, str]()
         if self.tape is not None:
             with _placed("tape"):
-                wanted = parse(self.tape, machine, symbols)
+                # Every symbol that can be on the tape is known by now, so ranges add none.
+                wanted = parse(self.tape, replace(machine, closed=True), symbols)
                 if foreign := letters(wanted).difference(symbols):
                     raise MachineError(f"{quoted(min(foreign))} is never on the tape; remove it")
                 machine, start, added = checking_tape(machine, start, wanted)

@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 from narrownet.machines.machine import Machine, MachineError
 
 MAX_LENGTH, MAX_NESTING, MAX_POSITIONS, MAX_STATES = 10_000, 50, 10_000, 1_000
+MAX_RANGE = 256
 _COUNTS = re.compile(r"\{([0-9]{1,5})(,?)([0-9]{0,5})\}")
 
 
@@ -137,13 +138,20 @@ class _Parser:
                 self._fail("a [ is not closed; write \\[ for the symbol")
             first = self._symbol()
             if self._text[self._at : self._at + 2] not in ("-]", "-") and self._take("-"):
-                last = self._symbol()
-                if not (len(first) == len(last) == 1 and first <= last):
-                    self._fail(f"{first}-{last} is no range; write \\- for the symbol")
-                chosen |= {s for s in self._machine.symbols if len(s) == 1 and first <= s <= last}
+                chosen |= self._range(first, self._symbol())
             else:
                 chosen.add(first)
         return self._alphabet - chosen if negated else frozenset(chosen)
+
+    def _range(self, first: str, last: str) -> set[str]:
+        if not (len(first) == len(last) == 1 and first <= last):
+            self._fail(f"{first}-{last} is no range; write \\- for the symbol")
+        if self._machine.closed:
+            return {s for s in self._machine.symbols if len(s) == 1 and first <= s <= last}
+        # A letter that no rule names still counts: a wildcard may read it, or the run stop on it.
+        if ord(last) - ord(first) >= MAX_RANGE:
+            self._fail(f"{first}-{last} has over {MAX_RANGE} symbols; use a narrower range")
+        return {self._meant(chr(code)) for code in range(ord(first), ord(last) + 1)}
 
     def _symbol(self) -> str:
         if self._take("\\"):
@@ -154,6 +162,9 @@ class _Parser:
         names = (name for name in self._names if self._text.startswith(name, self._at))
         symbol = next(names, self._text[self._at])
         self._at += len(symbol)
+        return self._meant(symbol)
+
+    def _meant(self, symbol: str) -> str:
         machine = self._machine
         return machine.blank if symbol in (" ", "_") and symbol not in machine.symbols else symbol
 
