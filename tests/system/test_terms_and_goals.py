@@ -206,3 +206,11 @@ def test_a_files_own_step_is_not_called_the_default(cli):
     assert "default" not in cli("verify", "loop.toml").err
     Path("loop.toml").write_text(HALVING)
     assert "default" in cli("verify", "loop.toml").err
+
+
+@pytest.mark.parametrize("defined", ["x^2", "tanh(x)", "1 if x >= 0 else 0"])
+def test_a_gradient_is_not_taken_in_a_computed_value(defined):
+    tables = {"state": {"x": 3, "out": 0}, "next": {"x": "x", "out": "grad(u * x^2, u)"}}
+    assert narrownet.run(System(define={"u": "x"}, **tables), steps=1).point == (3, 27)
+    with pytest.raises(InputError, match=r"next\.out: grad takes a variable"):
+        System(define={"u": defined}, **tables)

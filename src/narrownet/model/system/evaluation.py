@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, quoted
@@ -66,6 +66,8 @@ class Evaluator(Algebra):
     def __init__(self, circuit: Circuit, guarded: bool = False, sketch: bool = False) -> None:
         super().__init__(circuit, MAX_OPERATIONS if sketch else 2 * MAX_STEP_OPERATIONS)
         self.names: dict[str, Value] = {}
+        # What each variable of [state] and [inputs] stands for.
+        self.variables: dict[str, tuple[Affine, ...]] = {}
         self.terms: Mapping[str, Expression] = {}
         # The values of terms at the names as they stand.
         self.known: dict[tuple[str, Formula, Formula, bool], Value] = {}
@@ -192,9 +194,10 @@ class Evaluator(Algebra):
             raise InputError(f"{function.name} is held, so its gradient is 0; move it to [terms]")
         value, point = self.number(self(function)), self(at)
         forms = self.numbers(point)
-        variables = [form.terms[0][0] for form in forms if form.terms]
-        if forms != list(map(Affine.variable, variables)) or len({*variables}) < len(forms):
+        # Any other value may be shared with an equal part of the function, or be read as a mode.
+        if len({*forms}.intersection(chain(*self.variables.values()))) < len(forms):
             raise InputError("grad takes a variable of [state] or [inputs], or a list of them")
+        variables = [form.terms[0][0] for form in forms]
         self.spend(10 * len(forms))
         if self.sketch:
             slopes = [Affine.variable(-self.operations + i) for i in range(len(forms))]

@@ -129,6 +129,7 @@ class Step:
         rest = iter(forms)
         for variable in variables:
             values = tuple(next(rest) for _ in variable.box)
+            self.evaluate.variables[variable.name] = values
             self.evaluate.names[variable.name] = values if variable.vector else values[0]
 
     def _define(self) -> None:
