@@ -214,3 +214,21 @@ def test_a_gradient_is_not_taken_in_a_computed_value(defined):
     assert narrownet.run(System(define={"u": "x"}, **tables), steps=1).point == (3, 27)
     with pytest.raises(InputError, match=r"next\.out: grad takes a variable"):
         System(define={"u": defined}, **tables)
+
+
+@pytest.mark.parametrize("unsafe", ["sqrt(x)^2 < 0", "x > 5 or 0 * log(x) > 1", "both[0] > 5"])
+def test_an_unsafe_set_needs_a_value_at_the_last_step(unsafe, recwarn):
+    def verify(start, unsafe):
+        system = System(
+            state={"x": start},
+            define={"both": "[x, sqrt(x)]", "limit": 5},
+            next={"x": "x - 3"},
+            property={"unsafe": unsafe, "steps": 1},
+        )
+        return narrownet.verify(system, timeout=60)
+
+    result = verify(1, unsafe)
+    assert result.verdict == "unknown"
+    assert "the argument of a" in result.reason
+    assert verify([4, 5], unsafe).verdict == verify(1, "x > limit").verdict == "unsat"
+    assert verify(9, unsafe).step == (1 if "5" in unsafe else None)

@@ -38,7 +38,7 @@ def function_of(system: Definition) -> Graph | None:
     read = system.read_by(function, through_defines=True)
     if not read.isdisjoint(variable.name for variable in system.inputs):
         raise NotAutonomousError(f"{system.certificate.key} reads an input; use the state alone")
-    step = Step(replace(system, defines={k: e for k, e in system.defines.items() if k in read}))
+    step = Step(system.for_reading(function))
     value = step.scalar(function, system.certificate.key)
     return step.circuit.graph([value], range(len(system.start)))
 

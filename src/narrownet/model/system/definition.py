@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from narrownet.model.errors import InputError
@@ -181,6 +181,11 @@ class Definition:
             read |= new
             waiting += [meanings[name] for name in new if name in meanings]
         return read
+
+    def for_reading(self, expression: Expression) -> Definition:
+        """Return it without the defines that an expression does not read: they may be undefined."""
+        read = self.read_by(expression, through_defines=True)
+        return replace(self, defines={k: e for k, e in self.defines.items() if k in read})
 
     @property
     def start(self) -> Box:

@@ -16,10 +16,10 @@ from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_t
 from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.system.circuit import SHORT_BITS, Circuit, bits, constant
-from narrownet.model.system.definition import PHASE, WATCHED, Definition
+from narrownet.model.system.definition import PHASE, WATCHED, Definition, Expression
 from narrownet.model.system.monitors import with_goal
 from narrownet.model.system.step import Step, with_modes
-from narrownet.model.system.targets import region_of, targets_of
+from narrownet.model.system.targets import observe, region_of, targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
 from narrownet.model.verdict import Ranges, Sat, TimedOut, Unknown, Verdict
@@ -98,6 +98,10 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
         targets: list[Polytope] = []
         if with_property and system.unsafe:
             observed, targets = targets_of(step.circuit, step.unsafe(system.unsafe), states)
+            if not observed and _may_be_undefined(step, system.unsafe):
+                # Only a further step shows that the condition has a value at the last state.
+                observed, targets = observe(targets, states, late=True)
+                observed = observed or [Affine()]
         network = _network(step.circuit, step.following() + observed, states)
         # Guards spare the exact engine its splits, but loosen the bounds of a non-linear system.
         if network.piecewise_linear or not step.evaluate.used_guard:
@@ -136,6 +140,19 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
     )
 
 
+def _may_be_undefined(step: Step, unsafe: Expression) -> bool:
+    """Whether the unsafe set, which `step` has just worked out, applies a partial function."""
+
+    def applies_one(circuit: Circuit) -> bool:
+        return any(activation.undefined for activation, _ in circuit.neurons.values())
+
+    if not applies_one(step.circuit):
+        return False
+    alone = Step(step.system.for_reading(unsafe))
+    alone.unsafe(unsafe)
+    return applies_one(alone.circuit)
+
+
 def check_property(system: Definition, needed: bool) -> None:
     """Refuse a system that needs a property and has none, and warn of what is likely a slip."""
     if needed and system.unsafe is None and system.reach is None:
@@ -165,8 +182,7 @@ def initial_region(system: Definition) -> Region | None:
     key, read = "property.initially", system.read_by(system.initially, through_defines=True)
     if not read.isdisjoint({PHASE, *(variable.name for variable in system.inputs)}):
         raise InputError("it describes starts; leave out inputs and the time", system.place(key))
-    # Defines that it does not read could be undefined where it is false.
-    step = Step(replace(system, defines={k: e for k, e in system.defines.items() if k in read}))
+    step = Step(system.for_reading(system.initially))
     region = region_of(step.circuit, step.unsafe(system.initially, key), len(system.names))
     if not region.polytopes:
         warn(f"{system.place(key)}: no point satisfies it, so there is no start")

@@ -38,7 +38,7 @@ def targets_of(
     except _TooManyError:
         # Let the network work out the whole condition.
         targets = branches(circuit.compare(1 - circuit.indicator(condition), False))
-    return _observe(_possible(circuit, targets), states, late)
+    return observe(_possible(circuit, targets), states, late)
 
 
 def region_of(circuit: Circuit, condition: Formula, size: int | None = None) -> Region:
@@ -98,7 +98,7 @@ def _without_last_neuron(circuit: Circuit, constraint: Constraint) -> Formula:
     raise _TooManyError
 
 
-def _observe(
+def observe(
     targets: list[Polytope], states: int, late: bool
 ) -> tuple[list[Affine], list[Polytope]]:
     """Return the values that the targets read, and the targets over those as further state."""
