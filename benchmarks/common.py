@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 NARROWNET = (sys.executable, "-m", "narrownet")
 
 

@@ -4,7 +4,6 @@ Each figure is for a whole command in a fresh process. The peer is ONNX Runtime'
 """
 
 import gzip
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -37,7 +36,6 @@ def rows(folder):
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     with tempfile.TemporaryDirectory() as scratch:
         header = ["Largest model of", "MB on disk", "s", "MB", "ONNX Runtime, s", "MB"]
         table(header, rows(Path(scratch)))

@@ -4,6 +4,7 @@ import random
 import statistics
 import sys
 import time
+from itertools import chain
 
 import psutil
 from common import DATA, NARROWNET, run_command, table
@@ -13,6 +14,7 @@ import narrownet
 from narrownet.verifier import methods
 
 LIMIT = 3
+STEPS = 11
 
 
 def formula(variables: int, count: int) -> dict[str, object]:
@@ -29,6 +31,16 @@ def folds(steps: int) -> dict[str, object]:
         state={"x": [0, 1], "y": 0},
         next={"x": "2 * min(x, 1 - x)", "y": "x + y / 3"},
         property={"unsafe": "abs(x + y) > 9", "steps": steps},
+    )
+    return {"query": system}
+
+
+def chaos(steps: int) -> dict[str, object]:
+    """Three coupled Hénon maps, whose bounds hold only on small cells."""
+    system = narrownet.System(
+        state={name: {"radius": 0.05, "size": 3} for name in "xy"},
+        next={"x": "1 - 1.3*x^2 + y + 0.01*sum(x)", "y": "0.3*x"},
+        property={"unsafe": "abs(sum(x)) > 4.5", "steps": steps},
     )
     return {"query": system}
 
@@ -57,11 +69,13 @@ def gains(name: str, question: dict[str, object]) -> list[object]:
 
 
 def main() -> None:
+    row = gains("a smooth loop of 6 states", chaos(STEPS))
     # Other methods would decide these at once.
     methods.METHODS = tuple(m for m in methods.METHODS if m.name == "enumeration")
-    searches = {"formula, 42 variables": formula(42, 201), "2^19 pieces in a loop": folds(19)}
-    header = ["Exact search", "1 process, s", "2 processes, gain", "processor time"]
-    table([*header, "Dask, gain", "processor time"], (gains(*s) for s in searches.items()))
+    exact = {"exact, 42 variables": formula(42, 201), "exact, 2^19 pieces": folds(19)}
+    header = ["Search", "1 process, s", "2 processes, gain", "processor time"]
+    rows = chain([row], (gains(*search) for search in exact.items()))
+    table([*header, "Dask, gain", "processor time"], rows)
 
     def median(*words: object) -> float:
         return statistics.median(run_command(words).seconds for _ in range(9))

@@ -122,18 +122,18 @@ def peers(scratch, args):
     tools = {"narrownet": in_process, "Marabou": lambda *files: marabou(*files, args.timeout)}
     for name, _, template in (text.partition("=") for text in args.peer):
         tools[name] = lambda *files, template=template: command(template, *files)
-    totals = []
+    walls = []
 
     def row(name):
         runs = [tools[name](ACAS / row["onnx"], ACAS / row["vnnlib"]) for row in rows]
         right = sum(run[0] == row["verdict"] for run, row in zip(runs, rows, strict=True))
-        totals.append(sum(run[1] for run in runs))
-        start_up = statistics.median(run[2] for run in runs)
-        return name, right, totals[-1], totals[-1] / totals[0], start_up
+        walls.append([solving + start_up for _, solving, start_up in runs])
+        quicker = sum(theirs < own for theirs, own in zip(walls[-1], walls[0], strict=True))
+        ratio = sum(walls[-1]) / sum(walls[0])
+        return name, right, sum(run[1] for run in runs), sum(walls[-1]), ratio, quicker
 
-    table(
-        ["Tool", "Right, of 20", "Solving, s", "Times narrownet's", "Start-up, s"], map(row, tools)
-    )
+    header = ["Tool", "Right, of 20", "Solving, s", "Wall, s", "Times narrownet's", "Quicker on"]
+    table(header, map(row, tools))
 
 
 def threads(scratch, args):
