@@ -19,6 +19,8 @@ _EXPORTS = {
     "api.demo": "Demo demo",
     "api.files": "load_network load_query save_network save_query",
     "api.ode": "load_field ode",
+    "api.properties": "Answer Lipschitz equivalent lipschitz monotone",
+    "api.radius": "Radii radius",
     "api.reduce": "reduce_formula reduce_machine",
     "api.report": "write_report",
     "api.run": "Run run",
@@ -65,6 +67,13 @@ if TYPE_CHECKING:
     from narrownet.api.files import save_query as save_query
     from narrownet.api.ode import load_field as load_field
     from narrownet.api.ode import ode as ode
+    from narrownet.api.properties import Answer as Answer
+    from narrownet.api.properties import Lipschitz as Lipschitz
+    from narrownet.api.properties import equivalent as equivalent
+    from narrownet.api.properties import lipschitz as lipschitz
+    from narrownet.api.properties import monotone as monotone
+    from narrownet.api.radius import Radii as Radii
+    from narrownet.api.radius import radius as radius
     from narrownet.api.reduce import reduce_formula as reduce_formula
     from narrownet.api.reduce import reduce_machine as reduce_machine
     from narrownet.api.report import write_report as write_report

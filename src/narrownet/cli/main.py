@@ -31,6 +31,7 @@ COMMANDS = {
     "verify": "decide whether a set of starts can reach a target",
     "check": "check a proof of unsat",
     "bound": "enclose the range of each output",
+    "radius": "find how far points may move before their class changes",
     "batch": "verify a VNN-COMP list of instances",
     "smooth": "rebuild a block with a smooth activation, at width 6",
     "ode": "rebuild a block as a Neural ODE in dimension 5",

@@ -19,12 +19,16 @@ _FILE_ENDING = re.compile(r"\.[a-z]{3}", re.IGNORECASE)
 _SAMPLED_CHARACTERS = 2**16
 
 
-def read_rows(path: PathLike) -> Iterator[tuple[str, list[str]]]:
-    """Yield each row's place and cells, up to the last that is filled. Rows with # are comments."""
+def read_rows(path: PathLike, numbers: bool = False) -> Iterator[tuple[str, list[str]]]:
+    """Yield each row's place and cells, up to the last that is filled. Rows with # are comments.
+
+    In a table of `numbers`, a comma parts cells unless a semicolon or a tab does.
+    """
     name, text = os.fspath(path), read_text(path, MAX_TABLE_BYTES)
     if text.count("\n") > MAX_TABLE_LINES:
         raise InputError(f"the table has more than {MAX_TABLE_LINES:,} lines; split it", name)
-    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
+    mark = _separator_of_numbers(text) if numbers else _separator(text)
+    reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]
@@ -41,6 +45,12 @@ def _separator(text: str) -> str:
     lines = [line for line in text[:_SAMPLED_CHARACTERS].split("\n") if not line.startswith("#")]
     rows = [_NO_SEPARATORS.sub("", line) for line in [*filter(_FILE_ENDING.search, lines)] or lines]
     return max(",;\t", key=lambda mark: sum(min(row.count(mark), 2) for row in rows))
+
+
+def _separator_of_numbers(text: str) -> str:
+    lines = (line.partition("#")[0].strip() for line in reversed(text.split("\n")))
+    last = next((line for line in lines if line.strip(",;\t ")), "")
+    return ";" if ";" in last else "\t" if re.search(r"[^,\s] *\t\s*[^,\s]", last) else ","
 
 
 def inert(cell: str) -> str:

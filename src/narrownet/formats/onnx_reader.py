@@ -14,6 +14,7 @@ from narrownet.formats.files import PathLike, read_bytes
 from narrownet.formats.onnx_graph.element_types import FLOATS, NAMES, TEXT
 from narrownet.formats.onnx_graph.evaluation import Evaluation, opset_of
 from narrownet.formats.onnx_graph.node import Typed, as_tensor
+from narrownet.formats.onnx_graph.softmax import scores_of
 from narrownet.formats.onnx_graph.spot_check import spot_check
 from narrownet.formats.onnx_graph.trace import MAX_ELEMENTS, Symbolic, Trace
 from narrownet.formats.onnx_graph.written_out import chain_of
@@ -99,7 +100,10 @@ def _network(
         lower = partial(chain_of, Graph(size, tuple(trace.nodes), outputs), trace.convolutions)
     network = GraphNetwork(with_folded_biases(graph), lower)
     spot_check(model, evaluation, given, names, network.graph)
-    signature = Signature(inputs, tuple(map(Tensor, names, (value.shape for value in values))))
+    ranked = (ids for value in values if (ids := scores_of(trace, value)) is not None)
+    scores = next((with_folded_biases(trace.graph(ids)) for ids in ranked), None)
+    tensors = tuple(map(Tensor, names, (value.shape for value in values)))
+    signature = Signature(inputs, tensors, scores)
     return network.with_notes({}, signature), list(trace.cautions)
 
 

@@ -157,6 +157,9 @@ ACTIVATIONS = {
     "exp": Operator(lambda f, p, y, x: (y,), turns=_MONOTONE),
 }
 
+# Those that are defined everywhere, and rise strictly.
+INCREASING = frozenset({"identity", "tanh", "sigmoid", "arctan", "softplus", "exp", "erf"})
+
 OPERATORS = ACTIVATIONS | {
     "erf": Operator(lambda f, p, y, x: (2 * _bell(f, x),), turns=((), *_GAUSSIAN)),
     "reciprocal": Operator(

@@ -22,6 +22,7 @@ from narrownet.formats.onnx_graph.trace import (
     require_size,
 )
 from narrownet.model.activation import GATE
+from narrownet.model.graph import Apply, Ids
 
 operators = Operators()
 
@@ -104,7 +105,26 @@ def winners(trace: Trace, x: Tensor, last: bool = False) -> Tensor:
     own = np.arange(count)
     rivals = own[:, None], others(own)
     tally = trace.sparse(holds.ids[..., pairs[rivals]], signs[rivals], 0.5 - own[::-1])
-    return trace.applied(GATE, tally, np.array(1.0))
+    flags = trace.applied(GATE, tally, np.array(1.0))
+    if ids.size == count:
+        pairs = np.stack([flags.ids.ravel(), ids.ravel()], axis=1)
+        trace.contests[int(flags.ids.min())] = dict(pairs.tolist())
+    return flags
+
+
+def scores_of(trace: Trace, x: Symbolic) -> Ids | None:
+    """Return the scores, if `x` is the softmax of one row of them, or names the largest."""
+    flags, origin = x.ids.ravel(), trace.origin(x)
+    if (scores := trace.scores.get((len(flags), flags.tobytes()))) is not None:
+        return scores.ravel()
+    if len(flags) == 1 and origin and not isinstance(step := origin[0], Apply):
+        weights = step.weights[origin[1].item() % len(step.weights)]
+        if len(step.sources) > 1 or len(set(weights.tolist())) < len(weights):
+            return None
+        flags = step.sources[0]
+    contest = trace.contests.get(int(flags.min(initial=trace.size)), {})
+    whole = len(flags) > 1 and sorted(flags.tolist()) == sorted(contest)
+    return np.array([contest[flag] for flag in flags.tolist()]) if whole else None
 
 
 def arg_max(trace: Trace, x: Tensor, last: bool = False) -> Tensor:

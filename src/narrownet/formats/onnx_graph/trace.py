@@ -121,6 +121,8 @@ class Trace(Builder):
         self.indices: dict[int, Ids] = {}
         # For the rows of a softmax, by their length and their scalars: the scores.
         self.scores: dict[tuple[int, bytes], Ids] = {}
+        # For a choice of the largest in one row, by its first flag: each flag's score.
+        self.contests: dict[int, dict[int, int]] = {}
         # The convolutions that a chain has room for, and their weights once written out.
         self.convolutions: list[Convolution] = []
         self.written = 0
