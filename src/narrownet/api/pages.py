@@ -9,6 +9,7 @@ from narrownet.api.certificate_page import certificate_page
 from narrownet.api.certify import Certification
 from narrownet.api.question import Question, pose
 from narrownet.api.results import Bounds, Run, Verification
+from narrownet.api.survey.feed_forward import bounds_pictures, verdict_pictures
 from narrownet.api.survey.gather import reach_pictures
 from narrownet.challenge.audit.outcome import GRADES, Audit
 from narrownet.model.budget import Budget
@@ -160,7 +161,14 @@ def _verdict(result: Verification, question: Question, title: str, budget: Budge
         tapes, _ = diagrams(
             question.network, result.witness, result.step, budget.slice(budget.left / 2)
         )
-    pictures, notes = reach_pictures(_scene(question, verdict), budget)
+    drawn = None
+    if question.feed_forward:
+        names = _start_names(question) or question.names
+        drawn = verdict_pictures(question, names, verdict.witness if verdict else None)
+    if drawn or (question.system and question.feed_forward):
+        pictures, notes = drawn or [], list[str]()
+    else:
+        pictures, notes = reach_pictures(_scene(question, verdict), budget)
     pictures += [replace(tape, caption=f"The witness's run. {tape.caption}") for tape in tapes]
     if result.verdict == "sat":
         meaning = f"A start meets the target at step {whole(result.step or 0)}."
@@ -208,7 +216,11 @@ def _witness(result: Verification, question: Question) -> list[Table]:
 
 def _bounds(result: Bounds, question: Question, title: str, budget: Budget) -> Page:
     of_state = result if result.names == question.names else None
-    pictures, notes = reach_pictures(_scene(_with_target(result, question), found=of_state), budget)
+    if question.feed_forward:
+        pictures, notes = bounds_pictures(result), list[str]()
+    else:
+        scene = _scene(_with_target(result, question), found=of_state)
+        pictures, notes = reach_pictures(scene, budget)
 
     def texts(box: Box | None, outward: bool) -> Iterable[str]:
         return (interval(ends, outward) for ends in box) if box else ["unknown"] * len(result.names)

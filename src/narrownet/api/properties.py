@@ -105,7 +105,7 @@ def monotone(
 ) -> Answer:
     """Decide whether none of `outputs` falls on a box as one of `inputs` rises; by default, all.
 
-    With `decreasing`, none may rise. A failure has two points that differ in one input, lower first.
+    With `decreasing`, none may rise. A failure has two points, the second higher in one input.
     """
     budget = Budget.of(timeout, 1, monitor)
     graph = _chosen(compilable(network).graph, outputs, -1 if decreasing else 1)

@@ -43,6 +43,17 @@ class Question:
         return start[: self.query.inputs] if self.query else start
 
     @property
+    def feed_forward(self) -> bool:
+        """Whether it is about one pass, other than that of a map of the line or the plane."""
+        problem = self.problem
+        if self.system:
+            return self.system.feed_forward
+        network = self.network or problem.network
+        return self.horizon == Horizon(1, 1) and (
+            network.inputs != network.outputs or network.inputs > 2
+        )
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names of the coordinates reached."""
         if self.system:

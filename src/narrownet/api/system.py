@@ -137,12 +137,18 @@ def lower(system: System, horizon: Horizon | None = None, with_property: bool = 
     """Return the problem at exactly `horizon`: by default the system's own, or else one step."""
     chosen = horizon or system._definition.horizon or Horizon(1, 1)
     _require_method(system)
+    if system._definition.feed_forward:
+        from narrownet.model.system import feed_forward
+
+        return feed_forward.lower(system._definition, with_property)
     return lowering.lower(system._definition, chosen, with_property)
 
 
 def undisturbed(system: System, point: Point | None = None) -> tuple[Network, Point, Lowered]:
     """Return the block to run, with inputs at their centres, and its start: the box's centre."""
     _require_method(system)
+    if system._definition.feed_forward:
+        raise InputError("there is nothing to run; add equations", system._definition.place("next"))
     return lowering.undisturbed(system._definition, point)
 
 

@@ -91,7 +91,12 @@ def _say_witness(result: "Verification", question: "Question") -> None:
     from narrownet.model.numbers import approximately, is_float32
 
     assert result.witness is not None and result.reached is not None
-    if question.system:
+    if question.system and question.feed_forward:
+        say_table(
+            ["", "value"], zip(question.names, map(approximately, result.witness), strict=True)
+        )
+        tell("the point is shown to ten digits; --json gives it exactly")
+    elif question.system:
         inputs = question.system.input_names
         rows = [
             [str(step), *map(approximately, (*state, *chosen))]

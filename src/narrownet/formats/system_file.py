@@ -86,6 +86,9 @@ def _definition(
     _only(tables, "", _TABLES)
     table = {name: _table(tables.get(name), name) for name in _TABLES}
     _check_names(table)
+    if feed_forward := _is_feed_forward(table):
+        table["next"] = {name: name for name in table["state"]}
+        table["property"] = {**table["property"], "steps": 0}
     _check_equations(table)
     defines, terms, following, flow = (
         {key: _expression(value, f"{name}.{key}") for key, value in table[name].items()}
@@ -121,6 +124,7 @@ def _definition(
         terms=terms,
         initially=initially,
         reach=reach,
+        feed_forward=feed_forward,
     )
     system = replace(system, certificate=_certificate(table["certificate"], system))
     solver = table["solver"]
@@ -158,6 +162,13 @@ def _check_names(tables: Mapping[str, Mapping[str, Any]]) -> None:
             if homes.setdefault(name, table) != table:
                 cause = f"the name is taken in [{homes[name]}]; rename one"
                 raise InputError(cause, f"{table}.{name}")
+
+
+def _is_feed_forward(tables: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether there are no equations, and nothing that would need them."""
+    needing = ("next", "flow", "solver", "inputs", "certificate")
+    timeless = tables["property"].keys().isdisjoint(("within", "from", "steps", "reach"))
+    return timeless and not any(tables[name] for name in needing)
 
 
 def _check_equations(tables: Mapping[str, Mapping[str, Any]]) -> None:

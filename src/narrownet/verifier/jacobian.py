@@ -155,7 +155,7 @@ def find_descent(graph: Graph, box: Box, columns: Ids, budget: Budget) -> Pair |
 def lipschitz_bounds(
     graph: Graph, box: Box, norm: float, gap: float, budget: Budget
 ) -> tuple[float, float, Pair | None, str]:
-    """Return a ratio that a pair of points attains, one that none exceeds, the pair and a reason."""
+    """Return a ratio that a pair attains, one that none exceeds, the pair, and a reason."""
     columns = np.flatnonzero([low < high for low, high in box])
     lower, upper, pair, reason = 0.0, math.inf, None, "time ran out"
     if not len(columns):

@@ -118,6 +118,8 @@ class Definition:
     initially: Expression | None = None
     reach: Expression | None = None
     certificate: Certificate = Certificate()
+    # The user gave no equations, and `next` only holds the state.
+    feed_forward: bool = False
 
     @property
     def continuous(self) -> bool:
@@ -203,6 +205,10 @@ class Definition:
 
     def window(self, asked: Horizon | None, one_step: bool) -> Horizon | None:
         """Return the horizon that an option asks for: `from` holds unless it named `one_step`."""
+        if self.feed_forward and asked not in (None, self.horizon):
+            raise InputError(
+                "there are no equations to take steps; add [next]", self.origin or None
+            )
         if asked is None and self.horizon is None and self.first:
             cause = 'from needs a last step; add within = 20, say, or within = "forever"'
             raise InputError(cause, self.place("property.within"))

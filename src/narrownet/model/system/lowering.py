@@ -44,6 +44,7 @@ class Lowered:
     delay: int
     watched: tuple[str, ...]
     has_horizon: bool
+    feed_forward: bool = False
 
     def shown(self, ranges: Ranges) -> Ranges:
         """Return an engine's ranges for the user's coordinates, or else for the watched terms."""
