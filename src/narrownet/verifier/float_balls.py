@@ -55,7 +55,8 @@ def _affine(node: Dense | Sparse, x: _Array, r: _Array) -> tuple[_Array, _Array]
     weights, bias, terms = rounded(node.weights), rounded(node.bias), x.shape[1] + 4
     exact = object not in (node.weights.dtype, node.bias.dtype)
     share = terms * float(np.finfo(x.dtype).eps) + (0 if exact else _EPS)
-    spread = r + share * np.abs(x).astype(float)
+    # The share of a tiny value may underflow, and yet count beside a huge weight.
+    spread = r + share * np.abs(x).astype(float) + _TINY
     if isinstance(node, Dense):
         sums, reach = np.inner(x, weights.astype(x.dtype)), spread @ np.abs(weights).T
     else:

@@ -155,7 +155,7 @@ def _enclosed(
     bits: int,
     budget: Budget,
 ) -> Box | None:
-    """Return a box around the point reached, or None if the enclosure is not finite."""
+    """Return a box around the point reached, or None if it is undefined or out of all range."""
     from narrownet.model.enclosure import ball, endpoints, image
     from narrownet.model.precision import working_precision
 
@@ -165,7 +165,10 @@ def _enclosed(
             budget.check()
             fresh = map(ball, disturbances[step] if disturbances else ())
             balls = image(problem.network, [*balls, *fresh])
-        return tuple(map(endpoints, balls)) if all(b.is_finite() for b in balls) else None
+        try:
+            return tuple(map(endpoints, balls))
+        except OverflowError:
+            return None
 
 
 def _within(box: Box, polytope: Polytope) -> bool:
