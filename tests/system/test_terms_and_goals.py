@@ -232,3 +232,13 @@ def test_an_unsafe_set_needs_a_value_at_the_last_step(unsafe, recwarn):
     assert "the argument of a" in result.reason
     assert verify([4, 5], unsafe).verdict == verify(1, "x > limit").verdict == "unsat"
     assert verify(9, unsafe).step == (1 if "5" in unsafe else None)
+
+
+def test_a_term_reads_the_defines_above_each_use():
+    system = System(
+        state={"x": 0, "y": 0},
+        terms={"t": "pi"},
+        define={"early": "t", "pi": "7"},
+        next={"x": "early", "y": "t"},
+    )
+    assert tuple(map(float, narrownet.run(system, steps=1).point)) == (math.pi, 7)

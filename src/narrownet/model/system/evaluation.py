@@ -40,6 +40,7 @@ _CONDITIONALS = ("if", "where", "ite", "ifelse")
 _CONSTANTS: dict[str, Value] = {
     "pi": constant(PI), "true": TRUE, "True": TRUE, "false": FALSE, "False": FALSE,
 }  # fmt: skip
+BUILT_IN = frozenset((*_CONSTANTS, *_CONDITIONALS, *FUNCTIONS))
 
 
 class PlacedError(InputError):

@@ -20,7 +20,7 @@ from narrownet.model.system.definition import (
     Variable,
     term_place,
 )
-from narrownet.model.system.evaluation import MAX_STEP_OPERATIONS, Evaluator, PlacedError
+from narrownet.model.system.evaluation import BUILT_IN, MAX_STEP_OPERATIONS, Evaluator, PlacedError
 from narrownet.model.system.values import Value
 
 _MAX_MODE_ROUNDS = 16
@@ -140,6 +140,8 @@ class Step:
         for name, expression in self.system.defines.items():
             with self._at(f"define.{name}"):
                 self.evaluate.names[name] = self.evaluate.compact(self.evaluate(expression))
+            if name in BUILT_IN:
+                self.evaluate.known.clear()  # Terms may have read its usual meaning.
 
     def _equations(self, table: str, equations: Mapping[str, Expression]) -> dict[int, Affine]:
         """Return the value of each equation of a table, by the position of its coordinate."""
