@@ -19,6 +19,7 @@ from narrownet.verifier.certificates.conditions import (
     Failure,
     chain_rule_fails,
     change,
+    faces,
     inline,
     outside,
     polytopes_of,
@@ -32,7 +33,7 @@ _CROSSES = "a run crosses the barrier"
 _LEAVES = "no box was found that holds the runs on the starts' side of the barrier"
 
 _BAND = Rational(1, 2**30)
-_GROWTHS = 12
+_GROWTHS, _GLANCE_SECONDS = 12, 5.0
 
 
 def shifted(function: Graph, level: Rational, sign: int = 1) -> Graph:
@@ -54,10 +55,38 @@ def separation(
     values = sampling.values(Program(function), counted)
     sign = -1 if (values > 0).sum() > (values < 0).sum() else 1
     barrier = shifted(function, ZERO, sign)
-    found = holds_starts(barrier, safety.start, safety.initially, budget) or invariant(
-        dynamics, barrier, safety.start, safety.unsafe, budget
-    )
+    if failure := holds_starts(barrier, safety.start, safety.initially, budget):
+        return failure
+    box = _enclosing(barrier, safety.start, budget)
+    if box is None:
+        # The set is then cut off where the runs end. It must still be clear of the unsafe set.
+        wide = _widened(safety.start, 2**_GROWTHS * _size(safety.start))
+        overlap = _overlap(dynamics, barrier, wide, safety.unsafe, budget.slice(_GLANCE_SECONDS))
+        if overlap and overlap.point:
+            return overlap
+    found = invariant(dynamics, barrier, box or safety.start, safety.unsafe, budget)
     return found if isinstance(found, Failure) else (sign, found)
+
+
+def _enclosing(barrier: Graph, start: Box, budget: Budget) -> Box | None:
+    """Return a box around the starts with barrier > 0 on all its faces, if one is found."""
+    circuit = Circuit(len(start))
+    within = Constraint(inline(circuit, barrier, circuit.inputs)[0])
+    for growth in range(2 * _GROWTHS):
+        budget.check()
+        box = _widened(start, _size(start) * Rational(3, 53) * Rational(3, 2) ** growth)
+        if not violated(circuit, faces(box), [("", (within,))], budget):
+            return box
+    return None
+
+
+def _overlap(
+    dynamics: Dynamics, barrier: Graph, box: Box, unsafe: Region, budget: Budget
+) -> Failure | None:
+    circuit = Circuit(dynamics.graph.inputs)
+    within = Constraint(inline(circuit, barrier, circuit.inputs[: len(box)])[0])
+    hits = [(_UNSAFE, (within, *p)) for p in polytopes_of(circuit, unsafe, circuit.inputs)]
+    return violated(circuit, [box + dynamics.disturbances], hits, budget)
 
 
 def holds_starts(
@@ -81,13 +110,10 @@ def invariant(
         return failure
     noise = dynamics.disturbances
     circuit, _, _, value, rise = change(dynamics, barrier)
-    plain = Circuit(dynamics.graph.inputs)
-    within = Constraint(inline(plain, barrier, plain.inputs[: len(box)])[0])
-    hits = [(_UNSAFE, (within, *p)) for p in polytopes_of(plain, unsafe, plain.inputs)]
     held = _confining(dynamics, barrier, box, budget)
     # With no such box, a wide one may still show a point at which the function is wrong.
     box = _widened(box, 4 * _size(box)) if isinstance(held, Failure) else held
-    if failure := violated(plain, [box + noise], hits, budget):
+    if failure := _overlap(dynamics, barrier, box, unsafe, budget):
         return failure
     crossing: Polytope
     if dynamics.continuous:

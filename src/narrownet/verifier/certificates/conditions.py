@@ -15,12 +15,14 @@ from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Constraint, Polytope, box_constraints
 from narrownet.model.system.circuit import Circuit, total
 from narrownet.model.system.gradient import gradient
-from narrownet.model.verdict import Sat, Unsat
+from narrownet.model.verdict import Sat, TimedOut, Unsat
 from narrownet.passes.chain import network_of
 from narrownet.verifier import portfolio
 
 # What is wrong at a point that meets all of these constraints.
 Violation: TypeAlias = tuple[str, Polytope]
+
+OUT_OF_TIME = "time ran out"
 
 _T = TypeVar("_T")
 _FIRST_SECONDS = 1.5
@@ -162,7 +164,7 @@ def violated(
     if isinstance(verdict, Unsat):
         return None
     if not isinstance(verdict, Sat):
-        return Failure(verdict.reason or "time ran out")
+        return Failure(OUT_OF_TIME if isinstance(verdict, TimedOut) else verdict.reason)
     met = (all(c.holds(verdict.reached) for c in target) for target in targets)
     reason = next(reason for (reason, _), hit in zip(violations, met, strict=True) if hit)
     return Failure(reason, verdict.witness)
@@ -178,12 +180,13 @@ def patiently(
         for attempt in attempts:
             yield
             turn = budget.slice(seconds)
+            allowed = turn.left
             with suppress(OutOfTime):
                 if result := attempt(turn):
                     return result
             budget.check()
             # Its parts get only shares of the turn.
-            if turn.left < 0.8 * seconds:
+            if turn.left < 0.8 * allowed:
                 unfinished.append(attempt)
         attempts, seconds = unfinished, 3 * seconds
     return None

@@ -262,15 +262,16 @@ class Expansion:
     def _gate(self, test: Model, whole: arb, value: Model) -> Model:
         if whole >= 0 or whole < 0:
             return value if whole >= 0 else Model(Affine(), {}, self._none)
-        _, leading, rest = self.lowest(test)
-        if test.constant != Affine() or not all(size.is_zero() for size in rest):
+        degree, leading, rest = self.lowest(test)
+        offset = test.constant
+        if offset.terms or (degree and offset.constant) or not all(size.is_zero() for size in rest):
             errors = self._sizes(value.polynomial, value.errors)
             errors[0] += self._ball(value.constant).abs_upper()
             return Model(Affine(), {}, errors)
         atom = self._atom(
-            (GATE.name, frozenset(leading.items())),
+            (GATE.name, offset, frozenset(leading.items())),
             0,
-            lambda: self.directions.indicator(at_most_zero(-self.form(leading))),
+            lambda: self.directions.indicator(at_most_zero(-self.form(leading) - offset)),
             arb(1),
         )
         return self._product(Model(Affine(), atom, self._none), value)

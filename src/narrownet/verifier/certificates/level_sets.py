@@ -135,9 +135,9 @@ def _levels(
     needed = sampling.values(function, starts).max(initial=floor) - floor
 
     rising = (rises > 1e-9 * np.abs(heights)) & (passes < ceiling)
-    # A level is at fault if a run crosses it upwards.
-    lows = heights[rising] / (1.15 if dynamics.continuous else 1)
-    highs = heights[rising] * 1.15 if dynamics.continuous else (heights + rises)[rising]
+    # A level is at fault if a run crosses it upwards, or one between the samples may.
+    lows = heights[rising] / 1.1
+    highs = (heights + rises * (not dynamics.continuous))[rising] * 1.1
     tried = np.concatenate(
         [ceiling * np.geomspace(1e-4, 0.97, 80), needed * np.array([1.002, 1.03])]
     )

@@ -7,7 +7,7 @@ from S then stays in S and enters the hole. See Khalil, Nonlinear Systems, 2002,
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -23,6 +23,7 @@ from narrownet.model.query import Constraint
 from narrownet.model.system.circuit import Circuit, constant
 from narrownet.verifier.certificates import sampling
 from narrownet.verifier.certificates.conditions import (
+    OUT_OF_TIME,
     Failure,
     Violation,
     around,
@@ -45,7 +46,7 @@ _HOLE_LEAKS = "the sublevel set is too small for the hole"
 # With no rate, the function must still fall at this one. Without a margin, a run could creep up to
 # a jump or a kink and stay there.
 _LEAST_RATE = Rational(1, 2**40)
-_PRECISION = 0.004
+_PRECISION, _LEAST_HEIGHT = 0.004, 1e-100
 _ATTEMPTS, _SECONDS_TO_IMPROVE = 40, 10.0
 # As shares of the box: the holes that are tried.
 _LEAST_HOLE, _LARGEST_HOLE, _LARGEST_DISTURBED_HOLE = 2.0**-16, 1 / 16, 3 / 4
@@ -178,8 +179,9 @@ class Lyapunov:
     def _search(self, reach: Rational, hole: bool, budget: Budget) -> Attraction | Failure:
         """Bisect the height, from what the samples suggest. A witness lowers the upper end."""
         low, high = 0.0, self.estimate(float(reach) * hole)
-        best, failure, gap, box = None, None, _PRECISION, self.box
-        if not high > 0:
+        found: Failure | None = None
+        best, failure, gap = None, None, _PRECISION
+        if not _LEAST_HEIGHT < high < math.inf:
             return self._counterexample(budget)
         with suppress(OutOfTime):
             for _ in range(_ATTEMPTS):
@@ -189,26 +191,29 @@ class Lyapunov:
                 level = max(level, Rational(float(level)))
                 budget.monitor.update(f"trying level {float(level):.6g}")
                 seconds = min(budget.left / 2, _SECONDS_TO_IMPROVE * (1 if best else 3))
-                found = self.check(level, box, self._inner(reach), hole, budget.slice(seconds))
+                for box in (self.box, *self._parts(height)):
+                    if box is self.box or _omits(box, found):
+                        found = self.check(
+                            level, box, self._inner(reach), hole, budget.slice(seconds)
+                        )
+                        if found is None:
+                            break
                 if found is None:
                     best, low = Attraction(level, box, self._inner(reach), hole), height
                 elif hole and not best and (wider := self._wider(found, reach)):
                     reach, high = wider, max(high, self.estimate(float(wider)))
                     continue
-                elif box is self.box and not best and (part := self._part(height, found)):
-                    box = part
-                    continue
                 elif found.reason == _HOLE_LEAKS and not best:
                     failure = failure or found
                     break
                 else:
-                    failure, high, gap = found, height, gap * (3 if found.point else 12)
+                    failure, high, gap = found, height, min(gap * (3 if found.point else 6), 15)
                     if found.point:
                         there = self._sampled(np.array([found.point[: len(self.at)]], float))[0, 1]
                         high = min(high, there) if there > low else high
-                if high <= low * (1 + 2 * _PRECISION):
+                if high <= max(low * (1 + 2 * _PRECISION), _LEAST_HEIGHT, abs(self.floor) * 1e-12):
                     break
-        return replace(best, limit=failure) if best else failure or Failure("time ran out")
+        return replace(best, limit=failure) if best else failure or Failure(OUT_OF_TIME)
 
     def _wider(self, failure: Failure, reach: Rational) -> Rational | None:
         """Return a hole that takes in a failure just outside this one."""
@@ -220,20 +225,18 @@ class Lyapunov:
             wider = Rational(1.1 * float(max(abs(x - c) / r for x, c, r in offsets)))
         return wider if reach < wider <= min(8 * reach, Rational(self._largest_hole)) else None
 
-    def _part(self, height: float, failure: Failure) -> Box | None:
-        """Return a box around the equilibrium's part of a sublevel set, without the failure."""
+    def _parts(self, height: float) -> Iterator[Box]:
+        """Yield ever tighter boxes around the equilibrium's part of a sublevel set."""
         reached = self.passes <= height
         reached[:, 1:] |= reached[:, :-1].copy()
         at = np.array(self.at, float)
         offsets = np.vstack([self.points[reached] - at, 0 * at])
         low, high = offsets.min(axis=0), offsets.max(axis=0)
-        for room in (1.25, 1.1, 1.02):
+        for room in (1.25, 1.05, 1.0):
             ends = zip(self.box, at + room * low, at + room * high, strict=True)
             box = tuple((max(a, Rational(c)), min(b, Rational(d))) for (a, b), c, d in ends)
-            held = zip(failure.point or (), box, strict=False)
-            if box != self.box and not (failure.point and all(a <= x <= b for x, (a, b) in held)):
-                return box
-        return None
+            if box != self.box:
+                yield box
 
     def _inner(self, reach: Rational) -> Box:
         return around(self.at, (reach * radius for radius in self.radii))
@@ -285,6 +288,13 @@ class Lyapunov:
             return 0
         reached = np.where(self.passes <= self.estimate(hole), _ALONG_RAYS, 0).max(axis=1)
         return float((reached ** len(self.at)).mean() * (1 - hole) ** (4 * len(self.at)))
+
+
+def _omits(box: Box, failure: Failure | None) -> bool:
+    """Whether a failure may be gone from a smaller box, as a pole or another well would be."""
+    if failure is None or failure.point is None:
+        return failure is not None and failure.reason != OUT_OF_TIME
+    return not all(a <= x <= b for x, (a, b) in zip(failure.point, box, strict=False))
 
 
 def candidates(
