@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api.batch": "Batch batch",
     "api.bound": "Bounds bound",
+    "api.certify": "Certification certify",
     "api.challenge": "Audit audit make_challenge",
     "api.check": "Check check",
     "api.compile": "block_code compile_machine compile_universal load_machine",
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
     from narrownet.api.batch import batch as batch
     from narrownet.api.bound import Bounds as Bounds
     from narrownet.api.bound import bound as bound
+    from narrownet.api.certify import Certification as Certification
+    from narrownet.api.certify import certify as certify
     from narrownet.api.challenge import Audit as Audit
     from narrownet.api.challenge import audit as audit
     from narrownet.api.challenge import make_challenge as make_challenge

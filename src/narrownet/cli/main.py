@@ -32,6 +32,7 @@ COMMANDS = {
     "check": "check a proof of unsat",
     "bound": "enclose the range of each output",
     "radius": "find how far points may move before their class changes",
+    "certify": "prove a Lyapunov function or a barrier",
     "batch": "verify a VNN-COMP list of instances",
     "smooth": "rebuild a block with a smooth activation, at width 6",
     "ode": "rebuild a block as a Neural ODE in dimension 5",
