@@ -1,8 +1,12 @@
 """What the page of a certificate says."""
 
+from functools import partial
+
 from narrownet.api.certify import Certification, facts
+from narrownet.domains.affine.program import Program
 from narrownet.report.level_set import level_picture
 from narrownet.report.page import Page
+from narrownet.verifier.certificates import sampling
 
 
 def certificate_page(result: Certification, title: str) -> Page:
@@ -17,9 +21,8 @@ def certificate_page(result: Certification, title: str) -> Page:
         box = tuple((low, high) if low < high else (low - 1, high + 1) for low, high in box)
         through = result.witness or result.at or tuple((low + high) / 2 for low, high in start)
         proved = None if result.level is None else (result.level, result._sign)
-        pictures = [
-            level_picture(function, result.names, box, through, proved, result.hole, failing)
-        ]
+        values = partial(sampling.values, Program(function))
+        pictures = [level_picture(values, result.names, box, through, proved, result.hole, failing)]
     if not result.certified:
         meaning = f"It is not proved: {result.reason}."
     elif result.at is None:

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from narrownet.api.deadline import Overdue, enforced
 from narrownet.api.report import reported
 from narrownet.api.system import System, to_certify
 from narrownet.api.workers import cores
 from narrownet.domains.affine.program import supports
 from narrownet.formats.files import PathLike
-from narrownet.model.activation import UndefinedError
 from narrownet.model.budget import Budget, Monitor, OutOfTime
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.errors import InputError
@@ -27,7 +28,7 @@ from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import describe
 from narrownet.verifier.certificates import sampling
 from narrownet.verifier.certificates.barrier import separation
-from narrownet.verifier.certificates.conditions import Failure
+from narrownet.verifier.certificates.conditions import UNSUITED, Failure
 from narrownet.verifier.certificates.lyapunov import Lyapunov, candidates, hole_radius
 from narrownet.verifier.certificates.quadratics import Linearisation
 
@@ -85,7 +86,11 @@ def certify(
     definition, started = to_certify(system), time.perf_counter()
     result = Certification(False, reason="time ran out")
     try:
-        with suppress(Overdue, OutOfTime), enforced(budget, _GRACE_SECONDS):
+        with (
+            suppress(Overdue, OutOfTime),
+            enforced(budget, _GRACE_SECONDS),
+            np.errstate(all="ignore"),
+        ):
             dynamics, function = dynamics_of(definition), function_of(definition)
             if not (supports(dynamics.graph) and supports(function or dynamics.graph)):
                 raise InputError(
@@ -95,7 +100,7 @@ def certify(
                 result = _barrier(definition, dynamics, function, budget)
             else:
                 result = _lyapunov(definition, dynamics, function, budget)
-    except (NotAutonomousError, UndefinedError) as error:
+    except (NotAutonomousError, *UNSUITED) as error:
         result = Certification(False, reason=str(error))
     used_pi = "pi" in definition.read_by(*definition.expressions) - definition.declared
     return replace(

@@ -6,7 +6,6 @@ from contextlib import suppress
 import numpy as np
 
 from narrownet.domains.affine.program import supports
-from narrownet.model.activation import UndefinedError
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.dynamics import Dynamics, Safety
 from narrownet.model.errors import warn
@@ -22,7 +21,7 @@ from narrownet.model.system.autonomous import (
 from narrownet.model.system.definition import Definition
 from narrownet.model.verdict import Sat, Unsat
 from narrownet.verifier.certificates.barrier import separation
-from narrownet.verifier.certificates.conditions import Failure
+from narrownet.verifier.certificates.conditions import UNSUITED, Failure
 from narrownet.verifier.certificates.level_sets import (
     Candidate,
     FlowDecider,
@@ -59,9 +58,9 @@ def _attempted(system: Definition, prefix: Prefix, budget: Budget) -> Sat | Unsa
     budget = budget.slice(min(budget.left / 2, _NAMED_SECONDS if named else _SECONDS))
     found: Sat | Unsat | Failure = Failure("time ran out")
     try:
-        with suppress(OutOfTime):
+        with suppress(OutOfTime), np.errstate(all="ignore"):
             found = _decided(system, safety_of(system, system.unsafe), prefix, budget)
-    except (NotAutonomousError, UndefinedError) as error:
+    except (NotAutonomousError, *UNSUITED) as error:
         found = Failure(str(error))
     if isinstance(found, Failure) and named:
         warn(f"{system.place(system.certificate.key)} is not used: {found.reason}")

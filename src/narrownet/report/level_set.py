@@ -1,14 +1,12 @@
 """The picture of a certificate: its sublevel set in the plane of the first two coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.figure import FigureBase
 from matplotlib.patches import Circle
 
-from narrownet.domains.affine.program import Program
-from narrownet.domains.affine.simulation import Simulation
-from narrownet.model.graph import Graph
+from narrownet.model.network import Floats
 from narrownet.model.numbers import Box, Point
 from narrownet.report.canvas import BLUE, GREY, INK, ORANGE, RED, SKY
 from narrownet.report.page import Key, Picture
@@ -18,7 +16,7 @@ _GRID = 161
 
 
 def level_picture(
-    function: Graph,
+    function: Callable[[Floats], Floats],
     names: Sequence[str],
     box: Box,
     through: Point,
@@ -32,8 +30,7 @@ def level_picture(
     centre = np.array(through, float)
     points = np.tile(centre, (grid[0].size, 1))
     points[:, :shown] = np.stack([axis.ravel() for axis in grid], axis=1)
-    values = Simulation(Program(function), points, len(names)).states.reshape(grid[0].shape)
-    values = np.ma.masked_invalid(values)
+    values = np.ma.masked_invalid(function(points).reshape(grid[0].shape))
 
     def draw(figure: FigureBase) -> None:
         axes = figure.subplots()

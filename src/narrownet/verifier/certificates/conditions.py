@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from narrownet.model.activation import IDENTITY, Activation
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from narrownet.model.activation import IDENTITY, Activation, UndefinedError
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.dynamics import Dynamics
@@ -23,6 +26,9 @@ from narrownet.verifier import portfolio
 Violation: TypeAlias = tuple[str, Polytope]
 
 OUT_OF_TIME = "time ran out"
+
+# Numbers beyond floats, or a constant that is undefined, only mean that this method is of no use.
+UNSUITED = OverflowError, LinAlgError, UndefinedError
 
 _T = TypeVar("_T")
 _FIRST_SECONDS = 1.5
@@ -181,7 +187,7 @@ def patiently(
             yield
             turn = budget.slice(seconds)
             allowed = turn.left
-            with suppress(OutOfTime):
+            with suppress(OutOfTime, *UNSUITED), np.errstate(all="ignore"):
                 if result := attempt(turn):
                     return result
             budget.check()

@@ -1,5 +1,6 @@
 """The method that seeks an invariant ellipsoid, for a loop with no last step."""
 
+from contextlib import suppress
 from functools import partial, reduce
 
 import numpy as np
@@ -12,7 +13,7 @@ from narrownet.model.problem import Problem, Region
 from narrownet.model.query import stated_box
 from narrownet.model.system.circuit import Circuit
 from narrownet.model.verdict import Unknown
-from narrownet.verifier.certificates.conditions import inline, patiently
+from narrownet.verifier.certificates.conditions import UNSUITED, inline, patiently
 from narrownet.verifier.certificates.level_sets import confined, ellipsoids, prefix_of_map
 from narrownet.verifier.search import Steps, stepwise
 from narrownet.verifier.transcript import Transcript
@@ -21,12 +22,11 @@ from narrownet.verifier.transcript import Transcript
 @stepwise
 def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
     """Try the ellipsoids of the linearisation in turn. No proof is written."""
-    dynamics, safety = _autonomous(problem)
-    prefix = prefix_of_map(problem)
-    attempts = [
-        partial(confined, dynamics, safety, found, prefix)
-        for found in ellipsoids(dynamics, safety.start)
-    ]
+    prefix, attempts = prefix_of_map(problem), []
+    with suppress(*UNSUITED), np.errstate(all="ignore"):
+        dynamics, safety = _autonomous(problem)
+        candidates = ellipsoids(dynamics, safety.start)
+        attempts = [partial(confined, dynamics, safety, found, prefix) for found in candidates]
     return (yield from patiently(attempts, budget)) or Unknown()
 
 
