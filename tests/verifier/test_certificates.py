@@ -208,6 +208,17 @@ def test_a_rotation_that_grows_at_all_is_not_safe():
     assert verify(system, timeout=2, jobs=1).verdict != "unsat"
 
 
+@pytest.mark.parametrize("friction", ["0", "y/10"])
+def test_an_energy_gives_an_invariant(friction):
+    system = System(
+        state=box(0.5),
+        flow={"x": "y", "y": f"-sin(x) - {friction}"},
+        property={"unsafe": "x > 0.75", **FOREVER},
+        certificate={"lyapunov": "1 - cos(x) + y^2/2"},
+    )
+    assert verify(system, timeout=120, jobs=1).verdict == "unsat"
+
+
 def test_a_named_function_gives_an_invariant():
     system = System(
         state=box(0.5),

@@ -31,7 +31,7 @@ OUT_OF_TIME = "time ran out"
 UNSUITED = OverflowError, LinAlgError, UndefinedError
 
 _T = TypeVar("_T")
-_FIRST_SECONDS = 1.5
+_FIRST_SECONDS, _MULTIPLIED_OUT = 1.5, 6
 _JUMPS = {"gate", "floor", "round", "atan2"}
 _KINKS = {"relu", "leaky_relu", "elu", "normalize"}
 
@@ -62,13 +62,25 @@ def change(dynamics: Dynamics, function: Graph) -> Change:
     circuit = Circuit(dynamics.graph.inputs)
     state = circuit.inputs[: dynamics.states]
     (value,) = inline(circuit, function, state)
-    motion = list(map(circuit.named, inline(circuit, dynamics.graph, circuit.inputs)))
+    motion = inline(circuit, dynamics.graph, circuit.inputs)
     if dynamics.continuous:
-        slopes = map(circuit.named, gradient(circuit, value, range(len(state)), "certificate"))
-        rise = total(map(circuit.multiply, slopes, motion))
+        slopes = gradient(circuit, value, range(len(state)), "certificate")
+        rise = total(_product(circuit, a, b) for a, b in zip(slopes, motion, strict=True))
     else:
+        motion = list(map(circuit.named, motion))
         rise = inline(circuit, function, motion)[0] - value
     return Change(circuit, state, motion, value, rise)
+
+
+def _product(circuit: Circuit, a: Affine, b: Affine) -> Affine:
+    """Short forms are multiplied out, so that what an energy gains and loses cancels exactly."""
+    if len(a.terms) * len(b.terms) > _MULTIPLIED_OUT or a.constant or b.constant:
+        return circuit.multiply(circuit.named(a), circuit.named(b))
+    return total(
+        circuit.multiply(*map(Affine.variable, sorted((i, j)))) * (x * y)
+        for i, x in a.terms
+        for j, y in b.terms
+    )
 
 
 def chain_rule_fails(dynamics: Dynamics, function: Graph) -> Failure | None:

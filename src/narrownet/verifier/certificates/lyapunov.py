@@ -136,7 +136,7 @@ class Lyapunov:
         excused = Unproved.REFUTED not in reaches or not self._steady()
         if excused and (hole := self._least_hole()):
             found = self._search(Rational(hole), True, budget)
-            if isinstance(found, Attraction) or found.point:
+            if isinstance(found, Attraction) or (found.point and found.reason != _HOLE_LEAKS):
                 return found
         return self._counterexample(budget)
 
