@@ -77,6 +77,22 @@ VALUES = {
         ["55/2", 28],
         [127, -128],
     ),
+    **{
+        f"{unsigned} data gets its sign back as {signed}": (
+            model(
+                [
+                    node("a = Cast x", to=7),
+                    node("b = Cast a", to=helper.np_dtype_to_tensor_dtype(np.dtype(unsigned))),
+                    node("k = Cast b", to=helper.np_dtype_to_tensor_dtype(np.dtype(signed))),
+                    node("y = Cast k", to=1),
+                ],
+                (3,),
+            ),
+            [-1, 0, 5],
+            [-1, 0, 5],
+        )
+        for unsigned, signed in (("uint32", "int32"), ("uint64", "int32"), ("uint64", "int64"))
+    },
     "an index is rounded as floats do": (
         model(["p = Mul n r", node("k = Cast p", to=7), *SCALED], (1,), **TENTHS),
         [1],

@@ -52,8 +52,11 @@ def conformed(node: Node, result: Typed) -> Typed:
 
 def _wrapped(trace: Trace, x: Tensor, kind: str) -> Tensor:
     """Return whole numbers wrapped into a type's range. int32 and int64 are taken to hold them."""
-    if kind in ("int32", "int64"):
-        return x
+    return x if kind in ("int32", "int64") else _modulo(trace, x, kind)
+
+
+def _modulo(trace: Trace, x: Tensor, kind: str) -> Tensor:
+    """Return the number of a type that has the same low bits as x."""
     low, high = INTEGERS[kind]
     period = float(high - low + 1)
     turns = floor(trace, trace.scaled(trace.lifted(x), 1 / period, (0.5 - low) / period))
@@ -171,4 +174,7 @@ def _to_whole(node: Node, target: str) -> Value:
     if not whole:
         return _wrapped(trace, truncated(trace, x), target)
     (low, high), (least, most) = INTEGERS[target], INTEGERS.get(node.type(), (0, 1))
-    return x if low <= least and most <= high else _wrapped(trace, x, target)
+    if low <= least and most <= high:
+        return x
+    # An unsigned number that has wrapped is too large even for int32 or int64.
+    return (_wrapped if least else _modulo)(trace, x, target)
