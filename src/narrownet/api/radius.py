@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from narrownet.api.files import NetworkSource, load_network
 from narrownet.api.workers import cores
@@ -14,6 +14,9 @@ from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Number, Point, Rational, float_below, rational
+
+if TYPE_CHECKING:
+    from narrownet.model.graph import Graph
 
 # Coordinates and radii stay far from where floats overflow.
 LARGEST = 10**30
@@ -60,8 +63,8 @@ def radius(
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
     loaded = compilable(network)
     rows = _rows(points, loaded.inputs)
-    reach = _DEFAULT_LIMIT * max(1, *(abs(x) for row in rows for x in row))
-    reach = Rational(reach) if limit is None else rational(limit, "limit")
+    largest = max(Rational(1), *(abs(x) for row in rows for x in row))
+    reach = _DEFAULT_LIMIT * largest if limit is None else rational(limit, "limit")
     if not 0 < float_below(reach) <= _DEFAULT_LIMIT * LARGEST:
         raise InputError("give a radius above 0 and below 1e33", "limit")
     graph, rule = _scores(loaded, None if threshold is None else rational(threshold, "threshold"))
@@ -115,7 +118,7 @@ def sized(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def _scores(network: Network, threshold: Rational | None) -> tuple[Any, str]:
+def _scores(network: Network, threshold: Rational | None) -> tuple["Graph", str]:
     """Return the graph of the scores, and what a class then is."""
     from narrownet.model.numbers import approximately
     from narrownet.passes.scores import ranked_scores, threshold_scores

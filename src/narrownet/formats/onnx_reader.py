@@ -100,7 +100,7 @@ def _network(
         lower = partial(chain_of, Graph(size, tuple(trace.nodes), outputs), trace.convolutions)
     network = GraphNetwork(with_folded_biases(graph), lower)
     spot_check(model, evaluation, given, names, network.graph)
-    ranked = (ids for value in values if (ids := scores_of(trace, value)) is not None)
+    ranked = (row for value in values if (row := scores_of(trace, value)) is not None)
     scores = next((with_folded_biases(trace.graph(ids)) for ids in ranked), None)
     tensors = tuple(map(Tensor, names, (value.shape for value in values)))
     signature = Signature(inputs, tensors, scores)

@@ -85,7 +85,7 @@ def outputs_picture(
         if point:
             axes.plot(point[1][shown], rows, "*", color=ORANGE, markeredgecolor=INK, markersize=12)
         axes.use_sticky_edges = False
-        axes.set_yticks(rows, [visible(names[i], 24) for i in shown])
+        axes.set_yticks(rows, [visible(names[i], 24) for i in shown.tolist()])
         axes.set(ylim=(len(shown) - 0.4, -0.6))
         axes.locator_params(axis="x", nbins=5)
 

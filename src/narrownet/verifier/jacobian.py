@@ -184,7 +184,7 @@ def _norms(jacobians: Interval, norm: float) -> Array:
     if norm != 2:
         return np.asarray(sizes.sum(axis=1 if norm == 1 else 2).max(axis=1) * slack)
     parted = _spectral((low + high) / 2) + _spectral((high - low) / 2)
-    return np.nan_to_num(np.fmin(_spectral(sizes), parted) * slack, nan=np.inf, posinf=np.inf)
+    return np.asarray(np.fmin(np.fmin(_spectral(sizes), parted) * slack, np.inf))
 
 
 def _spectral(matrices: Array) -> Array:
@@ -192,7 +192,8 @@ def _spectral(matrices: Array) -> Array:
     a = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.transpose(0, 2, 1)
     found, power = np.ones(len(a)), 1.0
     for _ in range(_SQUARINGS + 1):
-        size = np.linalg.norm(a, axis=(1, 2))
+        # Scaled by its largest entry, a matrix has no squares that overflow or all vanish.
+        size = abs(a).max(axis=(1, 2))
         found, power = found * size**power, power / 2
         a = a / np.where(size > 0, size, 1)[:, None, None]
         a = a @ a.transpose(0, 2, 1)
@@ -227,7 +228,8 @@ def _jump(parts: _Parts, norm: float) -> tuple[Pair, Box] | None:
     a, b = (parts.samples(parts.whole[None])[1] for _ in range(2))
 
     def rises(start: Array, end: Array) -> Array:
-        return np.nan_to_num(np.linalg.norm(parts.values(end) - parts.values(start), norm, axis=1))
+        changes = np.nan_to_num(parts.values(end) - parts.values(start))
+        return np.asarray(np.linalg.norm(changes, norm, axis=1))
 
     before = (rises(a, b) / np.linalg.norm(b - a, norm, axis=1)).max()
     for _ in range(_JUMP_HALVINGS):

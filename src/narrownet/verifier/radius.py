@@ -151,7 +151,7 @@ class _Search:
             self.budget.check()
             sizes /= 3
             scores = images(self.program, _cubes(centres[left], sizes[left, None]))
-            own = scores[np.arange(len(left)), [self.rows[i].label for i in left], 0]
+            own = scores[np.arange(len(left)), np.array([self.rows[i].label for i in left]), 0]
             alone = np.count_nonzero(scores[..., 1] >= own[:, None], axis=1) == 1
             for i in left[alone]:
                 self.rows[i].lower = float(sizes[i])

@@ -81,8 +81,8 @@ class Slopes:
                 slopes = _slopes(node, rest[:used].reshape(-1, *read.shape, *rest.shape[1:]))
                 rest = rest[used:]
             terms = [_times(s, (low[read[:, k]], high[read[:, k]])) for k, s in enumerate(slopes)]
-            ends = [sum(term[side] for term in terms) for side in (0, 1)]
-            errors = [2 * _EPS * sum(abs(term[side]) for term in terms) for side in (0, 1)]
+            ends = np.sum(terms, axis=0)
+            errors = 2 * _EPS * np.abs(terms).sum(axis=0)
             low[own], high[own] = _tamed(ends[0] - errors[0], ends[1] + errors[1])
         low, high = (end[self.graph.outputs].transpose(1, 0, 2) for end in (low, high))
         undefined = ~np.isfinite(ranges[:, -len(self.graph.outputs) :]).all(axis=(1, 2))
@@ -119,7 +119,7 @@ class Slopes:
         for node in self.graph.nodes:
             x = rows[node.sources]
             if not isinstance(node, Apply):
-                weights = np.frompyfunc(Rational, 1, 1)(node.weights)
+                weights = np.asarray(np.frompyfunc(Rational, 1, 1)(node.weights))
                 dense = isinstance(node, Dense)
                 x = weights @ x if dense else (weights[..., None] * x).sum(axis=1)
             elif node.activation.name in _RECTIFIERS:

@@ -55,7 +55,7 @@ def verdict_pictures(
         return _margins(case, run(points))
 
     with np.errstate(all="ignore"):
-        points = np.random.default_rng(0).uniform(*sides.T, (count, problem.states))
+        points = np.random.default_rng(0).uniform(sides[:, 0], sides[:, 1], (count, problem.states))
         points = points[_highest(case.init, points, slanted=True) <= 0]
         if witness:
             points = np.vstack([[*map(nearest_float, witness)], points])

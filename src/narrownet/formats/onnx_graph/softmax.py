@@ -107,8 +107,8 @@ def winners(trace: Trace, x: Tensor, last: bool = False) -> Tensor:
     tally = trace.sparse(holds.ids[..., pairs[rivals]], signs[rivals], 0.5 - own[::-1])
     flags = trace.applied(GATE, tally, np.array(1.0))
     if ids.size == count:
-        pairs = np.stack([flags.ids.ravel(), ids.ravel()], axis=1)
-        trace.contests[int(flags.ids.min())] = dict(pairs.tolist())
+        contest = zip(flags.ids.ravel().tolist(), ids.ravel().tolist(), strict=True)
+        trace.contests[int(flags.ids.min())] = dict(contest)
     return flags
 
 

@@ -1,0 +1,96 @@
+"""Radii, monotonicity and equivalence of 6-16-16-3 ReLU networks on [−2, 2]⁶."""
+
+import argparse
+import copy
+import json
+import logging
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from common import run_command, table
+from onnxruntime.quantization import CalibrationDataReader, quantize_static
+from torch import nn
+
+import narrownet
+
+BOX = (-2, 2)
+
+
+def trained() -> nn.Sequential:
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 3))
+    x, optimiser = torch.rand(2000, 6) * 4 - 2, torch.optim.Adam(net.parameters(), 0.02)
+    labels = torch.tanh(x @ torch.randn(6, 8)).matmul(torch.randn(8, 3)).argmax(1)
+    for _ in range(150):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(net(x), labels).backward()
+        optimiser.step()
+    return net
+
+
+def exported(net: nn.Sequential, path: Path, change=lambda weights: weights) -> Path:
+    net = copy.deepcopy(net)
+    for layer in net[::2]:
+        layer.weight.data = change(layer.weight.data)
+    names = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
+    torch.onnx.export(net, (torch.zeros(1, 6),), path, dynamo=False, **names)
+    return path
+
+
+def int8(weights: torch.Tensor) -> torch.Tensor:
+    scale = weights.abs().max() / 127
+    return (weights / scale).round() * scale
+
+
+class Calibration(CalibrationDataReader):
+    def __init__(self, points: np.ndarray) -> None:
+        self.batches = iter([{"x": points}])
+
+    def get_next(self):
+        return next(self.batches, None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--timeout", type=float, default=30)
+    timeout, rows = parser.parse_args().timeout, []
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as name:
+        folder, net = Path(name), trained()
+        plain = exported(net, folder / "net.onnx")
+        samples = np.random.default_rng(0).uniform(*BOX, (200_000, 6)).astype("f")
+        np.savetxt(folder / "points.csv", samples[:1000], delimiter=",")
+        words = plain, "--points", folder / "points.csv", "--json"
+        run = run_command([sys.executable, "-m", "narrownet", "radius", *words])
+        close = json.loads(run.output)["reasons"].count("")
+        rows.append(["radii of 1,000 points, whole command", f"{close} within 1%", run.seconds])
+        answer = narrownet.monotone(exported(net, folder / "up.onnx", torch.abs), BOX)
+        rows.append(["monotone by its weights", answer.holds, answer.seconds])
+        # With the corners among the calibration points, nothing saturates on the box.
+        corners = np.array(np.meshgrid(*[BOX] * 6), "f").reshape(6, -1).T
+        samples = np.vstack([samples, corners])
+        quantize_static(plain, folder / "qdq.onnx", Calibration(samples))
+        copies = {
+            "int8 weights": exported(net, folder / "w.onnx", int8),
+            "QDQ": folder / "qdq.onnx",
+        }
+        for kind, other in copies.items():
+            a, b = (
+                onnxruntime.InferenceSession(p).run(None, {"x": samples}) for p in (plain, other)
+            )
+            tolerance = 3 * float(np.abs(a[0] - b[0]).max())
+            answer = narrownet.equivalent(plain, other, BOX, tolerance, timeout=timeout)
+            rows.append([f"{kind}, within 3 times the sampled error", answer.holds, answer.seconds])
+        slope = narrownet.lipschitz(plain, BOX, timeout=timeout)
+        rows.append(["Lipschitz", f"{slope.lower:.4g} to {slope.upper:.4g}", slope.seconds])
+    table(["question", "answer", "seconds"], ([q, str(a), f"{s:.2f}"] for q, a, s in rows))
+
+
+if __name__ == "__main__":
+    main()
