@@ -98,6 +98,7 @@ def test_ties_constant_classes_and_single_outputs():
         "1.5,0.5\n-2,1\n",
         "\ufeffa, b\r\n\r\n1.5, 0.5\r\n# note\r\n-2, 1,\r\n",
         "a;b\n1,5;0,5\n-2;1",
+        "My points\na,b\n1.5,0.5\n−2,1",
         "1.5\t0.5\n-2\t1\n",
         "1.5e0 5e-1\n-2 1\n",
         ",0,1\n0,1.5,0.5\n1,-2,1\n",
@@ -113,7 +114,13 @@ def test_points_are_read_as_people_save_them(cli, tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1,2,0", "labels"), ("1,2\n3,x", "p.csv:2"), ("a,b", "no points"), ("0,1\n.5,1", "heading")],
+    [
+        ("1,2,0", "labels"),
+        ("1,2\n3,x", "p.csv:2"),
+        ("a,b", "no points"),
+        ("#N/A,1\n1,2", "spreadsheet"),
+        ("0,1\n.5,1", "heading"),
+    ],
 )
 def test_bad_points_are_named(tmp_path, text, cause):
     (tmp_path / "p.csv").write_text(text)

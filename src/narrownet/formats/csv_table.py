@@ -16,6 +16,7 @@ MAX_TABLE_LINES = 250_000
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 _NO_SEPARATORS = re.compile(r'"[^"\n]*+"|\[[^\[\]\n]*+\]|(?<=[0-9]),(?=[0-9])')
 _FILE_ENDING = re.compile(r"\.[a-z]{3}", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SAMPLED_CHARACTERS = 2**16
 
 
@@ -34,6 +35,9 @@ def read_rows(path: PathLike, numbers: bool = False) -> Iterator[tuple[str, list
             stripped = [cell.strip() for cell in cells]
             while stripped and not stripped[-1]:
                 stripped.pop()
+            if numbers and any(map(_SPREADSHEET_ERROR.fullmatch, stripped)):
+                cause = "a cell holds a spreadsheet's error; correct it or remove the row"
+                raise InputError(cause, f"{name}:{reader.line_num}")
             if stripped and not stripped[0].startswith("#"):
                 yield f"{name}:{reader.line_num}", stripped
     except csv.Error as error:

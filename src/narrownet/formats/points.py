@@ -8,6 +8,7 @@ from narrownet.formats.files import PathLike
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.numbers import Point, rational
 
+_MOST_HEADINGS = 5
 _NUMBER = re.compile(r"[-+−]?[.,]?\d|[-+]?(nan|inf|infinity)$", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -16,16 +17,19 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 def read_points(path: PathLike, size: int) -> list[Point]:
     """Return the rows of a file, each of `size` numbers. Decimals are exact.
 
-    A first row of names is skipped. So is a first column whose name is empty, which numbers the
+    Leading rows of text are skipped. So is a first column whose name is empty, which numbers the
     rows. Cells may also be parted by spaces alone, as `numpy.savetxt` does.
     """
     rows = [
         (place, cells[0].split() if len(cells) == 1 and size > 1 else cells)
         for place, cells in read_rows(path, numbers=True)
     ]
-    if rows and _is_heading(rows, size):
-        indexed = not rows[0][1][0] and len(rows[0][1]) == size + 1
-        rows = [(place, cells[indexed:]) for place, cells in rows[1:]]
+    indexed = False
+    for _ in range(_MOST_HEADINGS):
+        if rows and _is_heading(rows, size):
+            cells = rows.pop(0)[1]
+            indexed = not cells[0] and len(cells) == size + 1
+    rows = [(place, cells[indexed:]) for place, cells in rows]
     if not rows:
         raise InputError("there are no points; give one in each row", os.fspath(path))
     commas = [cell for _, cells in rows for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
@@ -53,4 +57,6 @@ def _point(cells: list[str], size: int, place: str) -> Point:
         cause = f"the row has {len(cells)} value{'s' * (len(cells) != 1)}"
         raise InputError(f"{cause}, but the network has {size} inputs; {remedy}", place)
     plain = (cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells)
-    return tuple(rational(cell, f"{place}, column {i}") for i, cell in enumerate(plain, 1))
+    return tuple(
+        rational(cell.replace("−", "-"), f"{place}, column {i}") for i, cell in enumerate(plain, 1)
+    )
