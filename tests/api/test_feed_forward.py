@@ -140,6 +140,11 @@ def test_monotone_by_weights_and_not_otherwise(activation):
     assert narrownet.monotone(net, (-20, 20), timeout=60).holds
 
 
+def test_an_input_may_be_fixed():
+    assert narrownet.lipschitz(SAME, [(0, 0), (-1, 0)]).upper == pytest.approx(1)
+    assert narrownet.monotone(SAME, [(0, 0), (-1, 0)], decreasing=True).holds is False
+
+
 def test_slopes_that_cancel_exactly():
     clip = Network([Layer.dense([[1], [1]], [0, -1]), Layer.dense([[1, -1]], [0], "identity")])
     assert narrownet.monotone(clip, (-2, 3), timeout=60).holds
@@ -204,7 +209,7 @@ def test_a_system_without_equations(tmp_path):
 def test_pages_show_the_boundary_and_bounds_show_no_target():
     query = Query.boxes([(-1, 1)] * 2, [(50, None), (None, None), (None, None)])
     page = page_of(narrownet.verify(query, module()), None, Budget())
-    assert [p.title for p in page.pictures] == ["The boundary near the point", "The outputs"]
+    assert [p.title for p in page.pictures[:2]] == ["The boundary near the point", "The outputs"]
     assert "<svg" in page.document()
     (picture,) = page_of(narrownet.bound(query, module()), None, Budget()).pictures
     assert [key.text for key in picture.keys] == ["outer: proved", "inner: attained"]

@@ -165,10 +165,11 @@ def _verdict(result: Verification, question: Question, title: str, budget: Budge
     if question.feed_forward:
         names = _start_names(question) or question.names
         drawn = verdict_pictures(question, names, verdict.witness if verdict else None)
-    if drawn or (question.system and question.feed_forward):
-        pictures, notes = drawn or [], list[str]()
-    else:
-        pictures, notes = reach_pictures(_scene(question, verdict), budget)
+    pictures, notes = drawn or [], list[str]()
+    # With one or two inputs, the sets themselves can be drawn too.
+    if not question.feed_forward or (question.query and (not drawn or question.query.inputs <= 2)):
+        sets, notes = reach_pictures(_scene(question, verdict), budget)
+        pictures += sets
     pictures += [replace(tape, caption=f"The witness's run. {tape.caption}") for tape in tapes]
     if result.verdict == "sat":
         meaning = f"A start meets the target at step {whole(result.step or 0)}."

@@ -96,7 +96,7 @@ class _Parts:
     def samples(self, boxes: Array) -> tuple[Array, Array]:
         """Return some of the boxes, and a point of each."""
         boxes = boxes[self.random.integers(len(boxes), size=_SAMPLES)]
-        return boxes, self.random.uniform(boxes[..., 0], boxes[..., 1])
+        return boxes, boxes[..., 0] + self.random.random(boxes.shape[:2]) * np.ptp(boxes, axis=2)
 
     def values(self, points: Array) -> Array:
         return Simulation(self.program, points, points.shape[1]).states[:, 0]

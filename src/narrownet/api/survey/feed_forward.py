@@ -55,7 +55,8 @@ def verdict_pictures(
         return _margins(case, run(points))
 
     with np.errstate(all="ignore"):
-        points = np.random.default_rng(0).uniform(sides[:, 0], sides[:, 1], (count, problem.states))
+        shares = np.random.default_rng(0).random((count, problem.states))
+        points = sides[:, 0] + shares * np.ptp(sides, axis=1)
         points = points[_highest(case.init, points, slanted=True) <= 0]
         if witness:
             points = np.vstack([[*map(nearest_float, witness)], points])
