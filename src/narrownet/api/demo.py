@@ -38,7 +38,7 @@ def _pendulum() -> System:
     hidden = Layer.dense([[2, 1], [1, 0]], [0, 0], "tanh")
     return System(
         state={"angle": [-0.3, 0.3], "rate": [-0.3, 0.3]},
-        networks={"controller": Network([hidden, Layer.dense([[-2, -1]], [0], "identity")])},
+        networks={"controller": Network((hidden, Layer.dense([[-2, -1]], [0], "identity")))},
         define={"torque": "controller(angle, rate)[0]"},
         flow={"angle": "rate", "rate": "sin(angle) + torque"},
         solver={"period": 0.05},

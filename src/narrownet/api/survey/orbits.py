@@ -18,7 +18,7 @@ from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import Starts
 
 _ORBITS, _POINTS = 32, 320
-_SHARP = 1e-6
+_SHARP, _TINY = 1e-6, 1e-290
 
 
 def sampled(scene: Scene, loop: Loop, sets: Sequence[Starts], budget: Budget) -> Floats:
@@ -41,7 +41,9 @@ def sampled(scene: Scene, loop: Loop, sets: Sequence[Starts], budget: Budget) ->
             scale = np.maximum(
                 np.abs(middle).max(axis=2, keepdims=True), np.abs(middle[:, 0]).max()
             )
-            sharp = (np.diff(boxes)[..., 0] <= _SHARP * scale + 1e-290) & np.isfinite(middle)
+            sharp = (np.diff(boxes)[..., 0] <= _SHARP * scale + _TINY) & np.isfinite(middle)
+            # Floats this small are too coarse to be near a true start.
+            sharp &= (middle == 0) | (np.abs(middle) > _TINY)
             middle[~sharp.all(axis=2)] = middle[orbits.excess(points)[0] > 0] = np.nan
             frames[:, :, i] = middle.T
     return frames.reshape(size, frames.shape[1], -1)
