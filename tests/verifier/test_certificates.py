@@ -62,6 +62,15 @@ def test_levels_in_closed_form(function, state, tables, true):
     assert 0.9 * true < result.level < true
 
 
+def test_a_function_that_tends_to_0_beside_a_jump_does_not_count_there():
+    # From above 1, the function halves at each step, but runs tend to 1.
+    step = {"x": "x/2 if x <= 1 else (1 + x)/2"}
+    result = lyapunov("abs(x) if x <= 1 else x - 1", box(3, "x"), next=step)
+    assert result.certified and result.box[0][1] <= 1 and 0.9 < result.level < 1
+    harmless = lyapunov("abs(x) if x <= 1 else x + 1", box(3, "x"), next={"x": "x/2"})
+    assert harmless.certified and 2.9 < harmless.level <= 4
+
+
 def test_a_step_into_another_well_does_not_count():
     # From above 0.5 the run jumps to a fixed point outside the box, where the function is 0.
     result = lyapunov("min(abs(x), abs(x - 5))", box(1, "x"), next={"x": "x/2 if x < 0.5 else 5"})

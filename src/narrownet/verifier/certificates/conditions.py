@@ -83,6 +83,11 @@ def _product(circuit: Circuit, a: Affine, b: Affine) -> Affine:
     )
 
 
+def may_jump(graph: Graph) -> bool:
+    """Whether it has an operator that is not continuous."""
+    return any(activation.name in _JUMPS for activation in graph.activations)
+
+
 def chain_rule_fails(dynamics: Dynamics, function: Graph) -> Failure | None:
     """Return why the sign of gradient · field may not tell how a function changes along a flow.
 
@@ -91,9 +96,9 @@ def chain_rule_fails(dynamics: Dynamics, function: Graph) -> Failure | None:
     names = {activation.name for activation in function.activations}
     if not dynamics.continuous:
         return None
-    if names & _JUMPS:
+    if may_jump(function):
         return Failure("the function may jump; write it with abs, min and max, not with a choice")
-    if names & _KINKS and any(a.name in _JUMPS for a in dynamics.graph.activations):
+    if names & _KINKS and may_jump(dynamics.graph):
         return Failure("the field may jump, so the function must be smooth")
     return None
 

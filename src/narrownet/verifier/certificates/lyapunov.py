@@ -31,6 +31,7 @@ from narrownet.verifier.certificates.conditions import (
     change,
     faces,
     inline,
+    may_jump,
     outside,
     shell,
     violated,
@@ -40,6 +41,7 @@ from narrownet.verifier.certificates.quadratics import Linearisation, Quadratic
 
 NOT_POSITIVE = "the function is not above its value at the equilibrium"
 NOT_FALLING = "the function does not fall fast enough"
+_NEARLY_LEAST = "the function comes too close to its value at the equilibrium"
 _LEAVES = "the sublevel set, or a step from it, leaves the box"
 _HOLE_LEAKS = "the sublevel set is too small for the hole"
 
@@ -244,8 +246,11 @@ class Lyapunov:
     def _descent(self, level: Rational) -> list[Violation]:
         # A little beyond the level, since the chain rule at a kink rests on the pieces beside it.
         within = Constraint(self.change.value - level - abs(level - Rational(self.floor)) / 2**30)
+        # Beside a jump, a positive height may tend to 0, and runs may follow it there.
+        nearly = Constraint(self.height - Rational(_LEAST_HEIGHT))
         return [
             (NOT_POSITIVE, (Constraint(self.height),)),
+            *[(_NEARLY_LEAST, (nearly,))] * may_jump(self.function),
             (NOT_FALLING, (within, Constraint(-self.excess, strict=True))),
         ]
 
