@@ -9,6 +9,7 @@ from flint import arb
 
 import narrownet
 from narrownet import System, certify, verify
+from narrownet.api.certify import facts
 from narrownet.cli.main import main
 from narrownet.formats.expression import parse
 from narrownet.model.enclosure import ball, ball_image
@@ -69,6 +70,12 @@ def test_a_function_that_tends_to_0_beside_a_jump_does_not_count_there():
     assert result.certified and result.box[0][1] <= 1 and 0.9 < result.level < 1
     harmless = lyapunov("abs(x) if x <= 1 else x + 1", box(3, "x"), next={"x": "x/2"})
     assert harmless.certified and 2.9 < harmless.level <= 4
+
+
+def test_the_level_is_not_rounded_up_when_it_is_printed():
+    # At 1 the run stands still.
+    result = lyapunov("x^2 + 10^10", box(3, "x"), next={"x": "x^2"})
+    assert 0.99 < Rational(dict(facts(result))["level"]) - 10**10 < 1
 
 
 def test_a_step_into_another_well_does_not_count():

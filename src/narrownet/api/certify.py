@@ -185,7 +185,7 @@ def facts(result: Certification) -> list[tuple[str, str]]:
     known = {
         "function": result.function,
         "at": shown(result.at) if any(result.at or ()) else "",
-        "level": attracts and f"{result.level:.12g}",
+        "level": attracts and repr(result.level).removesuffix(".0"),
         "hole": attracts and f"{result.hole:g}",
         "within": " × ".join(ranges),
         "reason": result.reason,

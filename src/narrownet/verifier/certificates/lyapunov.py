@@ -18,7 +18,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import ZERO, Box, Point, Rational
+from narrownet.model.numbers import ZERO, Box, Point, Rational, rational
 from narrownet.model.query import Constraint
 from narrownet.model.system.circuit import Circuit, constant
 from narrownet.verifier.certificates import sampling
@@ -190,7 +190,8 @@ class Lyapunov:
                 budget.check()
                 height = max(high / (1 + gap), math.sqrt(low * high))
                 level = sampling.short([self.floor + height], height * 1e-4)[0]
-                level = max(level, Rational(float(level)))
+                # The level is reported as a float, and printed as that float's shortest decimal.
+                level = max(level, Rational(float(level)), rational(repr(float(level))))
                 budget.monitor.update(f"trying level {float(level):.6g}")
                 seconds = min(budget.left / 2, _SECONDS_TO_IMPROVE * (1 if best else 3))
                 for box in (self.box, *self._parts(height)):
