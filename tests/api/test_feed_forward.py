@@ -81,6 +81,14 @@ def test_radii_agree_with_pytorch(last):
         assert (values(net, point + grid * found.lower[i]).argmax(1) == found.labels[i]).all()
 
 
+def test_scores_that_vanish_are_no_tie():
+    # The second score, exp(−49²), is the larger.
+    bells = Layer.dense([[1], [1]], [0, -1], "gaussian")
+    found = narrownet.radius(Network([bells]), [[50]], jobs=1)
+    assert (found.labels, found.lower, found.witnesses) == ((None,), (0,), (None,))
+    assert found.upper[0] > 49.5 and "too small" in found.reasons[0]
+
+
 def test_ties_constant_classes_and_single_outputs():
     assert narrownet.radius(SAME, [[1, 1]]).upper == (0,)
     constant = Network([Layer.dense([[1], [1]], [1, 0], "identity")])

@@ -7,6 +7,8 @@ from narrownet.model.graph import Graph
 from narrownet.model.numbers import Box, Rational
 
 _BOX_BITS, _VAST = 256, 2**2000
+# Stands for any output that is smaller than this, and not known to be 0.
+VANISHED = Rational(-1, _VAST), Rational(1, _VAST)
 
 
 def image_box(graph: Graph, point: Sequence[Rational]) -> Box | None:
@@ -24,8 +26,5 @@ def image_box(graph: Graph, point: Sequence[Rational]) -> Box | None:
         # The ends of a number such as exp(−10¹²) would not fit in memory.
         if not all(abs(y) < _VAST for y in balls):
             return None
-        tiny = Rational(1, _VAST)
-        return tuple(
-            (-tiny, tiny) if abs(y) < ball(tiny) and not y.is_zero() else endpoints(y)
-            for y in balls
-        )
+        tiny = ball(VANISHED[1])
+        return tuple(VANISHED if abs(y) < tiny and not y.is_zero() else endpoints(y) for y in balls)

@@ -28,7 +28,7 @@ from narrownet.verifier.input_splitting.domain import Array, Domain, Explorer, O
 from narrownet.verifier.input_splitting.frontier import Frontier
 from narrownet.verifier.input_splitting.starts import exact_box
 from narrownet.verifier.input_splitting.threads import new_stop, run_watched
-from narrownet.verifier.point_image import image_box
+from narrownet.verifier.point_image import VANISHED, image_box
 from narrownet.verifier.relu_splitting.explorer import ReluDomain
 from narrownet.verifier.relu_splitting.limits import accepts
 
@@ -42,7 +42,7 @@ _BEYOND_FLOATS = "floats cannot tell the scores apart near the boundary"
 
 @dataclass(eq=False)
 class Radius:
-    """What is known of one point, whose largest score is number `label`, or None if undefined.
+    """What is known of one point, whose largest score is number `label`, or None if unknown.
 
     It stays the only largest within `lower`. It is not at `witness`, which is within `upper`.
     `reason` says why the two are not close. The other fields belong to the search.
@@ -131,7 +131,9 @@ class _Search:
                 continue
             floor = max(low for low, _ in box)
             row.label, *tied = (j for j, (_, high) in enumerate(box) if high >= floor)
-            if tied:
+            if tied and any(box[j] == VANISHED for j in (row.label, *tied)):
+                row.done, row.label, row.reason = True, None, "the scores are too small to compare"
+            elif tied:
                 row.done, row.upper, row.witness = True, 0.0, row.point
         run = Simulation(self.program, centres, centres.shape[1])
         scores, each = run.states[:, 0], np.eye(self.network.outputs)
