@@ -54,6 +54,7 @@ def bound(
     as_real: bool = False,
     tube: bool = True,
     report: PathLike | None = None,
+    plane: Sequence[str] = (),
     monitor: Monitor | None = None,
 ) -> Bounds:
     """Enclose what a query's starts, or a system's, reach over the horizon. Targets are ignored.

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from narrownet.api.certify import Certification, facts
+from narrownet.api.certification import Certification, facts
 from narrownet.domains.affine.program import Program
 from narrownet.report.level_set import level_picture
 from narrownet.report.page import Page

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from narrownet.api.certificate_page import certificate_page
-from narrownet.api.certify import Certification
+from narrownet.api.certification import Certification
 from narrownet.api.question import Question, pose
 from narrownet.api.results import Bounds, Run, Verification
 from narrownet.api.survey.feed_forward import bounds_pictures, verdict_pictures

@@ -11,7 +11,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 
 if TYPE_CHECKING:
-    from narrownet.api.certify import Certification
+    from narrownet.api.certification import Certification
     from narrownet.api.results import Bounds, Run, Verification
     from narrownet.challenge.audit.outcome import Audit
 
@@ -59,7 +59,7 @@ def write_report(
 
 
 def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:
-    """Carry out a function's keyword `report`: check the path first, and write the page last."""
+    """Carry out a function's `report` and `plane`: check the path first, and write the page last."""
 
     @functools.wraps(work)
     def reporting(*arguments: _Options.args, **options: _Options.kwargs) -> _Result:
@@ -69,7 +69,7 @@ def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:
         check_destination(path)
         result = work(*arguments, **options)
         if not (given.get("monitor") and given["monitor"].stopped):
-            write_report(result, path)
+            write_report(result, path, plane=given.get("plane", ()))
         return result
 
     return reporting

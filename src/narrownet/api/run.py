@@ -59,6 +59,7 @@ def run(
     trace: bool = False,
     timeout: float | None = None,
     report: PathLike | None = None,
+    plane: Sequence[str] = (),
     monitor: Monitor | None = None,
 ) -> Run:
     """Iterate a machine's block, a network, a system or a field, from the weights alone.

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -70,6 +71,7 @@ def verify(
     checkpoint: PathLike | None = None,
     as_real: bool = False,
     report: PathLike | None = None,
+    plane: Sequence[str] = (),
     monitor: Monitor | None = None,
 ) -> Verification:
     """Decide a VNN-LIB query about `network`, or the property of a system.

@@ -35,7 +35,7 @@ def execute(args: Namespace) -> None:
 
 
 def _print(args: Namespace, result: "Certification") -> None:
-    from narrownet.api.certify import facts
+    from narrownet.api.certification import facts
 
     if args.json:
         say_json(public_fields(result))
