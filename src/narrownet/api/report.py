@@ -59,7 +59,7 @@ def write_report(
 
 
 def reported(work: Callable[_Options, _Result]) -> Callable[_Options, _Result]:
-    """Carry out a function's `report` and `plane`: check the path first, and write the page last."""
+    """Carry out the keywords `report` and `plane`: check the path first, write the page last."""
 
     @functools.wraps(work)
     def reporting(*arguments: _Options.args, **options: _Options.kwargs) -> _Result:

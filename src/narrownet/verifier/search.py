@@ -44,6 +44,8 @@ class Search(ABC):
     portable = False
     # Whether it works without the interpreter's lock, so that threads can share its parts.
     compiled = False
+    # Whether it keeps all of the budget's cores busy by itself, which costs less than parts do.
+    threaded = False
 
     def __init__(self, problem: Problem, proof: Transcript | None) -> None:
         self.setup, self.proof = Setup(problem), proof

@@ -61,7 +61,9 @@ class Crew(ExitStack):
     def share(self, search: Search) -> Search:
         """Return a search that does the work of this one with whichever workers suit it."""
         if not isinstance(search, Shared):
-            if not (self.sends(search) or (search.compiled and self.jobs > 1)):
+            if not (
+                self.sends(search) or (search.compiled and not search.threaded and self.jobs > 1)
+            ):
                 return search
             search = Shared(search)
         search.crew = self

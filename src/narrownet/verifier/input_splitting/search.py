@@ -44,6 +44,7 @@ class InputSplitting(Parts):
         super().__init__(problem, proof, ())
         self.domain, self.waiting = domain, range(len(problem.cases))
         self.screens = not proof and len(self.waiting) >= _MANY_CASES
+        self.threaded = not self.screens
         if not self.screens:
             self.open.extend(_OneCase(self, number) for number in self.waiting)
             self.waiting = range(0)
@@ -139,7 +140,9 @@ class _OneCase(Search):
             if self.proof:
                 self.proof(["boxes", [[*map(as_text, map(Rational, s))] for s in sides.tolist()]])
         frontier = self.frontier
-        explorers = self._explorers = self._explorers or Explorers(_domain(self), self.case)
+        explorers = self._explorers = self._explorers or Explorers(
+            _domain(self), self.case, budget.jobs
+        )
         while frontier.queue or frontier.tied:
             budget.check()
             if not frontier.tied:
