@@ -87,7 +87,9 @@ def _affine(shape: Shape) -> Role | None:
     if shape.problem.horizon == Horizon(1, 1) and _unrolls(shape):
         if _many_boxes(shape) and not shape.program:
             return Role.LEADS
-        return Role.OPENS if _large(shape) and not shape.program else None
+        # On a plane, boxes soon leave few neurons unstable, which only the ReLU kernels exploit.
+        wide = shape.free > 2 or shape.convolutional
+        return Role.OPENS if _large(shape) and wide and not shape.program else None
     if not _splits(shape):
         return None
     return Role.HELPS if shape.piecewise_linear and shape.program else Role.LEADS
@@ -175,7 +177,12 @@ def _ellipsoids(shape: Shape) -> Role | None:
     problem = shape.problem
     if problem.horizon.last is not None or not _few_states(shape) or not shape.free + shape.noise:
         return None
-    return None if shape.deep_and_narrow else Role.OPENS
+    if shape.deep_and_narrow:
+        return None
+    # An affine loop is settled at once. Otherwise a proof takes long to fail.
+    return (
+        Role.HELPS if any(a.name != "identity" for a in problem.network.activations) else Role.OPENS
+    )
 
 
 def _touching(shape: Shape) -> Role | None:

@@ -43,6 +43,13 @@ class Shape:
         )
 
     @cached_property
+    def convolutional(self) -> bool:
+        """Whether some matrix is applied at several positions."""
+        from narrownet.model.graph import Dense
+
+        return any(isinstance(n, Dense) and len(n.sources) > 1 for n in self.problem.graph.nodes)
+
+    @cached_property
     def noise(self) -> int:
         """How many disturbances vary."""
         return sum(low < high for low, high in self.problem.disturbances)
