@@ -61,7 +61,7 @@ class Activation:
 
     @property
     def piecewise_linear(self) -> bool:
-        """Whether the exact engine can split on it."""
+        """Whether exact enumeration can split on it."""
         return self.operator.piecewise_linear
 
     @property

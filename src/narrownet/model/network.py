@@ -238,7 +238,7 @@ class Network:
 
     @property
     def piecewise_linear(self) -> bool:
-        """Whether the exact engine can decide queries about it."""
+        """Whether exact enumeration can decide queries about it."""
         return all(activation.piecewise_linear for activation in self.activations)
 
     @property

@@ -138,7 +138,7 @@ def _confirmed(
                 return None
             check = str(swept)
         if proof:
-            # The exact engine takes the same course however fast the machine is.
+            # Enumeration takes the same course however fast the machine is.
             proved = prove(network, query, proof, budget, engine.decide)
             budget.check()
             if not proved:

@@ -104,7 +104,7 @@ def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> L
                 observed, targets = observe(targets, states, late=True)
                 observed = observed or [Affine()]
         network = _network(step.circuit, step.following() + observed, states)
-        # Guards spare the exact engine its splits, but loosen the bounds of a non-linear system.
+        # Guards spare enumeration its splits, but loosen the bounds of a non-linear system.
         if network.piecewise_linear or not step.evaluate.used_guard:
             break
     if with_property and not targets and not goal:
