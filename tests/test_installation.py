@@ -24,8 +24,9 @@ def wheel(folder):
 
 def git_url(folder):
     """A repository of the files as they are now, committed or not."""
-    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    made = shutil.ignore_patterns("__pycache__", "built")
+    shutil.copytree(ROOT / "src", folder / "src", ignore=made)
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Copy"]):

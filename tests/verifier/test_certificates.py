@@ -9,7 +9,7 @@ from flint import arb
 
 import narrownet
 from narrownet import System, certify, verify
-from narrownet.api.certify import facts
+from narrownet.api.certification import facts
 from narrownet.cli.main import main
 from narrownet.formats.expression import parse
 from narrownet.model.enclosure import ball, ball_image
