@@ -14,7 +14,7 @@ import narrownet
 from narrownet.verifier import methods
 
 LIMIT = 3
-STEPS = 11
+STEPS = 12
 
 
 def formula(variables: int, count: int) -> dict[str, object]:

@@ -51,8 +51,7 @@ class LoopSearch(Parts):
         self.portable = self.compiled = False
 
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
-        with np.errstate(all="ignore"):
-            verdict = super().advance(budget, turn)
+        verdict = super().advance(budget, turn)
         self.portable = all(part.portable for part in self.open)
         return verdict
 
@@ -92,6 +91,7 @@ class _OneCase(Search):
         most = max(most, self._covered) if most or self.problem.horizon.first else 0
         return None if most >= self._last + 1 else int(most)
 
+    @np.errstate(all="ignore")
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
         self._work = self._work or self._run(budget)
         try:
