@@ -53,3 +53,21 @@ def test_verdicts_either_side_of_the_greatest_output(trained, above, delta, verd
     if verdict == "sat":
         y = module(torch.tensor([float(x) for x in result.witness], dtype=torch.float64))
         assert y.item() > most + above - 2 * float(delta or 0)
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(1.5, "unsat"), (0.9, "sat")])
+def test_a_gru_for_all_sequences(share, verdict):
+    torch.manual_seed(0)
+    cell, h, most = nn.GRUCell(2, 8), torch.zeros(500, 8), 0
+    with torch.no_grad():
+        for _ in range(50):
+            h = cell(0.2 * torch.randn(500, 2).sign(), h)
+            most = max(most, h[:, 0].abs().max().item())
+    system = narrownet.System(
+        state={"h": {"center": 0, "size": 8}},
+        networks={"cell": cell},
+        inputs={"x": {"radius": 0.2, "size": 2}},
+        next={"h": "cell(x, h)"},
+        property={"unsafe": f"abs(h[0]) > {share * most}", "within": "forever"},
+    )
+    assert narrownet.verify(system, timeout=120).verdict == verdict
