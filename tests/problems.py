@@ -9,7 +9,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
-from narrownet.model.proof import header
+from narrownet.model.proof_header import header
 from narrownet.model.query import Constraint, Or, Query, box_constraints
 from narrownet.model.verdict import Unsat
 from narrownet.verifier.enumeration import engine

@@ -6,7 +6,8 @@ from pathlib import Path
 import narrownet
 from narrownet.checker.proof import check_proof
 from narrownet.model.numbers import as_text, rational
-from narrownet.model.proof import ProofError, header
+from narrownet.model.proof import ProofError
+from narrownet.model.proof_header import header
 
 SAMPLES = Path(__file__).parent / "checker" / "samples"
 JUNK = [None, True, -1, 0, 1, 2, 10**30, 0.5, "", "0", "-1", "1/0", "x", [], [[]], {}, "end"]

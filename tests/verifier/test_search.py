@@ -14,7 +14,7 @@ from narrownet.model.budget import Budget, Monitor, OutOfTime
 from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
-from narrownet.model.proof import header
+from narrownet.model.proof_header import header
 from narrownet.model.query import box_constraints
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat
 from narrownet.verifier import methods, portfolio

@@ -16,7 +16,7 @@ from narrownet import Monitor
 from narrownet.api.workers import processes
 from narrownet.checker.proof import check_proof
 from narrownet.model.budget import Budget
-from narrownet.model.proof import header
+from narrownet.model.proof_header import header
 from narrownet.verifier import portfolio, workers
 from narrownet.verifier.workers import Remote, Workers
 

@@ -18,7 +18,8 @@ from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import reading_proof
 from narrownet.model.network import Network
 from narrownet.model.problem import Horizon
-from narrownet.model.proof import ProofError, header
+from narrownet.model.proof import ProofError
+from narrownet.model.proof_header import header
 from narrownet.model.query import Query, expands
 from narrownet.passes.disjunctions import fold_disjunctions
 
@@ -81,7 +82,7 @@ def _expanded_by_an_earlier_release(question: Question, head: Any) -> bool:
     query, problem = question.query, question.problem
     if query is None or question.wiring or query.terms or fold_disjunctions(query) is query:
         return False
-    return expands(query.formula) and head[2].get("query") != header(problem)[2]["query"]
+    return expands(query.formula) and head[2].get("query") != header(problem, head[1])[2]["query"]
 
 
 def _users_horizon(subject: Query | System, block: Network | None, claimed: Horizon) -> Horizon:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from narrownet.checker.leaps import Leap, derive_leap
-from narrownet.checker.terms import constraint, index, refute, require
+from narrownet.checker.terms import Section, constraint, index, refute, require
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
 from narrownet.model.numbers import count
@@ -43,9 +43,14 @@ class Branch:
     owed: frozenset[int] = frozenset()
 
 
-class PiecesChecker:
-    """Reads exactly one section, or raises `ProofError`."""
+def check(problem: Problem, case: Case, first: Record, records: Records, section: Section) -> None:
+    """Check a "pieces" section."""
+    require(first == ["pieces"], "a section should start here")
+    require(problem.network.piecewise_linear, "the network is not piecewise linear")
+    _Pieces(problem, case, records).check()
 
+
+class _Pieces:
     def __init__(self, problem: Problem, case: Case, records: Records) -> None:
         self.problem, self.case, self.records = problem, case, records
         self.layers = problem.network.layers

@@ -1,7 +1,7 @@
 """Checks a "boxes" section: input splitting with linear relaxations (docs/proofs.md)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -9,11 +9,11 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 from numpy.typing import NDArray
 
-from narrownet.checker.terms import index, number, require
+from narrownet.checker.terms import Section, index, number, require
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.problem import Case, Problem
-from narrownet.model.proof import Records
+from narrownet.model.proof import Record, Records
 from narrownet.model.query import box_constraints, stated_box
 
 Exact: TypeAlias = NDArray[np.object_]  # of flint's integers and rationals
@@ -50,6 +50,7 @@ class _Unrolled:
     """The network applied up to the last step. Its neurons are numbered in order."""
 
     def __init__(self, problem: Problem) -> None:
+        require(problem.network.piecewise_linear, "the network is not piecewise linear")
         layers, steps = problem.network.layers, problem.horizon.last
         require(steps is not None and steps * len(layers) <= MAX_LAYERS, "too many steps to unroll")
         require(not problem.disturbances, "boxes do not cover disturbances")
@@ -187,12 +188,10 @@ def _inside(inner: Exact, outer: Exact) -> bool:
     return bool((outer[:, 0] <= inner[:, 0]).all() and (inner[:, 1] <= outer[:, 1]).all())
 
 
-def check_boxes(
-    problem: Problem, case: Case, records: Records, check_section: Callable[[Case], None]
-) -> None:
+def check(problem: Problem, case: Case, first: Record, records: Records, section: Section) -> None:
     """Consume one section; return only if it shows that no start of `case` reaches a target."""
     network, n, horizon = _Unrolled(problem), problem.states, problem.horizon
-    _, written = next(records)
+    _, written = first
     root, stated = _box(written, n), stated_box(case.init, n)
     require(stated is not None and _inside(_sides(stated), _sides(root)), "Init is not covered")
     slanted = [c.form for c in case.init if len(c.form.terms) != 1]
@@ -215,7 +214,7 @@ def check_boxes(
         kind, path, *rest = next(records)
         box, lines, live = unchecked.pop(path)
         if kind == "exact" and not rest:
-            check_section(Case(case.init + box_constraints(box), case.targets))
+            section(problem, Case(case.init + box_constraints(box), case.targets))
             continue
         require(kind == "box", "a box's record should be here")
         (claims, cuts, trees, split), sides, lines = rest, _sides(box), lines.copy()

@@ -1,12 +1,21 @@
 """Reads the terms of a proof, and the one kind of argument that it makes about them."""
 
-from typing import Any
+import base64
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
 from narrownet.model.numbers import Rational, rational
+from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import ProofError
 from narrownet.model.query import Constraint
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# Reads the next section, which must be about this case of this problem.
+Section: TypeAlias = Callable[[Problem, Case], None]
 
 
 def require(condition: bool, otherwise: str) -> None:
@@ -25,6 +34,15 @@ def number(written: Any) -> Rational:
     """Return an exact number."""
     require(isinstance(written, str), "an exact number is not written as a string")
     return rational(written)
+
+
+def unpacked(written: Any, kind: str = "f8", *shape: int) -> "NDArray[Any]":
+    """Return a read-only array, of the shape if one is given. It has no NaN, but may have ±∞."""
+    import numpy as np
+
+    array = np.frombuffer(base64.b64decode(written, validate=True), f"<{kind}")
+    require(kind[0] != "f" or not np.isnan(array).any(), "an array holds a NaN")
+    return array.reshape(shape) if shape else array
 
 
 def constraint(written: Any, size: int) -> Constraint:

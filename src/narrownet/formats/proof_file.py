@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 from narrownet.formats.files import PathLike, reading, writing
 from narrownet.model.problem import Problem
-from narrownet.model.proof import ProofError, Record, Sink, header
+from narrownet.model.proof import ProofError, Record, Sink
+from narrownet.model.proof_header import header
 from narrownet.model.verdict import Unsat, Verdict
 
 MAX_LINE_BYTES = 64 * 2**20

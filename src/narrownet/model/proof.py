@@ -1,56 +1,36 @@
 """What the engines and the checker agree on about proofs. docs/proofs.md specifies the format."""
 
-import hashlib
-import json
+from __future__ import annotations
+
+import base64
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Box, Rational, as_text
-from narrownet.model.problem import Problem
 from narrownet.model.query import Constraint
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 # One line of a proof file: a JSON array that starts with the name of a rule.
 Record: TypeAlias = list[Any]
 Sink: TypeAlias = Callable[[Record], None]
 Records: TypeAlias = Iterator[Record]
 
-FORMAT, VERSION = "narrownet-proof", 1
-
 
 class ProofError(Exception):
     """The proof does not establish its claim; the message says why."""
 
 
-def header(problem: Problem) -> Record:
-    """Return a proof's first record: what it is about, and the steps that it covers."""
-    layers = [
-        [
-            layer.activation.name,
-            as_text(layer.activation.parameter),
-            layer.inputs,
-            layer.carry,
-            list(map(_written_form, layer.rows)),
-        ]
-        for layer in problem.network.layers
-    ]
-    cases = [
-        [list(map(written, polytope)) for polytope in (case.init, *case.targets)]
-        for case in problem.cases
-    ]
-    first, last = problem.horizon.first, problem.horizon.last
-    about = {
-        "network": _digest(layers),
-        "query": _digest([cases, written_box(problem.disturbances)]),
-        "first": str(first),
-        "last": None if last is None else str(last),
-    }
-    return [FORMAT, VERSION, about]
-
-
 def written(constraint: Constraint) -> Record:
     """Return a constraint as proofs write it: ["<=" or "<", constant, terms]."""
-    return ["<" if constraint.strict else "<=", *_written_form(constraint.form)]
+    return ["<" if constraint.strict else "<=", *written_form(constraint.form)]
+
+
+def written_form(form: Affine) -> Record:
+    """Return an affine form as proofs write it: [constant, terms]."""
+    return [as_text(form.constant), written_terms(form.terms)]
 
 
 def written_box(box: Box) -> Record:
@@ -63,9 +43,8 @@ def written_terms(terms: tuple[tuple[int, Rational], ...]) -> Record:
     return [[index, as_text(weight)] for index, weight in terms]
 
 
-def _written_form(form: Affine) -> Record:
-    return [as_text(form.constant), written_terms(form.terms)]
+def packed(array: ArrayLike, kind: str = "f8") -> str:
+    """Return an array as proofs write it: base64 of its entries, row by row and little-endian."""
+    import numpy as np
 
-
-def _digest(content: Record) -> str:
-    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+    return base64.b64encode(np.ascontiguousarray(array, f"<{kind}").data).decode()
