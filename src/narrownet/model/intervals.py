@@ -1,8 +1,11 @@
-"""Exact interval arithmetic through layers of ReLU and leaky ReLU."""
+"""Exact interval arithmetic on affine forms, and through layers of ReLU and leaky ReLU."""
+
+from collections.abc import Iterable
 
 from narrownet.model.affine import Affine
 from narrownet.model.network import Layer
 from narrownet.model.numbers import ONE, ZERO, Box, Interval, Rational
+from narrownet.model.query import Constraint, Polytope
 
 
 def cube(size: int) -> Box:
@@ -14,6 +17,22 @@ def form_range(form: Affine, box: Box) -> Interval:
     """Return the least and the greatest value of a form on a box."""
     low = sum((a * box[i][a < 0] for i, a in form.terms), form.constant)
     return low, sum((a * box[i][a > 0] for i, a in form.terms), form.constant)
+
+
+def fails(box: Box, constraint: Constraint) -> bool:
+    """Whether no point of the box meets the constraint."""
+    least = form_range(constraint.form, box)[0]
+    return least >= 0 if constraint.strict else least > 0
+
+
+def misses(box: Box, polytopes: Iterable[Polytope]) -> bool:
+    """Whether each polytope has a constraint that no point of the box meets."""
+    return all(any(fails(box, c) for c in polytope) for polytope in polytopes)
+
+
+def lies_in(box: Box, polytopes: Iterable[Polytope]) -> bool:
+    """Whether one of the polytopes holds the whole box."""
+    return any(all(fails(box, c.negated()) for c in polytope) for polytope in polytopes)
 
 
 def bent_range(form: Affine, weight: Rational, argument: Affine, box: Box) -> Interval:

@@ -170,6 +170,13 @@ def hull(first: Box | None, second: Box) -> Box:
     return tuple((min(a, c), max(b, d)) for (a, b), (c, d) in pairs)
 
 
+def within(inner: Box | None, outer: Box | None, gap: Rational) -> bool:
+    """Whether both boxes are known, and no end of `outer` is more than `gap` beyond `inner`."""
+    if inner is None or outer is None:
+        return False
+    return all(a - c <= gap and d - b <= gap for (a, b), (c, d) in zip(inner, outer, strict=True))
+
+
 def approximately(value: Rational, direction: int = 0) -> str:
     """Return ten significant digits for people: the nearest, or rounded down (-1) or up (1)."""
     rounding = (decimal.ROUND_FLOOR, decimal.ROUND_HALF_EVEN, decimal.ROUND_CEILING)[direction + 1]

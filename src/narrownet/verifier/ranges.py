@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.numbers import Box, Rational, hull
+from narrownet.model.numbers import Box, Rational, hull, within
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Ranges
 from narrownet.verifier import portfolio
@@ -41,13 +41,17 @@ def fixed_points(problem: Problem, gap: Rational | None, budget: Budget) -> Rang
 
 def _closed(problem: Problem, gap: Rational, budget: Budget, known: Ranges) -> Ranges:
     """Give the methods turns, until what they know together is close enough."""
-    roles = {} if _within(known, gap) else dict(suited(problem, lambda method: method.bounds))
+    roles = (
+        {}
+        if within(known.inner, known.outer, gap)
+        else dict(suited(problem, lambda method: method.bounds))
+    )
     begun: dict[Method, RangeSteps] = {}
 
     def advance(method: Method, turn: Budget) -> None:
         nonlocal known
         try:
-            while not _within(known, gap):
+            while not within(known.inner, known.outer, gap):
                 if found := next(begun[method]):
                     known = _combined(known, found)
                 if turn.spent:
@@ -61,22 +65,15 @@ def _closed(problem: Problem, gap: Rational, budget: Budget, known: Ranges) -> R
             if method not in begun:
                 begun[method] = method.load().ranges(problem, gap, budget)
             advance(method, turn)
-            if _within(known, gap):
+            if within(known.inner, known.outer, gap):
                 break
     # A method that was paused when time ran out has yet to say what it knows.
     for method in list(begun):
         with suppress(OutOfTime):
             advance(method, Budget.of(_LAST_WORD_SECONDS))
-    if _within(known, gap):
+    if within(known.inner, known.outer, gap):
         return replace(known, reason="")
     return replace(known, reason=known.reason or "the gap was not closed in time")
-
-
-def _within(ranges: Ranges, gap: Rational) -> bool:
-    if ranges.inner is None or ranges.outer is None:
-        return False
-    pairs = zip(ranges.inner, ranges.outer, strict=True)
-    return all(a - low <= gap and high - b <= gap for (a, b), (low, high) in pairs)
 
 
 def _combined(known: Ranges, found: Ranges) -> Ranges:

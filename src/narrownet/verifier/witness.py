@@ -5,10 +5,11 @@ from itertools import chain
 
 from narrownet.model.activation import UndefinedError
 from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.intervals import lies_in, misses
 from narrownet.model.network import GraphNetwork, Network
-from narrownet.model.numbers import Box, Point, Rational
+from narrownet.model.numbers import Box, Point
 from narrownet.model.problem import Problem, Region
-from narrownet.model.query import Constraint, Polytope
+from narrownet.model.query import Polytope
 from narrownet.model.verdict import Sat
 
 # Products double the length of exact numbers, so only this many layers of them are run exactly.
@@ -48,10 +49,10 @@ def replay(
     quick = _in_floats(network, (*start, *sum(disturbances, ()))) if large else ()
     close = (_enclosed(problem, start, step, disturbances, bits, budget) for bits in _PRECISIONS)
     for box in chain(quick, () if exact else close):
-        if box and any(_within(box, target) for target in targets):
+        if box and lies_in(box, targets):
             middle = tuple((low + high) / 2 for low, high in box)
             return Sat(start, step, middle, tuple(disturbances))
-        if box and all(any(_within(box, (c.negated(),)) for c in t) for t in targets):
+        if box and misses(box, targets):
             return None
     try:
         hit = _first_hit(problem, start, step, disturbances, targets, budget) if exact else None
@@ -107,7 +108,7 @@ def inside(region: Region, box: Box) -> bool:
             if not all(abs(x) < 2**1000 for x in balls):
                 return False
             values = tuple(map(endpoints, balls))
-    return any(_within(box + values, polytope) for polytope in region.polytopes)
+    return lies_in(box + values, region.polytopes)
 
 
 def _allowed(problem: Problem, step: int, disturbances: Sequence[Point]) -> bool:
@@ -169,12 +170,3 @@ def _enclosed(
             return tuple(map(endpoints, balls))
         except OverflowError:
             return None
-
-
-def _within(box: Box, polytope: Polytope) -> bool:
-    return all(c.holds(_worst_corner(box, c)) for c in polytope)
-
-
-def _worst_corner(box: Box, constraint: Constraint) -> list[Rational]:
-    signs = constraint.form.dense(len(box))
-    return [high if sign > 0 else low for sign, (low, high) in zip(signs, box, strict=True)]

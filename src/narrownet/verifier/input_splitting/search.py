@@ -1,20 +1,21 @@
 """Decides a problem case by case: splits its box, replays what it finds, and hands ties on."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from narrownet.model.budget import Budget
+from narrownet.model.intervals import misses
 from narrownet.model.numbers import Box, Point, Rational, as_text
 from narrownet.model.problem import Case, Problem
-from narrownet.model.query import Constraint, contradictory
+from narrownet.model.query import contradictory
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.input_splitting.domain import Domain, OpenBox
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import (
     box_of,
+    exact_box,
     float_box,
     narrowed,
     simple_starts,
@@ -67,8 +68,9 @@ class InputSplitting(Parts):
             boxes = {i: box for i in numbers if (box := box_of(problem.cases[i], problem.states))}
             sides = np.array([*map(float_box, boxes.values())]).reshape(-1, problem.states, 2)
             steps = enclosed(_domain(self), sides, budget)[problem.horizon.first :]
-            for i, *states in zip(boxes, *(step.tolist() for step in steps), strict=True):
-                if all(_misses(problem.cases[i], state) for state in states):
+            for i, *states in zip(boxes, *steps, strict=True):
+                targets = problem.cases[i].targets
+                if all(np.isfinite(s).all() and misses(exact_box(s), targets) for s in states):
                     refuted.add(i)
             self.screens = 4 * len(refuted) >= len(numbers)
         self.open.extend(_OneCase(self, i) for i in numbers if i not in refuted)
@@ -91,18 +93,6 @@ class InputSplitting(Parts):
 
 def _domain(search: "InputSplitting | _OneCase") -> Domain:
     return search.setup.get(search.domain, lambda: search.domain(search.problem))
-
-
-def _misses(case: Case, state: list[list[float]]) -> bool:
-    """Whether a bounded box of states meets none of the targets."""
-
-    def fails(constraint: Constraint) -> bool:
-        terms = constraint.form.terms
-        least = sum((weight * Rational(state[i][weight < 0]) for i, weight in terms), Rational(0))
-        return bool(least + constraint.form.constant > 0)
-
-    bounded = all(math.isfinite(low) and math.isfinite(high) for low, high in state)
-    return bounded and all(any(map(fails, target)) for target in case.targets)
 
 
 class _OneCase(Search):

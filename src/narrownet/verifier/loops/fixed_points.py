@@ -15,7 +15,8 @@ from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Builder, Graph
-from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float
+from narrownet.model.intervals import lies_in
+from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float, within
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.passes.chain import network_of
@@ -23,9 +24,9 @@ from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.loops.candidates import exact_inverse
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.outer import Extremes
-from narrownet.verifier.loops.ranges import Hull, box_of, within
+from narrownet.verifier.loops.ranges import Hull, box_of
 from narrownet.verifier.loops.simulation import Orbits
-from narrownet.verifier.loops.starts import HUGE, Starts, misses
+from narrownet.verifier.loops.starts import HUGE, Starts
 from narrownet.verifier.search import finish_ranges
 from narrownet.verifier.witness import inside
 
@@ -114,7 +115,7 @@ def _certified(problem: Problem, search: Extremes, budget: Budget) -> Iterator[A
         box = start and newton.fixed(start, end)
         if not box or (region and not inside(region, box)):
             continue
-        if any(all(misses(box, c.negated()) for c in case.init) for case in problem.cases):
+        if lies_in(box, (case.init for case in problem.cases)):
             low, high = float_box(box).T
             yield np.append(high, -low)
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from narrownet.model.budget import Budget
-from narrownet.model.numbers import Box, Rational
+from narrownet.model.numbers import Box, Rational, within
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import box_constraints
 from narrownet.model.verdict import Ranges
-from narrownet.verifier.loops.ranges import Hull, within
+from narrownet.verifier.loops.ranges import Hull
 from narrownet.verifier.loops.search import LoopSearch
 from narrownet.verifier.search import RangeSteps, finish
 

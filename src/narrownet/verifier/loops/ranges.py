@@ -6,7 +6,7 @@ import numpy as np
 
 from narrownet.domains.affine.program import Array
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.numbers import Box, Rational, float_below
+from narrownet.model.numbers import Box, Rational, float_below, within
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Ranges
 from narrownet.verifier.interleaving import interleaved
@@ -26,13 +26,6 @@ def box_of(sides: Array) -> Box | None:
         return None
     low, high = sides.reshape(2, -1).tolist()
     return tuple((Rational(a), -Rational(b)) for a, b in zip(low, high, strict=True))
-
-
-def within(inner: Box | None, outer: Box | None, gap: Rational) -> bool:
-    """Whether both are known, and no end of one is more than `gap` from the other's."""
-    if inner is None or outer is None:
-        return False
-    return all(a - c <= gap and d - b <= gap for (a, b), (c, d) in zip(inner, outer, strict=True))
 
 
 class Hull:

@@ -12,6 +12,7 @@ from narrownet.domains.affine.conditions import Conditions
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.intervals import misses
 from narrownet.model.network import Layer, Network
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
@@ -21,7 +22,7 @@ from narrownet.verifier.loops.falsification import Falsifier
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.reachability import Reachability
 from narrownet.verifier.loops.simulation import Orbits
-from narrownet.verifier.loops.starts import Starts, UnboundedError, misses, substituted
+from narrownet.verifier.loops.starts import Starts, UnboundedError
 from narrownet.verifier.loops.targets import Targets
 from narrownet.verifier.search import Parts, Search, finish
 from narrownet.verifier.witness import replay
@@ -185,8 +186,8 @@ class _OneCase(Search):
     def _at_start(self, case: Case, starts: Starts, budget: Budget) -> Sat | Unsat | None:
         """Decide step 0 in exact arithmetic if that is cheap: initial sets often touch a target."""
         problem = self.problem
-        rows = (substituted(target, starts.forms) for target in case.targets)
-        if problem.horizon.first or all(any(misses(starts.box, c) for c in t) for t in rows):
+        rows = (tuple(c.substitute(starts.forms) for c in target) for target in case.targets)
+        if problem.horizon.first or misses(starts.box, rows):
             return Unsat()
         if len(starts.box) > _MAX_EXACT_SIDES:
             return None

@@ -1,15 +1,16 @@
-"""Follows a single start in ball arithmetic. Array lose a chaotic orbit, and its first visit."""
+"""Follows a single start in ball arithmetic. Floats lose a chaotic orbit, and its first visit."""
 
 from collections.abc import Iterator, Sequence
 
 from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints, image
+from narrownet.model.intervals import lies_in, misses
 from narrownet.model.numbers import Box, Point
 from narrownet.model.precision import working_precision
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Sat
-from narrownet.verifier.loops.starts import Starts, misses
+from narrownet.verifier.loops.starts import Starts
 from narrownet.verifier.witness import replay
 
 _PRECISIONS = (128, 1024, 8192)
@@ -37,11 +38,9 @@ def follow(
         for step, box in enumerate(_boxes(problem, start, noise, bits, budget)):
             found = None
             due = step >= max(safe, problem.horizon.first)
-            if not due or all(any(misses(box, c) for c in target) for target in targets):
+            if not due or misses(box, targets):
                 safe += step == safe
-            elif any(all(misses(box, c.negated()) for c in target) for target in targets) or (
-                finest and step <= _EXACT_STEPS
-            ):
+            elif lies_in(box, targets) or (finest and step <= _EXACT_STEPS):
                 found = replay(problem, start, step, [noise] * step if noise else (), budget)
             elif not finest:
                 break

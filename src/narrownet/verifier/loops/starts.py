@@ -15,6 +15,7 @@ from narrownet.domains.affine.reach import MAX_KEPT, Zonotopes, follow
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder, Graph
+from narrownet.model.intervals import fails
 from narrownet.model.numbers import (
     ONE,
     Box,
@@ -57,7 +58,8 @@ class Starts:
         forms, cuts = _eliminated(init, size)
         free = sorted({i for form in forms for i, _ in form.terms})
         names = {i: Affine.variable(slot) for slot, i in enumerate(free)}
-        forms, cuts = [form.substitute(names) for form in forms], substituted(cuts, names)
+        forms = [form.substitute(names) for form in forms]
+        cuts = tuple(cut.substitute(names) for cut in cuts)
         box = stated_box(cuts, len(free))
         if box is not None:
             if any(low > high for low, high in box):
@@ -67,8 +69,9 @@ class Starts:
         if _empty(cuts):
             return None
         box = box or tuple(_range(cuts, i, budget) for i in range(len(free)))
-        needed = tuple(c for c in cuts if not misses(box, c.negated()))
-        return Starts(box, tuple(forms), substituted(needed, [*map(Affine.variable, free)]), region)
+        coordinates = [*map(Affine.variable, free)]
+        needed = tuple(c.substitute(coordinates) for c in cuts if not fails(box, c.negated()))
+        return Starts(box, tuple(forms), needed, region)
 
     @property
     def kept(self) -> int:
@@ -172,18 +175,6 @@ def clamped(values: Array, box: Box) -> Point:
     return tuple(min(max(x, low), high) for x, (low, high) in zip(exact, box, strict=True))
 
 
-def substituted(polytope: Polytope, forms: Sequence[Affine] | dict[int, Affine]) -> Polytope:
-    """Return the constraints with forms[i] in place of variable i."""
-    return tuple(Constraint(c.form.substitute(forms), c.strict) for c in polytope)
-
-
-def misses(box: Box, constraint: Constraint) -> bool:
-    """Whether no point of the box meets the constraint, exactly."""
-    form = constraint.form
-    least = sum((weight * box[i][weight < 0] for i, weight in form.terms), form.constant)
-    return least >= 0 if constraint.strict else least > 0
-
-
 def _eliminated(cuts: Polytope, size: int) -> tuple[list[Affine], Polytope]:
     """Solve each pair of opposite constraints for one variable."""
     forms = list(map(Affine.variable, range(size)))
@@ -198,7 +189,8 @@ def _eliminated(cuts: Polytope, size: int) -> tuple[list[Affine], Polytope]:
             index = form.terms[-1][0]
             values[index] = Affine.variable(index) - form
         forms = [form.substitute(values) for form in forms]
-        cuts = tuple(c for c in substituted(cuts, values) if c.form.terms or not c.holds(()))
+        solved = (cut.substitute(values) for cut in cuts)
+        cuts = tuple(c for c in solved if c.form.terms or not c.holds(()))
 
 
 def _empty(cuts: Polytope) -> bool:
