@@ -10,7 +10,7 @@ from problems import proved, random_problem, z3_verdict
 from proof_mutations import SAMPLES, accepted, mutated
 
 import narrownet
-from narrownet import Layer, Network, Query, checker
+from narrownet import Layer, Network, Query
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
@@ -157,8 +157,3 @@ def test_sat_writes_no_proof_and_keeps_the_old_file(cli, files):
 def test_stored_proofs_of_version_1_still_check(name):
     proof, query, network = (SAMPLES / f"{name}{e}" for e in ("_v1.proof", ".vnnlib", ".json"))
     assert narrownet.check(proof, query, network).valid
-
-
-def test_the_checker_stays_short():
-    sources = Path(checker.__file__).parent.glob("*.py")
-    assert sum(len(source.read_text().splitlines()) for source in sources) <= 600

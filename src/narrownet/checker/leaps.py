@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from narrownet.checker import chain
 from narrownet.checker.terms import index, number, require
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
@@ -36,7 +37,7 @@ def derive_leap(problem: Problem, case: Case, known: Sequence[Leap], box: Any, p
     leaps = [known[index(part, len(known))] for part in parts]
     if not leaps:
         safe = all(facts.misses(target, values) for target in case.targets)
-        for layer in problem.network.layers:
+        for layer in chain.layers(problem):
             after, values = facts.through(layer, [row.substitute(values) for row in layer.rows])
             require(after.size == size, "a neuron may change sides on a leap's box")
         return Leap(facts.constraints, 1, values, safe)

@@ -7,6 +7,7 @@ a shortest run from any lemma to a target would pass a citation, and so yield a 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from narrownet.checker import chain
 from narrownet.checker.leaps import Leap, derive_leap
 from narrownet.checker.terms import Section, constraint, index, refute, require
 from narrownet.model.affine import Affine
@@ -46,14 +47,13 @@ class Branch:
 def check(problem: Problem, case: Case, first: Record, records: Records, section: Section) -> None:
     """Check a "pieces" section."""
     require(first == ["pieces"], "a section should start here")
-    require(problem.network.piecewise_linear, "the network is not piecewise linear")
     _Pieces(problem, case, records).check()
 
 
 class _Pieces:
     def __init__(self, problem: Problem, case: Case, records: Records) -> None:
         self.problem, self.case, self.records = problem, case, records
-        self.layers = problem.network.layers
+        self.layers = chain.layers(problem)
         self.lemmas: list[Lemma] = []
         self.leaps: list[Leap] = []
 
