@@ -16,6 +16,7 @@ typedef double Lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alia
 typedef int64_t Mask __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#define EACH(i, count) for (int i = 0; i < (count); i++)
 
 // x in every lane.
 INLINE Lanes spread(double x) { return x - (Lanes){0}; }

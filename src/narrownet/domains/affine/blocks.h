@@ -34,6 +34,15 @@ INLINE double norm_of(const Block *blocks, int count) {
     return block_sum(sum);
 }
 
+static inline double dot(const double *a, const double *b, int64_t n) {
+    Block sums = {0};
+    int64_t j = 0;
+    for (; j + BLOCK <= n; j += BLOCK) sums += *(const Block *)(a + j) * *(const Block *)(b + j);
+    double sum = block_sum(sums);
+    for (; j < n; j++) sum += a[j] * b[j];
+    return sum;
+}
+
 // Runs a statement with `rows`, from 1 to PANEL, as a constant.
 // clang-format off
 #define WITH_ROWS(count, statement)                                    \

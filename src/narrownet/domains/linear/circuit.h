@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "native/lanes.h"
+#include "domains/simplex.h"
 
 // With every value below LARGE, all that underflow can lose in one bound is below TINY.
 #define LARGE 0x1p400
@@ -60,15 +60,6 @@ typedef struct {
     double centre, radius;
 } Rest;
 
-// The dual simplex method's state at one node of a tree of phases. See simplex.h.
-typedef struct {
-    double **columns;
-    double *entries;        // room for the columns that it does not share
-    double *limits, *norms; // for each row: its variable's upper end, and about its squared length
-    int *basic, *free;      // the variable of each row, and of each column
-    bool *raised, *held;    // for each variable: whether it is free and at 1; whether it stays at 0
-} Tableau;
-
 // Entries of the log, from which Python writes a proof's records.
 enum { LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT };
 enum { LOG_TREE = LOG_SPLIT + 1, LOG_PHASE, LOG_LEAF, LOG_PUSH };
@@ -88,7 +79,7 @@ typedef struct {
     int inputs;
     double gamma; // the relative rounding error allowed for
     const volatile char *stop;
-    int64_t work;     // what the search is charged, in vector multiply-adds or their like
+    int64_t work;     // what the search is charged besides `lp.work`; see `work_done`
     int64_t products; // the vector multiply-adds with weights that were carried out
 
     int *sources;
@@ -101,21 +92,15 @@ typedef struct {
     Lanes *slopes; // with `rests`, each neuron's output as an affine form
     Rest *rests;
 
-    // A linear program: to minimise the highest of its first `objectives` rows, keeping the others
-    // at most 0. A row has a coefficient for each variable, and then a constant.
-    int objectives, rows, variables, lead, levels;
-    double *program, *scales, *multipliers;
-    double *forms;                              // each neuron's pre-activation, as such a row
-    double *pivot_row, *ratios;                 // for each column, in a ratio test
-    int *candidates, *involved, involved_count; // columns: that may enter; that the pivot row has
-    int *outside;                               // rows that are infeasible
-    Tableau *tableaux;
+    Simplex lp;
+    double *forms; // each neuron's pre-activation, as a row of `lp`
 
     Entry *log;
     int logged, log_room;
 } Space;
 
-#define EACH(i, count) for (int i = 0; i < (count); i++)
+// In vector multiply-adds or their like.
+INLINE int64_t work_done(const Space *space) { return space->work + space->lp.work; }
 
 INLINE const int *sources_of(const Space *space, const Neuron *neuron) {
     return space->sources + neuron->sources;

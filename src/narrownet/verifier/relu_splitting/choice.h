@@ -33,7 +33,7 @@ static Known *add_part(Explorer *explorer, Circuit net, int k, const Tableau *ta
     const Space *space = &explorer->space;
     Known *part = &explorer->parts[explorer->part_count++];
     part->target = net.neurons[k].origin;
-    part->count = tableau ? space->variables - space->inputs : 0;
+    part->count = tableau ? space->lp.variables - space->inputs : 0;
     EACH(j, part->count) {
         const Neuron *neuron = &net.neurons[explorer->unstable[j]];
         part->facts[j] = (Fact){neuron->origin, EITHER, neuron->low, neuron->high};
@@ -49,11 +49,11 @@ static void keep_tree(Explorer *explorer, Circuit net, int k, bool new) {
     Space *space = &explorer->space;
     int chosen[MAX_UNSTABLE], count = new ? choose_to_tighten(explorer, net, chosen) : 0;
     if (count) {
-        Known *part = add_part(explorer, net, k, space->tableaux);
+        Known *part = add_part(explorer, net, k, space->lp.tableaux);
         EACH(j, part->count) part->facts[j].phase = EITHER;
         tighten_by_phases(explorer, chosen, count, part->facts);
     } else {
-        EACH(level, explorer->level + 1) add_part(explorer, net, k, &space->tableaux[level]);
+        EACH(level, explorer->level + 1) add_part(explorer, net, k, &space->lp.tableaux[level]);
     }
     EACH(other, net.size) {
         if (net.neurons[other].kind == TARGET && other != k) add_part(explorer, net, other, NULL);

@@ -55,7 +55,6 @@ typedef struct {
     const Known *known;         // of the box that the call began with
     Known *parts;               // into which the top frame was divided
     int part_count;
-    Tableau tableaux[MAX_UNSTABLE + 1];
 } Explorer;
 
 INLINE Frame *top_frame(Explorer *explorer) { return &explorer->frames[explorer->height - 1]; }

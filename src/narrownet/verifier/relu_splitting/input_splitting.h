@@ -80,7 +80,7 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
         Frame *frame = top_frame(explorer);
         Circuit net = frame->net;
         int logged = space->logged, axis = -1;
-        int64_t work = space->work;
+        int64_t work = work_done(space);
         if (explorer->height < anchor.height) anchor.height = 0;
         bool full =
             frame->path >> (MAX_DEPTH - 1) || explorer->stack_end - net.neurons < 2 * net.size;
@@ -89,7 +89,7 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
         NOTE(space, LOG_BOX, frame->path >> 32, frame->path & UINT32_MAX);
         if (!full && tighten(space, net)) {
             int unstable = count_kind(net, UNSTABLE);
-            Findings found = examine(explorer, net, unstable, space->work - work);
+            Findings found = examine(explorer, net, unstable, work_done(space) - work);
             if (explorer->part_count) {
                 frame->margin = found.margin;
                 break;

@@ -39,7 +39,8 @@ static Circuit load(Explorer *explorer, const Side *sides, uint64_t seed) {
     explorer->frames[0] =
         (Frame){.net = net, .free = explorer->terms, .path = 1, .margin = INFINITY};
     explorer->height = 1, explorer->margin = INFINITY, explorer->seed = seed;
-    explorer->space.work = explorer->space.products = explorer->space.logged = 0;
+    explorer->space.work = explorer->space.lp.work = 0;
+    explorer->space.products = explorer->space.logged = 0;
     return net;
 }
 
@@ -63,7 +64,7 @@ EXPORT void explore(Explorer *explorer, Call *call, Open *open, Side *sides, dou
     explorer->demand = call->demand, call->boxes = 0;
     call->status = split_inputs(explorer, call->quota, call->few, &call->boxes);
     call->height = explorer->height, call->margin = explorer->margin;
-    call->work = space->work, call->products = space->products;
+    call->work = work_done(space), call->products = space->products;
     call->log = space->log, call->logged = space->logged;
     call->parts = explorer->parts, call->part_count = explorer->part_count;
     call->part_size = sizeof(Known);

@@ -29,45 +29,34 @@ typedef struct {
 
 INLINE size_t at_most(size_t a, size_t b) { return a < b ? a : b; }
 
-// Points the arrays of `e` into the memory from `start`, and returns its end.
+// Points the arrays of `e` into the memory from `start`, and returns its end. From 0, it only
+// measures.
 static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
-#define TAKE(array, count)                                                                         \
-    start = (start + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE, (array) = (void *)start,           \
-    start += (count) * sizeof *(array)
+#define TAKE(array, count) PLACE(start, array, count)
     Space *s = &e->space;
     size_t n = sizes.neurons, inputs = sizes.inputs;
     size_t rows = sizes.longest + 2 * MAX_UNSTABLE, variables = inputs + MAX_UNSTABLE;
     size_t stacked = at_most(MAX_FRAMES * n, 3 * n + STACKED_NEURONS);
     size_t per_box =
         n + 5 * sizes.listed + (MAX_TRIANGLES + 3) * sizes.targets + inputs + 2 * MAX_UNSTABLE + 3;
-    s->inputs = inputs;
+    s->inputs = s->lp.inputs = inputs;
     s->room = 2 * sizes.terms + at_most(6 * sizes.terms, SPARE_TERMS) + (LANES + 1) * n;
-    s->levels = at_most(MAX_UNSTABLE, STACKED_ENTRIES / (rows * variables)) + 1;
+    s->lp.levels = at_most(MAX_UNSTABLE, STACKED_ENTRIES / (rows * variables)) + 1;
     s->log_room = sizes.logging ? 4 * per_box + LOG_ENTRIES : 0;
-    s->tableaux = e->tableaux;
 
+    start = lay_out_simplex(&s->lp, rows, variables, start);
     TAKE(e->point, inputs), TAKE(e->best, inputs), TAKE(e->scores, inputs);
     TAKE(e->part, inputs), TAKE(e->hull, inputs), TAKE(e->anchor, inputs);
     TAKE(e->unstable, MAX_UNSTABLE), TAKE(e->basic_row, rows + variables);
-    TAKE(s->pivot_row, variables + 1), TAKE(s->ratios, variables + 1);
-    TAKE(s->candidates, variables + 1), TAKE(s->involved, variables + 1), TAKE(s->outside, rows);
     TAKE(e->parts, MAX_PARTS);
-    TAKE(s->scales, rows), TAKE(s->multipliers, rows + 1);
     TAKE(s->marks, n + LANES), TAKE(s->places, n), TAKE(s->pending, n),
         TAKE(s->live, sizes.widest + n), TAKE(s->differences, n);
     TAKE(s->table, n), TAKE(s->factors, n), TAKE(s->pushes, n), TAKE(e->values, n + inputs);
     TAKE(s->slopes, n), TAKE(s->rests, n);
     TAKE(s->planes, n * (inputs + 1)), TAKE(s->forms, n * (variables + 1));
-    TAKE(s->program, rows * (variables + 1));
     TAKE(s->sources, s->room), TAKE(s->weights, s->room);
     TAKE(e->whole.neurons, n), TAKE(e->stack, stacked);
     e->stack_end = (Neuron *)start;
-    for (Tableau *t = s->tableaux; t < s->tableaux + s->levels; t++) {
-        TAKE(t->basic, rows), TAKE(t->free, variables + 1);
-        TAKE(t->columns, variables + 2), TAKE(t->limits, rows), TAKE(t->norms, rows);
-        TAKE(t->raised, rows + variables), TAKE(t->held, rows + variables);
-        TAKE(t->entries, padded(rows) * (variables + 2));
-    }
     TAKE(s->log, s->log_room);
     return start;
 #undef TAKE
@@ -130,10 +119,9 @@ static Explorer *new_explorer(const Part *parts, int count, const char *stop, bo
             sizes.targets++, sizes.listed += given.count;
             if ((size_t)given.count > sizes.longest) sizes.longest = given.count;
         }
-    Explorer trial,
-        *explorer = malloc(lay_out(&trial, sizes, sizeof trial + CACHE_LINE) + CACHE_LINE);
+    Explorer trial, *explorer = malloc(sizeof trial + lay_out(&trial, sizes, 0) + CACHE_LINE);
     if (!explorer) return NULL;
-    *explorer = (Explorer){.space.stop = stop};
+    *explorer = (Explorer){.space.stop = stop, .space.lp.stop = stop};
     lay_out(explorer, sizes, (uintptr_t)(explorer + 1));
     EACH(p, count) append(explorer, &parts[p]);
     size_t summands = sizes.neurons + sizes.longest + repeats(&explorer->space, explorer->whole);

@@ -15,7 +15,7 @@ enum { MAX_LOGGED = 750000 };
 
 // A neuron is off if its output is held at 0, and on if the room between that and z is.
 INLINE int variable_of(const Space *space, int j, int phase) {
-    return phase == ON ? space->variables + space->objectives + 2 * j : space->inputs + j;
+    return phase == ON ? space->lp.variables + space->lp.objectives + 2 * j : space->inputs + j;
 }
 
 // Whether `multipliers` rigorously refute target k under the phases that a tableau holds.
@@ -25,8 +25,8 @@ INLINE int variable_of(const Space *space, int j, int phase) {
 static bool refutes(Explorer *explorer, Circuit net, int k, const Tableau *tableau) {
     Space *space = &explorer->space;
     const Neuron *target = &net.neurons[k];
-    double *multipliers = space->multipliers, constant = 0, error = 0;
-    int unstable = space->variables - space->inputs;
+    double *multipliers = space->lp.multipliers, constant = 0, error = 0;
+    int unstable = space->lp.variables - space->inputs;
     clear(space, k);
     EACH(r, target->count) {
         const Neuron *row = &net.neurons[sources_of(space, target)[r]];
@@ -56,13 +56,13 @@ static bool refutes(Explorer *explorer, Circuit net, int k, const Tableau *table
 
 static void note_leaf(Explorer *explorer, Circuit net) {
     Space *space = &explorer->space;
-    const double *multipliers = space->multipliers;
+    const double *multipliers = space->lp.multipliers;
     NOTE(space, LOG_LEAF, 0);
-    EACH(r, space->objectives)
+    EACH(r, space->lp.objectives)
         if (multipliers[r] > 0) NOTE(space, LOG_WEIGHT, r, multipliers[r]);
-    EACH(j, space->variables - space->inputs) {
+    EACH(j, space->lp.variables - space->inputs) {
         int name = net.neurons[explorer->unstable[j]].name;
-        NOTE(space, LOG_PUSH, name, multipliers[space->objectives + 2 * j]);
+        NOTE(space, LOG_PUSH, name, multipliers[space->lp.objectives + 2 * j]);
     }
 }
 
@@ -77,23 +77,23 @@ typedef struct {
 // optimum.
 static Branching choose_neuron(Explorer *explorer, Circuit net, const Tableau *tableau) {
     Space *space = &explorer->space;
-    const double *values = values_of(space, tableau);
+    const double *values = values_of(&space->lp, tableau);
     int *rows = explorer->basic_row;
     double best = 0;
     Branching chosen = {.j = -1};
-    EACH(j, space->variables + 1) rows[tableau->free[j]] = -1;
-    EACH(r, space->rows)
-        if (r != space->lead) rows[tableau->basic[r]] = r;
-    read_multipliers(space, tableau, space->lead);
-    EACH(j, space->variables - space->inputs) {
+    EACH(j, space->lp.variables + 1) rows[tableau->free[j]] = -1;
+    EACH(r, space->lp.rows)
+        if (r != space->lp.lead) rows[tableau->basic[r]] = r;
+    read_multipliers(&space->lp, tableau, space->lp.lead);
+    EACH(j, space->lp.variables - space->inputs) {
         int output = variable_of(space, j, OFF), room = variable_of(space, j, ON);
         if (rows[output] < 0 || rows[room] < 0 || tableau->held[output] || tableau->held[room])
             continue;
         if (!(lesser(values[rows[output]], values[rows[room]]) > VIOLATED)) continue;
-        int own = room - space->variables;
+        int own = room - space->lp.variables;
         double off = values[rows[output]] * HEADROOM * net.neurons[explorer->unstable[j]].high;
-        double on = values[rows[room]] / space->scales[own];
-        double price = greater(space->multipliers[own + 1], 0) + VIOLATED;
+        double on = values[rows[room]] / space->lp.scales[own];
+        double price = greater(space->lp.multipliers[own + 1], 0) + VIOLATED;
         double score = price / sqrt(sqrt(price)) * (greater(off, on) - 0.4 * lesser(off, on));
         if (score > best) {
             chosen = (Branching){j, {[OFF] = rows[output], [ON] = rows[room]}, on < off ? ON : OFF};
@@ -110,12 +110,12 @@ static void plant(Explorer *explorer, Circuit net, int k, int unstable, const Kn
     for (int i = 0, j = 0; j < unstable; i++)
         if (net.neurons[i].kind == UNSTABLE) explorer->unstable[j++] = i;
     pose_triangles(space, net, &net.neurons[k], unstable);
-    start_simplex(space);
+    start_simplex(&space->lp);
     for (int i = 0, j = 0; known && i < known->count; i++) {
         Fact fact = known->facts[i];
         while (j < unstable - 1 && net.neurons[explorer->unstable[j]].origin < fact.origin) j++;
         if (fact.phase != EITHER && net.neurons[explorer->unstable[j]].origin == fact.origin)
-            hold_at_start(space, variable_of(space, j, fact.phase));
+            hold_at_start(&space->lp, variable_of(space, j, fact.phase));
     }
     explorer->level = 0;
 }
@@ -132,10 +132,10 @@ static Ending split_phases(Explorer *explorer, Circuit net, int k, int nodes, do
     EACH(node, nodes) {
         int level = explorer->level;
         if (space->logged > lesser(space->log_room / 4 * 3, MAX_LOGGED)) return NO_PROGRESS;
-        Tableau *tableau = &space->tableaux[level];
-        int row = solve(space, tableau, LEAF_MARGIN);
-        if (row != space->lead || objective(space, tableau) > 0) {
-            read_multipliers(space, tableau, row);
+        Tableau *tableau = &space->lp.tableaux[level];
+        int row = solve(&space->lp, tableau, LEAF_MARGIN);
+        if (row != space->lp.lead || objective(&space->lp, tableau) > 0) {
+            read_multipliers(&space->lp, tableau, row);
             if (refutes(explorer, net, k, tableau)) {
                 note_leaf(explorer, net);
                 if (level == 0) return REFUTED;
@@ -147,12 +147,12 @@ static Ending split_phases(Explorer *explorer, Circuit net, int k, int nodes, do
         read_point(space, net, tableau, explorer->point);
         sample(explorer, net);
         Branching branching = choose_neuron(explorer, net, tableau);
-        if (branching.j < 0 || level + 1 == space->levels || found_witness(explorer) ||
+        if (branching.j < 0 || level + 1 == space->lp.levels || found_witness(explorer) ||
             *space->stop)
             return NO_PROGRESS;
         int name = net.neurons[explorer->unstable[branching.j]].name;
         NOTE(space, LOG_PHASE, name, branching.first == ON);
-        copy_tableau(space, tableau, tableau + 1);
+        copy_tableau(&space->lp, tableau, tableau + 1);
         hold(tableau, branching.rows[!branching.first]);
         hold(tableau + 1, branching.rows[branching.first]);
         explorer->level++;

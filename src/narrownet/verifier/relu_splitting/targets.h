@@ -49,13 +49,13 @@ static bool cut_by_rows(Explorer *explorer, Circuit net, const Neuron *target) {
 // too.
 static void weigh_rows(Explorer *explorer, Circuit net, const Neuron *target, int triangles) {
     Space *space = &explorer->space;
-    double *weights = space->multipliers, total = 0;
+    double *weights = space->lp.multipliers, total = 0;
     if (triangles) pose_triangles(space, net, target, triangles);
     else pose_planes(space, net, target);
-    start_simplex(space);
-    solve(space, space->tableaux, CUT_MARGIN);
-    read_multipliers(space, space->tableaux, space->lead);
-    read_point(space, net, space->tableaux, explorer->point);
+    start_simplex(&space->lp);
+    solve(&space->lp, space->lp.tableaux, CUT_MARGIN);
+    read_multipliers(&space->lp, space->lp.tableaux, space->lp.lead);
+    read_point(space, net, space->lp.tableaux, explorer->point);
     if (triangles) adopt_slopes(space, net);
     EACH(r, target->count)
         total += weights[r] = weights[r] > 0 && isfinite(weights[r]) ? weights[r] : 0;
@@ -70,7 +70,7 @@ static void weigh_rows(Explorer *explorer, Circuit net, const Neuron *target, in
 static bool cut_by_sum(Explorer *explorer, Circuit net, int k, int triangles) {
     Space *space = &explorer->space;
     const Neuron *target = &net.neurons[k];
-    const double *weights = space->multipliers;
+    const double *weights = space->lp.multipliers;
     double *plane = plane_of(space, k);
     clear(space, k);
     EACH(r, target->count) {

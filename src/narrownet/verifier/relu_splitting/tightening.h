@@ -50,9 +50,9 @@ static double least_value(Explorer *explorer, Frame *frame, const Neuron *neuron
 static int choose_to_tighten(Explorer *explorer, Circuit net, int *chosen) {
     Space *space = &explorer->space;
     int count = 0, shallowest = net.neurons[explorer->unstable[0]].layer;
-    read_multipliers(space, space->tableaux, space->lead);
-    EACH(j, space->variables - space->inputs) {
-        bool used = space->multipliers[space->objectives + 2 * j + 1] > 0;
+    read_multipliers(&space->lp, space->lp.tableaux, space->lp.lead);
+    EACH(j, space->lp.variables - space->inputs) {
+        bool used = space->lp.multipliers[space->lp.objectives + 2 * j + 1] > 0;
         if (used && net.neurons[explorer->unstable[j]].layer != shallowest) chosen[count++] = j;
     }
     return count;
