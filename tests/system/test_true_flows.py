@@ -15,9 +15,8 @@ from narrownet.api.system import true_flow
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
-from narrownet.model.verdict import Unsat
-from narrownet.verifier.flow.search import FlowSearch
 from narrownet.verifier.flow.waypoints import safe_in_legs
+from narrownet.verifier.workers import Crew
 
 pytestmark = pytest.mark.filterwarnings("ignore::narrownet.NarrownetWarning")
 
@@ -199,8 +198,8 @@ def test_what_a_true_flow_cannot_do_is_said(tmp_path):
     system = circle(unsafe="y > 2", within=3)
     with pytest.warns(narrownet.NarrownetWarning, match="no proof"):
         assert narrownet.verify(system, proof=tmp_path / "p").proof is None
-    with pytest.raises(InputError, match="checkpoint"):
-        narrownet.verify(system, checkpoint=tmp_path / "c")
+    with pytest.raises(InputError, match="delta"):
+        narrownet.verify(system, delta=0.1)
     with pytest.raises(InputError, match="--within"):
         narrownet.bound(system, forever=True)
     with pytest.raises(InputError, match=r"solver\.method"):
@@ -264,11 +263,11 @@ def test_legs_begin_from_all_that_the_last_one_can_reach():
             property={"unsafe": f"x > {limit}", "steps": 16},
         )
         problem = lower_flow(true_flow(system), Horizon(16, 16))
-
-        def is_safe(leg):
-            return FlowSearch(leg, 1000).advance(Budget(), Budget()) == Unsat()
-
-        return safe_in_legs(problem, [5, 11, 16], 8, is_safe, Budget())
+        work = safe_in_legs(problem, [5, 11, 16], 8, Crew(1, None), Budget())
+        with pytest.raises(StopIteration) as end:
+            while True:
+                next(work)
+        return end.value.value
 
     assert safe(9.5) and not safe(7.99)
 

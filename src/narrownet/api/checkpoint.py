@@ -17,6 +17,7 @@ from typing import Any
 import narrownet
 from narrownet.formats.files import PathLike, reading, writing
 from narrownet.model.errors import InputError, warn
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.network import Network
 from narrownet.model.problem import Problem
 from narrownet.verifier.portfolio import Progress
@@ -50,9 +51,11 @@ class CheckpointFile:
         self._known: dict[str, object] = {}
         self._header: dict[str, object] = {}
 
-    def load(self, problem: Problem, progress: Progress) -> None:
+    def load(self, problem: Problem | FlowProblem, progress: Progress) -> None:
         """Fill in what the file holds. Without a file, make one, so as to fail early."""
-        self._known = {"problem": problem, "network": problem.network}
+        self._known = {"problem": problem}
+        if isinstance(problem, Problem):
+            self._known["network"] = problem.network
         self._header = {
             "format": FORMAT,
             "version": VERSION,
@@ -152,7 +155,7 @@ class _Unpickler(pickle.Unpickler):
         return found
 
 
-def _digest(problem: Problem) -> str:
+def _digest(problem: Problem | FlowProblem) -> str:
     """Return a hash of all that a problem says. A network counts by its graph."""
     import numpy as np
 

@@ -18,7 +18,6 @@ from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
 from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
-from narrownet.verifier.flow.decision import decide
 from narrownet.verifier.flow.falsification import Trial
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSat
@@ -59,10 +58,21 @@ class FlowQuestion:
             return f"at time {self.shown(last)}"
         return f"at all times from {self.shown(first)} to {self.shown(last)}"
 
-    @property
-    def empty(self) -> bool:
-        """Whether the initial box is."""
-        return any(low > high for low, high in self.problem.start)
+    def explained(self, verdict: Verdict, budget: Budget) -> Fields:
+        """Return what a `Verification` has to say of a verdict."""
+        problem = self.problem
+        found: Fields = {"verdict": verdict.status, "horizon": self.horizon, "_flow": self}
+        found["system"] = self.description
+        if isinstance(verdict, FlowSat):
+            return found | _witness_fields(problem, verdict, budget)
+        if not isinstance(verdict, Unknown | TimedOut):
+            return found | {"reason": verdict.unproved if isinstance(verdict, Unsat) else ""}
+        periods = Rational(verdict.safe_steps, TICKS)
+        return found | {
+            "reason": verdict.reason,
+            "safe_steps": -(-verdict.safe_steps // TICKS),
+            "safe_time": float_below(periods * problem.period) if problem.unsafe else None,
+        }
 
     def trace_table(
         self, found: FlowSat | None, trace: Sequence[Point]
@@ -82,28 +92,6 @@ class FlowQuestion:
     def shown(self, periods: Rational | int) -> str:
         """Return a number of periods as a time, rounded down."""
         return approximately(self.problem.period * periods, -1)
-
-
-def verdict_fields(question: FlowQuestion, budget: Budget) -> Fields:
-    """Decide it, and return what a `Verification` has to say."""
-    problem = question.problem
-    verdict: Verdict | None = Unsat() if question.empty else None
-    if verdict is None and problem.horizon.last is None:
-        from narrownet.api.forever import of_flow
-
-        verdict = of_flow(question.system, problem, decide, budget)
-    verdict = verdict or decide(problem, budget)
-    if isinstance(verdict, FlowSat):
-        return {"verdict": "sat", **_witness_fields(problem, verdict, budget)}
-    if not isinstance(verdict, Unknown | TimedOut):
-        return {"verdict": verdict.status}
-    periods = Rational(verdict.safe_steps, TICKS)
-    return {
-        "verdict": verdict.status,
-        "reason": verdict.reason,
-        "safe_steps": -(-verdict.safe_steps // TICKS),
-        "safe_time": float_below(periods * problem.period) if problem.unsafe else None,
-    }
 
 
 def _witness_fields(problem: FlowProblem, found: FlowSat, budget: Budget) -> Fields:
@@ -154,7 +142,7 @@ def known_rows(ranges: Floats) -> Floats:
 def bounds_fields(question: FlowQuestion, gap: Rational | None, budget: Budget) -> Fields:
     """Enclose it, and return what a `Bounds` has to say."""
     nothing = {"inner": None, "outer": None}
-    if question.empty:
+    if question.problem.empty:
         return nothing | {"reason": "there is no start"}
     try:
         found = flowpipe(question, gap, budget)

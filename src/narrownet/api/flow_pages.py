@@ -91,7 +91,7 @@ def _pictures(
     """Return the pictures of all starts, or of one, and notes on what they leave out."""
     names, horizon = question.system.names, question.problem.horizon
     pair = _pair(plane, names)
-    if question.empty and start is None:
+    if question.problem.empty and start is None:
         return [], []
     last = horizon.last
     if last is None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from narrownet.api import results
 from narrownet.api.deadline import GRACE_SECONDS, WHILE_READING, Overdue, enforced
@@ -28,6 +27,7 @@ from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, SoundnessError, warn
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Number, Point, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
@@ -36,9 +36,6 @@ from narrownet.model.verdict import Sat, TimedOut, Unsat, Verdict
 from narrownet.verifier import portfolio
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.workers import Remote
-
-if TYPE_CHECKING:
-    from narrownet.api.flow import FlowQuestion
 
 MANY_INPUTS = 32
 _SECONDS_TO_ASK_AGAIN = 2.0
@@ -111,27 +108,30 @@ def verify(
                 _warn_of_oddities(question)
     except Overdue:
         return Verification("timed-out", 0.0, str(horizon or "unread"), reason=WHILE_READING)
-    if flow:
-        return _verify_flow(
-            flow, budget, proof, delta=delta, scheduler=scheduler, checkpoint=checkpoint
-        )
 
     started = time.perf_counter()
     verdict: Verdict = TimedOut()
     # An interrupted search cannot be saved, so one that is to be gets longer to end by itself.
     grace = GRACE_SECONDS if checkpoint is None else _GRACE_TO_SAVE_SECONDS
+    remote = _remote(jobs, scheduler)
     with suppress(Overdue), enforced(budget, grace):
         if delta is None:
-            named = None if proof else _by_certificate(subject, question.problem, budget)
-            remote = _remote(jobs, scheduler)
-            verdict = named or _decide(question.problem, budget, remote, proof, checkpoint)
+            problem = flow.problem if flow else question.problem
+            named = None if proof and not flow else _by_certificate(subject, problem, budget)
+            if proof and isinstance(named, Unsat):
+                named = Unsat("invariant sets of true flows have no proofs")
+            verdict = named or _decide(problem, budget, remote, proof, checkpoint)
         else:
-            verdict = _decide_delta(question, delta, source, proof, budget)
-    result = _explained(question, verdict, time.perf_counter() - started)
-    if question.query and delta is None and result.witness and result.reached:
-        _confirm(question.query, result.witness, result.reached)
-    if delta is None:
-        _warn_of_floats(question, result, budget)
+            verdict = _decide_delta(None if flow else question, delta, source, proof, budget)
+    if flow:
+        found = flow.explained(verdict, budget)
+        result = Verification(seconds=time.perf_counter() - started, **found)
+    else:
+        result = _explained(question, verdict, time.perf_counter() - started)
+        if question.query and delta is None and result.witness and result.reached:
+            _confirm(question.query, result.witness, result.reached)
+        if delta is None:
+            _warn_of_floats(question, result, budget)
     if proof is None or not isinstance(verdict, Unsat):
         return result
     if verdict.unproved:
@@ -140,25 +140,15 @@ def verify(
     return replace(result, proof=os.fspath(proof))
 
 
-def _verify_flow(
-    question: "FlowQuestion", budget: Budget, proof: PathLike | None, **refused: object
-) -> Verification:
-    from narrownet.api.flow import verdict_fields
+def _by_certificate(
+    subject: object, problem: Problem | FlowProblem, budget: Budget
+) -> Verdict | None:
+    if isinstance(problem, FlowProblem):
+        if problem.horizon.last is not None or not (system := true_flow(subject)):
+            return None
+        from narrownet.api.forever import of_flow
 
-    for name, given in refused.items():
-        if given is not None:
-            raise InputError("a true flow takes none; leave this out, or name a method", name)
-    started, found = time.perf_counter(), dict[str, Any](verdict="timed-out")
-    with suppress(Overdue), enforced(budget):
-        found = verdict_fields(question, budget)
-    if proof is not None and found["verdict"] == "unsat":
-        found["reason"] = "true flows have no proofs"
-        warn(f"no proof was written: {found['reason']}")
-    found |= {"horizon": question.horizon, "system": question.description, "_flow": question}
-    return Verification(seconds=time.perf_counter() - started, **found)
-
-
-def _by_certificate(subject: object, problem: Problem, budget: Budget) -> Verdict | None:
+        return of_flow(system, problem, portfolio.decide, budget)
     if problem.horizon.last is not None or not (system := with_function(subject)):
         return None
     from narrownet.api.forever import of_map
@@ -174,7 +164,7 @@ def _remote(jobs: int | None, scheduler: str | None) -> Remote | None:
 
 
 def _decide(
-    problem: Problem,
+    problem: Problem | FlowProblem,
     budget: Budget,
     remote: Remote | None,
     proof: PathLike | None,
@@ -230,7 +220,7 @@ def _warn_of_floats(question: Question, result: Verification, budget: Budget) ->
 
 
 def _decide_delta(
-    question: Question,
+    question: Question | None,
     delta: Number,
     source: NetworkSource | None,
     proof: PathLike | None,
@@ -238,7 +228,7 @@ def _decide_delta(
 ) -> Verdict:
     from narrownet.api.delta import decide_delta
 
-    if question.query is None or question.network is None:
+    if question is None or question.query is None or question.network is None:
         raise InputError("it applies to a query about a network, not to a system", "delta")
     if question.wiring or question.query.terms:
         raise InputError("it applies to a linear query about one network's ends", "delta")

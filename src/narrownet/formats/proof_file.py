@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from narrownet.formats.files import PathLike, reading, writing
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.problem import Problem
 from narrownet.model.proof import ProofError, Record, Sink
 from narrownet.model.proof_header import header
@@ -31,7 +32,9 @@ class _NoProof(Exception):  # noqa: N818
     """Discards a proof that is not whole."""
 
 
-def write_proof(problem: Problem, path: PathLike, decide: Callable[[Sink], Verdict]) -> Verdict:
+def write_proof(
+    problem: Problem | FlowProblem, path: PathLike, decide: Callable[[Sink], Verdict]
+) -> Verdict:
     """Return what `decide` does; its records become the file if it is `unsat` and proved."""
     # A path that cannot be written is reported now, but a long search leaves no draft lying about.
     with contextlib.suppress(_NoProof), writing(path):

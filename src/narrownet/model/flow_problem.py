@@ -46,3 +46,13 @@ class FlowProblem:
     def held(self) -> int:
         """The length of h."""
         return self.field.inputs - self.sample.inputs
+
+    @property
+    def empty(self) -> bool:
+        """Whether the box of starts is."""
+        return any(low > high for low, high in self.start)
+
+    @property
+    def free(self) -> list[int]:
+        """The coordinates of the start that have more than one value."""
+        return [i for i, (low, high) in enumerate(self.start) if low < high]

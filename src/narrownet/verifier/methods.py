@@ -4,8 +4,9 @@ import importlib
 from collections.abc import Callable
 from enum import Enum
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.operators import OPERATORS
 from narrownet.model.problem import Horizon, Problem
 from narrownet.verifier.shape import Shape
@@ -20,6 +21,7 @@ _MANY_CASES = 128
 # Questions with more cases or targets are not about one program.
 _FEW = 16
 _NEAR_STEPS, _FAR_STEPS = 32, 10**6
+_MANY_PERIODS = 10_000
 
 
 class Role(Enum):
@@ -40,14 +42,16 @@ class Method(NamedTuple):
 
     If it `decides`, it has `search(problem, proof)`, as search.py describes; `proof` is None unless
     it `proves`. If it `bounds`, it has `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
+    `role` is given the problem's `Shape`; if the method is for `flows`, the `FlowProblem` itself.
     """
 
     name: str
     module: str
-    role: Callable[[Shape], Role | None]
+    role: Callable[[Any], Role | None]
     decides: bool = True
     proves: bool = False
     bounds: bool = False
+    flows: bool = False
 
     def load(self) -> ModuleType:
         """Import the method."""
@@ -204,6 +208,15 @@ def _few_states(shape: Shape) -> bool:
     return sum(node.size * node.sources.shape[1] for node in problem.graph.nodes) <= _MOST_WEIGHTS
 
 
+def _flow(problem: FlowProblem) -> Role:
+    return Role.OPENS if _legs(problem) else Role.LEADS
+
+
+def _legs(problem: FlowProblem) -> Role | None:
+    small = len(problem.start) <= _MOST_STATES and 1 < (problem.horizon.last or 0) <= _MANY_PERIODS
+    return Role.HELPS if small and problem.disturbances and problem.reach is None else None
+
+
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
@@ -217,13 +230,16 @@ METHODS = (
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("regular", "regular.search", _regular),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
+    Method("flow", "flow.search", _flow, flows=True),
+    Method("legs", "flow.waypoints", _legs, flows=True),
 )
 
 
-def suited(problem: Problem, wanted: Callable[[Method], bool]) -> list[tuple[Method, Role]]:
+def suited(
+    problem: Problem | FlowProblem, wanted: Callable[[Method], bool]
+) -> list[tuple[Method, Role]]:
     """Return the wanted methods that apply to a problem, in the order of their first turns."""
-    shape = Shape(problem)
-    found = [
-        (method, role) for method in METHODS if wanted(method) and (role := method.role(shape))
-    ]
+    shape = Shape(problem) if isinstance(problem, Problem) else problem
+    able = (method for method in METHODS if method.flows == isinstance(problem, FlowProblem))
+    found = [(method, role) for method in able if wanted(method) and (role := method.role(shape))]
     return sorted(found, key=lambda pair: list(Role).index(pair[1]))

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import SoundnessError
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.problem import Problem
 from narrownet.model.proof import Sink
 from narrownet.model.verdict import Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
@@ -63,7 +64,7 @@ class Progress:
 class Checkpoint(Protocol):
     """Keeps progress between runs."""
 
-    def load(self, problem: Problem, progress: Progress) -> None:
+    def load(self, problem: Problem | FlowProblem, progress: Progress) -> None:
         """Fill in what was saved for this problem, if anything was."""
 
     def save(self, progress: Progress, last: bool) -> None:
@@ -71,14 +72,14 @@ class Checkpoint(Protocol):
 
 
 def decide(
-    problem: Problem,
+    problem: Problem | FlowProblem,
     budget: Budget,
     proof: Sink | None = None,
     remote: Remote | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Verdict:
     """Decide a problem. After `Unsat`, the records are in `proof`, or the verdict says why not."""
-    if not proof:
+    if not proof and isinstance(problem, Problem):
         problem = simplified(problem, budget)
     progress = Progress()
     with closing(progress.archive):
@@ -101,7 +102,7 @@ def decide(
 
 
 def _race(
-    problem: Problem,
+    problem: Problem | FlowProblem,
     methods: dict[Method, Role],
     progress: Progress,
     proving: bool,
@@ -139,7 +140,7 @@ def _race(
 
 
 def _best(
-    verdicts: dict[str, Undecided | Unsat], stopped: bool, proving: Problem | None
+    verdicts: dict[str, Undecided | Unsat], stopped: bool, proving: Problem | FlowProblem | None
 ) -> Verdict:
     """Return the most that can be said when no method has settled the question, proof and all."""
     ordered = [(method, verdicts[method.name]) for method in METHODS if method.name in verdicts]
@@ -149,7 +150,8 @@ def _best(
             return Unsat()
         reasons = [verdict.unproved for _, verdict in ordered if isinstance(verdict, Unsat)]
         reasons += [verdict.reason for method, verdict in undecided if method.proves]
-        reasons.append(_TOO_LARGE if proving.network.piecewise_linear else _NO_PROVER)
+        exact = isinstance(proving, Problem) and proving.network.piecewise_linear
+        reasons.append(_TOO_LARGE if exact else _NO_PROVER)
         return Unsat(NO_TIME_TO_PROVE if stopped else next(filter(None, reasons)))
     reason = next((verdict.reason for _, verdict in undecided if verdict.reason), "")
     safe = max((verdict.safe_steps for _, verdict in undecided), default=0)

@@ -90,7 +90,7 @@ class CompiledFlow:
 
     def __init__(self, problem: FlowProblem, watched: Graph | None = None) -> None:
         self.problem, self._arrays = problem, Arrays()
-        self.free = [i for i, (low, high) in enumerate(problem.start) if low < high]
+        self.free = problem.free
         self.watched = 0 if watched is None else len(watched.outputs)
         keep, states, count = self._arrays, len(problem.start), len(problem.disturbances)
         flowing, varying = np.zeros(states, bool), np.zeros(count, bool)

@@ -8,6 +8,7 @@ import numpy as np
 
 from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status, Switch
 from narrownet.model.budget import Budget
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Point, Rational
 
 _T = TypeVar("_T")
@@ -46,9 +47,9 @@ class Cell:
     switches: tuple[Switch, ...] = ()
 
     @staticmethod
-    def whole(flow: CompiledFlow) -> "Cell":
+    def whole(problem: FlowProblem) -> "Cell":
         """Return the cell of all starts."""
-        return Cell(np.tile([0.0, 1.0], (len(flow.free), 1)))
+        return Cell(np.tile([0.0, 1.0], (len(problem.free), 1)))
 
     @property
     def coarseness(self) -> float:

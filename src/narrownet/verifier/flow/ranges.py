@@ -108,7 +108,7 @@ class RangeSearch:
                     self._obstacle, self._rounds_left = "too many boxes of starts are open", 0
 
     def _begin(self, budget: Budget) -> None:
-        self._begun, whole = True, Cell.whole(self.flow)
+        self._begun, whole = True, Cell.whole(self.flow.problem)
         unknown = _Leaf(whole, np.full_like(self._closed, np.inf), [], np.empty(0), "")
         self._put(self._leaf(self._runs[0], whole, unknown, budget))
         self._try(Climber(self.flow, self.grid.last).best, budget)

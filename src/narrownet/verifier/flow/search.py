@@ -5,13 +5,13 @@ runs are tried as witnesses. Both are followed by the same validated integrator.
 """
 
 import heapq
-import itertools
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status
+from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.budget import Budget
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Rational
@@ -20,6 +20,7 @@ from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.flow.cells import Cell, Work, cause_of, completed, disturbances_at, start_at
 from narrownet.verifier.flow.falsification import Climber, Trial
 from narrownet.verifier.search import Search
+from narrownet.verifier.transcript import Transcript
 
 # Here `safe_steps` counts in these parts of a period.
 TICKS = 2**30
@@ -54,42 +55,49 @@ class _Open(NamedTuple):
 
 
 class FlowSearch(Search):
-    """The cells that are left. Threads can share them.
+    """The cells that are left.
 
     If it is given a number of `cells`, it gives up after so many, or at the first obstacle.
     """
 
-    compiled = True
+    compiled = portable = True
 
-    def __init__(self, problem: FlowProblem, cells: int | None = None) -> None:
+    def __init__(
+        self, problem: FlowProblem, proof: Transcript | None = None, cells: int | None = None
+    ) -> None:
         # Those who share a search out only hand its problem on.
-        super().__init__(cast(Problem, problem), None)
-        self.flow, horizon = CompiledFlow(problem), problem.horizon
+        super().__init__(cast(Problem, problem), proof)
+        horizon, self._order = problem.horizon, 0
         self._last = horizon.first + _FIRST_STRETCH if horizon.last is None else horizon.last
-        self._order = itertools.count(-1, -1)
-        self._open = [_Open(0, 0, Cell.whole(self.flow), self._last)]
+        self._open = [] if problem.empty else [_Open(0, 0, Cell.whole(problem), self._last)]
+        self._current: list[_Open] = []
         self._obstacle: Unknown | None = None
         self._cells_left = _LAST_CELLS
         self._pauses_left, self._failures = _LAST_PAUSES, 0
         # All parts draw on the one allowance.
         self._allowance = None if cells is None else iter(range(cells))
-        self._begin()
+        self._work: Work[Verdict] | None = None
+        self._travels = self._idle = False
 
-    def _begin(self) -> None:
-        self._integrator, self._current = Integrator(self.flow), list[_Open]()
-        self._climber = Climber(self.flow, self._last, -next(self._order))
-        self._work = self._worked()
+    @property
+    def flow(self) -> CompiledFlow:
+        """The problem as the integrator reads it."""
+        return self.setup.get("flow", lambda: CompiledFlow(cast(FlowProblem, self.problem)))
 
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
+        self._work = self._work or self._worked()
         try:
             while True:
                 next(self._work)
                 self._pauses_left -= self._obstacle is not None
                 if self._obstacle and (self._allowance or self._pauses_left < 0):
                     return Unknown(self._obstacle.reason, self.standing().safe_steps)
-                if turn.spent:
+                # A run cannot be pickled, so one that is longer than a turn would never end.
+                if (budget if self._travels and not self._idle else turn).spent:
                     budget.monitor.update(f"{len(self._open) + 1:,} boxes of starts open")
                     return None
+        except UnsupportedError as error:
+            return Unknown(str(error))
         except StopIteration as end:
             return cast(Verdict, end.value)
 
@@ -98,8 +106,20 @@ class FlowSearch(Search):
             return None
         other, cells = self.sibling(), sorted(self._open)
         self._open, other._open = cells[1::2], cells[::2]
-        other._begin()
+        other._order, other._travels = self._order - 1, self._travels
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no run under way: it follows the current cell afresh."""
+        kept = {k: v for k, v in vars(self).items() if k not in ("_integrator", "_climber")}
+        cells = sorted(self._open + self._current)
+        return kept | {
+            "_open": cells,
+            "_current": [],
+            "_work": None,
+            "_travels": True,
+            "_idle": False,
+        }
 
     def standing(self) -> TimedOut:
         stopped = [self._obstacle.safe_steps] if self._obstacle else []
@@ -107,6 +127,9 @@ class FlowSearch(Search):
         return TimedOut(self._obstacle.reason if self._obstacle else "", ticks)
 
     def _worked(self) -> Work[Verdict]:
+        if self._open or self._obstacle:
+            self._integrator = Integrator(self.flow)
+            self._climber = Climber(self.flow, self._last, 1 - self._order)
         while self._open and self._cells_left:
             if self._allowance and next(self._allowance, None) is None:
                 return Unknown("", self.standing().safe_steps)
@@ -114,22 +137,27 @@ class FlowSearch(Search):
             self._cells_left -= self._obstacle is not None
             if found := (yield from self._settled(self._current[0])):
                 return found
-            self._current = []
-            yield
+            yield from self._between_runs()
         if not self._obstacle:
             return Unsat()
         free = self.flow.free or self.flow.problem.disturbances
         while free and self._climber.failures < _LAST_TRIALS and self._obstacle.reason != _ENDLESS:
             if found := (yield from self._tried(self._climber.propose(), self._last)):
                 return found
-            yield
+            yield from self._between_runs()
         return Unknown(self._obstacle.reason, self.standing().safe_steps)
+
+    def _between_runs(self) -> Work[None]:
+        self._idle = True
+        yield
+        self._idle = False
 
     def _settled(self, entry: _Open) -> Work[Sat | None]:
         """Follow a cell, and put back what is left of it."""
         run, problem, cell = self._integrator, self.flow.problem, entry.cell
         run.begin_box(cell.shares, entry.last, cell.coarseness, cell.switches)
         status = yield from completed(run)
+        self._current = []
         endless = problem.horizon.last is None
         if status is Status.EXCLUDED or (status is Status.SAFE and not endless):
             return None
@@ -192,9 +220,13 @@ class FlowSearch(Search):
         return None
 
     def _put(self, ticks: int, cell: Cell, last: int) -> None:
-        heapq.heappush(self._open, _Open(ticks, next(self._order), cell, last))
+        self._order -= 1
+        heapq.heappush(self._open, _Open(ticks, self._order, cell, last))
 
     def _stop(self, cause: str, ticks: int) -> None:
         """Note that `unsat` cannot be shown."""
         if not self._obstacle or ticks < self._obstacle.safe_steps:
             self._obstacle = Unknown(cause, ticks)
+
+
+search = FlowSearch

@@ -4,13 +4,15 @@ Splitting the starts does not shrink what disturbances add later, so over a long
 grows too wide for a curved system. A polytope part of the way can be split afresh.
 """
 
-from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
 from narrownet.domains.taylor.integrator import Floats, Grid, Integrator, Status
+from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.flow_problem import FlowProblem
@@ -18,52 +20,67 @@ from narrownet.model.graph import Builder, Graph
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Horizon, Region
 from narrownet.model.query import Constraint
-from narrownet.verifier.flow.cells import within_budget
+from narrownet.model.verdict import Sat, Unknown, Unsat, Verdict
+from narrownet.verifier.flow.cells import Work, within_budget
 from narrownet.verifier.flow.ranges import RangeSearch
+from narrownet.verifier.flow.search import TICKS, FlowSearch
 from narrownet.verifier.flow.trajectory import recording
+from narrownet.verifier.search import Search, Steps, stepwise
+from narrownet.verifier.transcript import Transcript
+from narrownet.verifier.workers import Crew
 
-_MOST_STATES, _MOST_STATES_FOR_DIAGONALS, _RUNS_PER_STATE = 16, 6, 8
-# Shares of the time for which splitting the starts alone has kept all safe.
-_SPANS = (3 / 4, 1 / 2, 1 / 4)
-_FIRST_ROUNDS = 24
-
-
-def suits(problem: FlowProblem) -> bool:
-    """Whether legs may help."""
-    small = len(problem.start) <= _MOST_STATES and 1 < (problem.horizon.last or 0) <= 10_000
-    return small and bool(problem.disturbances) and problem.reach is None
+_MOST_STATES_FOR_DIAGONALS, _RUNS_PER_STATE = 6, 8
+# Shares of the time for which splitting the starts alone keeps all safe, with so many cells.
+_SPANS, _FIRST_CELLS = (3 / 4, 1 / 2, 1 / 4), 200
+# The halvings to spend on each polytope, in each plan. A leg gets a number of cells for each.
+_ROUNDS, _CELLS_PER_ROUND, _ROUNDS_AT_ONCE = (24, 96, 384), 100, 4
 
 
-def plans(problem: FlowProblem, safe: int) -> Iterator[tuple[list[int], int]]:
-    """Yield the periods at which legs may end, with ever more rounds to spend on each polytope."""
-    last, rounds = problem.horizon.last or 0, _FIRST_ROUNDS
-    while True:
-        counts = [min(max(round(last / (max(safe, 1) * span)), 2), last) for span in _SPANS]
-        for legs in dict.fromkeys(counts):
-            yield [last * (k + 1) // legs for k in range(legs)], rounds
-        rounds *= 4
+@stepwise
+def search(problem: Any, budget: Budget, proof: Transcript | None) -> Steps:
+    """Try ever more and finer legs. Where a single run is in doubt, try only the coarse ones."""
+    with Crew(budget.jobs, None) as crew, suppress(UnsupportedError):
+        whole = yield from _decided(FlowSearch(problem, None, _FIRST_CELLS), crew, budget, None)
+        if not isinstance(whole, Unknown):
+            return whole if isinstance(whole, Sat) else Unknown()
+        last, safe = problem.horizon.last, max(whole.safe_steps // TICKS, 1)
+        counts = [min(max(round(last / (safe * span)), 2), last) for span in _SPANS]
+        for rounds, legs in product(_ROUNDS[: 1 if whole.reason else None], dict.fromkeys(counts)):
+            ends = [last * (k + 1) // legs for k in range(legs)]
+            if (yield from safe_in_legs(problem, ends, rounds, crew, budget)):
+                return Unsat()
+    return Unknown()
 
 
 def safe_in_legs(
-    problem: FlowProblem,
-    ends: list[int],
-    rounds: int,
-    is_safe: Callable[[FlowProblem], bool],
-    budget: Budget,
-) -> bool:
-    """Return whether `is_safe` holds of every leg."""
+    problem: FlowProblem, ends: list[int], rounds: int, crew: Crew, budget: Budget
+) -> Work[bool]:
+    """Return whether the legs that end at these periods are found to be safe."""
     first, leg = problem.horizon.first, problem
     for end in ends:
-        if end >= first and not is_safe(replace(leg, horizon=Horizon(first, end))):
-            return False
+        if end >= first:
+            part = replace(leg, horizon=Horizon(first, end))
+            inner = FlowSearch(part, None, rounds * _CELLS_PER_ROUND)
+            if (yield from _decided(inner, crew, budget, None)) != Unsat():
+                return False
         if end != ends[-1]:
-            if not (following := _restarted(leg, end, rounds, budget)):
+            if not (following := (yield from _restarted(leg, end, rounds, budget))):
                 return False
             leg = following
     return True
 
 
-def _restarted(leg: FlowProblem, end: int, rounds: int, budget: Budget) -> FlowProblem | None:
+def _decided(inner: Search, crew: Crew, budget: Budget, proof: Transcript | None) -> Work[Verdict]:
+    inner, verdict = crew.share(inner), None
+    while verdict is None:
+        yield
+        verdict = inner.advance(budget, budget.slice(0.1))
+        if proof:
+            proof.adopt(inner.proof)
+    return verdict
+
+
+def _restarted(leg: FlowProblem, end: int, rounds: int, budget: Budget) -> Work[FlowProblem | None]:
     """Return the problem from period `end` on, with a start that holds every state then."""
     from flint import fmpq, fmpq_mat
 
@@ -80,8 +97,10 @@ def _restarted(leg: FlowProblem, end: int, rounds: int, budget: Budget) -> FlowP
     if size <= _MOST_STATES_FOR_DIAGONALS:
         sides += [(a + b * k) * Rational(3, 4) for a, b in combinations(sides, 2) for k in (1, -1)]
     watched = _graph([side.substitute(along) for side in sides], leg.field.inputs)
-    search = RangeSearch(recording(until, watched), Grid(end, stride=end), budget.jobs)
-    outer = search.close(0, 0.05, budget, rounds).outer
+    ranges = RangeSearch(recording(until, watched), Grid(end, stride=end), budget.jobs)
+    for _ in range(0, rounds, _ROUNDS_AT_ONCE):
+        yield
+        outer = ranges.close(0, 0.05, budget, _ROUNDS_AT_ONCE).outer
     if not np.isfinite(outer).all():
         return None
     box = tuple((Rational(low), Rational(high)) for low, high in outer.tolist())
