@@ -245,6 +245,7 @@ static Interval normalized(Interval a, Interval b, int i, int j) {
     for (int k = 0; k < 4 && !(i + j); k++) {
         Interval u = point(k & 1 ? a.hi : a.lo), rest = point(k & 2 ? s.hi : s.lo);
         Interval corner = divide(u, root(add(square(u), rest)));
+        if (rest.hi == 0) corner = point(copysign(1, u.lo));
         corner = defined(corner) ? meet(corner, UNIT) : UNIT;
         y = k ? hull(y, corner) : corner;
     }

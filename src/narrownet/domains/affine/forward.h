@@ -199,6 +199,7 @@ static inline const Operator *operator_at(const Node *node, const int64_t *sourc
 
 // Return false at an operator that may be undefined.
 static bool apply_forward(Pass *pass, const Node *node) {
+    double margin = pass->program->margin, tolerance = margin ? lesser(margin, 0x1p-7) : 0x1p-7;
     for (int64_t i = 0, value = node->first; i < node->rows; i++, value++) {
         if (!is_due(pass, value)) continue;
         const int64_t *sources = node->sources + i * node->width;
@@ -210,11 +211,13 @@ static bool apply_forward(Pass *pass, const Node *node) {
             pass->bands[value] = (Band){{active, 0}, {0, 0}};
             continue;
         }
-        Band band = relax(operator_at(node, sources), x->range, z->range, &form->range);
+        const Operator *op = operator_at(node, sources);
+        Band band = relax(op, x->range, z->range, &form->range, tolerance);
         if (!is_defined(form->range)) {
             pass->undefined = value, pass->undefined_node = node;
             return false;
         }
+        if (margin) leave_margin(op, margin, &band, &form->range);
         pass->bands[value] = band;
         const int64_t pair[2] = {sources[0], sources[node->width - 1]};
         Quad sum = sum_of_row(pass, pair, band.slopes, 2);

@@ -37,6 +37,8 @@ typedef struct {
     int64_t widest, products;
     // At least twice the relative error of a row's sum, and of any sum in a backward pass.
     double row_error, pass_error;
+    // See `Program` in program.py.
+    double margin;
 } Program;
 
 // Rows of the form Σ weights·coordinates + constant. A row *holds* if it is below 0, or is 0 and

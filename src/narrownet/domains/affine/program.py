@@ -54,7 +54,7 @@ class _Program(ctypes.Structure):
         *fields(c_int64, "inputs outputs size count"),
         *fields(c_void_p, "nodes results"),
         *fields(c_int64, "widest products"),
-        *fields(c_double, "row_error pass_error"),
+        *fields(c_double, "row_error pass_error margin"),
     )
 
 
@@ -75,9 +75,13 @@ def supports(graph: Graph) -> bool:
 
 
 class Program:
-    """A graph that `supports` accepts, ready for compiled code. Threads may share it."""
+    """A graph that `supports` accepts, ready for compiled code. Threads may share it.
 
-    def __init__(self, graph: Graph) -> None:
+    A search that writes a proof gives a positive `margin`. Each band is then wider by that share,
+    and more is allowed for rounding, so that the checker's own bounds lie within these.
+    """
+
+    def __init__(self, graph: Graph, margin: float = 0.0) -> None:
         self.graph = graph
         self._arrays: list[Array] = []
         self._weights: dict[tuple[int, int, bool], dict[str, Any]] = {}
@@ -86,10 +90,11 @@ class Program:
         self.products = sum(node.rows * node.width * node.height for node in self._nodes)
         # A backward pass sums a few terms for each value, and one for each time that it is read.
         terms = 8 * graph.size + sum(node.rows * node.width for node in self._nodes) + widest
+        rounding = 2.0**-48 if margin else 2.0**-52
         self._layout = _Program(
             *(graph.inputs, len(graph.outputs), graph.size, len(graph.nodes)),
             *(ctypes.addressof(self._nodes), self._keep(graph.outputs, np.int64)),
-            *(widest, self.products, (widest + 8) * 2.0**-52, (terms + 64) * 2.0**-52),
+            *(widest, self.products, (widest + 8) * rounding, (terms + 64) * rounding, margin),
         )
         self.address = ctypes.addressof(self._layout)
         self._idle: dict[tuple[ctypes.CDLL, int], list[int]] = {}

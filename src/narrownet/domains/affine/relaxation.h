@@ -95,7 +95,7 @@ static inline bool is_increasing(const Operator *op) {
 }
 
 // The band along the chord.
-static Band smooth_band(const Operator *op, interval x, interval *y) {
+static Band smooth_band(const Operator *op, interval x, interval *y, double tolerance) {
     bool narrow = width(x) <= 0x1p-26 * magnitude(x), quick = is_increasing(op) && !narrow;
     if (!quick) *y = enclose(op, x, x);
     if (!quick && !is_defined(*y)) return flat(*y);
@@ -114,7 +114,7 @@ static Band smooth_band(const Operator *op, interval x, interval *y) {
     }
     double slope = (ends[1].low - ends[0].low) / width(x);
     if (!(fabs(slope) < INFINITY)) return flat(*y);
-    return (Band){{slope, 0}, range_off_line(op, x, ends, slope, 0x1p-7)};
+    return (Band){{slope, 0}, range_off_line(op, x, ends, slope, tolerance)};
 }
 
 // An interval widened by the error of a few operations on numbers of this size.
@@ -133,7 +133,9 @@ static inline Band rectifier_band(interval x, interval leak) {
 }
 
 // Return a band that holds an operator, and set `y` to its range: UNDEFINED if it may be undefined.
-static inline Band relax(const Operator *op, interval x, interval z, interval *y) {
+// The band of a curve may be wider than need be by a share `tolerance`.
+static inline Band relax(const Operator *op, interval x, interval z, interval *y,
+                         double tolerance) {
     Band band;
     if (op->code == IDENTITY || ((op->code <= LEAKY_RELU || op->code == ELU) && x.low >= 0))
         return *y = x, (Band){{1, 0}, {0, 0}};
@@ -177,9 +179,36 @@ static inline Band relax(const Operator *op, interval x, interval z, interval *y
         band = mean_value_band(op, x, z, partials);
         break;
     }
-    default: band = smooth_band(op, x, y);
+    default: band = smooth_band(op, x, y, tolerance);
     }
     return width(band.offset) < width(*y) && is_bounded(band.offset) ? band : flat(*y);
+}
+
+// The checker takes elementary functions from the C library, and allows them 2^−43 of their value.
+// This is four times that, for an operator with values in y. An ELU subtracts from such a value.
+static inline double checker_error(const Operator *op, interval y) {
+    bool algebraic = op->code == SQUARE || op->code == RECIPROCAL || op->code == SQRT;
+    if (algebraic || !(is_smooth(op) || op->code >= ATAN2)) return 0;
+    double shift = op->code == ELU ? magnitude(op->parameter) : 0;
+    // It places the dip of these two less exactly.
+    double share = op->code == GELU || op->code == SWISH ? 0x1p-35 : 0x1p-41;
+    return (magnitude(y) + shift) * share + NEAR_UNDERFLOW;
+}
+
+// An upper end of an operator's range, times `sign`, as a proof may rely on it. One of few digits
+// is exact for the checker too, and so is a sign.
+static inline double provable_end(const Operator *op, double end, double sign) {
+    if ((float)end == end) return end;
+    double moved = end + checker_error(op, exactly(sign * end));
+    return end < 0 ? lesser(moved, 0) : moved;
+}
+
+// Widen a band by a share `margin`, and it and the range y by what the checker cannot tell.
+static inline void leave_margin(const Operator *op, double margin, Band *band, interval *y) {
+    if (width(band->offset) == 0) return;
+    double pad = width(band->offset) * (margin / 2) + checker_error(op, *y);
+    band->offset = (interval){band->offset.low - pad, band->offset.high + pad};
+    *y = (interval){-provable_end(op, -y->low, -1), provable_end(op, y->high, 1)};
 }
 
 // slopes[0]·x + slopes[1]·z + constant. The constant may err by one rounding.
