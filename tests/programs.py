@@ -1,9 +1,23 @@
 """Compiled networks in disguise, and networks that only look like them."""
 
+import json
+
+from pysat.solvers import Glucose4
+
+import narrownet
+from narrownet.checker.proof import check_proof
 from narrownet.machines.machine import Machine
+from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
+from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Rational
+from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.proof_header import header
+from narrownet.model.query import box_constraints
+from narrownet.model.verdict import Unsat
+from narrownet.verifier.learning import search
+from narrownet.verifier.search import finish, stepwise
 
 # No rule leads to its accepting state.
 SCANNER = Machine(
@@ -57,3 +71,49 @@ def perturbed(network, rng, count):
         rows[rng.randrange(len(rows))] += rng.choice([change, term])
         layers[depth] = Layer(rows, layer.inputs, layer.activation)
     return Network(tuple(layers))
+
+
+def checked(begin, problem):
+    """Return a method's verdict and records; after `unsat` they have been checked."""
+    records = []
+    verdict = finish(begin, problem, Budget.of(600), records.append)
+    records = json.loads(json.dumps(records))
+    if verdict == Unsat():
+        check_proof(problem, header(problem), iter(records))
+    return verdict, records
+
+
+def learning(choosy=False):
+    return stepwise(lambda problem, budget, proof: search.decide(problem, choosy, proof))
+
+
+def posed(machine, **options):
+    asked = narrownet.reduce_machine(machine, **options)
+    return Problem.of(asked.network, asked.query, asked.horizon)
+
+
+def random_formula(rng, variables, count, sizes=(3,)):
+    chosen = (rng.sample(range(1, variables + 1), rng.choice(sizes)) for _ in range(count))
+    return [[rng.choice([v, -v]) for v in clause] for clause in chosen]
+
+
+def solved(clauses):
+    with Glucose4(bootstrap_with=clauses) as solver:
+        return "sat" if solver.solve() else "unsat"
+
+
+def shallow_network(clauses, variables):
+    """The first output is 0 if no clause is broken, and the second if each input is 0 or 1."""
+    x = [Affine.variable(i) for i in range(variables)]
+    broken = [1 - sum(x[v - 1] if v > 0 else 1 - x[-v - 1] for v in clause) for clause in clauses]
+    rows = [*broken, *x, *(2 * value - 1 for value in x)]
+    h = [Affine.variable(i) for i in range(len(rows))]
+    tents = sum(h[len(clauses) : -variables]) - sum(h[-variables:])
+    outputs = Layer([sum(h[: len(clauses)]), tents], len(rows), IDENTITY)
+    return Network((Layer(rows, variables), outputs))
+
+
+def on_unit_box(network, target):
+    return Problem(
+        network, (Case(box_constraints([(0, 1)] * network.inputs), (target,)),), Horizon(1, 1)
+    )

@@ -6,8 +6,16 @@ from dataclasses import replace
 
 import pytest
 from problems import LEAKY, random_constraints, random_network, random_problem, z3_verdict
-from programs import perturbed, shuffled
-from pysat.solvers import Glucose4
+from programs import (
+    checked,
+    learning,
+    on_unit_box,
+    perturbed,
+    random_formula,
+    shallow_network,
+    shuffled,
+    solved,
+)
 
 import narrownet
 from narrownet.model.activation import IDENTITY, RELU
@@ -19,43 +27,12 @@ from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints, stated_box
 from narrownet.verifier.curves import Circuit
 from narrownet.verifier.enumeration import engine
-from narrownet.verifier.learning import search
-from narrownet.verifier.learning.evidence import Threshold
-from narrownet.verifier.search import finish, stepwise
 
 ONE_STEP = Horizon(1, 1)
 
 
 def decided(problem, choosy=False):
-    begin = stepwise(lambda problem, budget, proof: search.decide(problem, choosy))
-    return finish(begin, problem, Budget.of(600))
-
-
-def random_formula(rng, variables, count, sizes=(3,)):
-    chosen = (rng.sample(range(1, variables + 1), rng.choice(sizes)) for _ in range(count))
-    return [[rng.choice([v, -v]) for v in clause] for clause in chosen]
-
-
-def solved(clauses):
-    with Glucose4(bootstrap_with=clauses) as solver:
-        return "sat" if solver.solve() else "unsat"
-
-
-def shallow_network(clauses, variables):
-    """The first output is 0 if no clause is broken, and the second if each input is 0 or 1."""
-    x = [Affine.variable(i) for i in range(variables)]
-    broken = [1 - sum(x[v - 1] if v > 0 else 1 - x[-v - 1] for v in clause) for clause in clauses]
-    rows = [*broken, *x, *(2 * value - 1 for value in x)]
-    h = [Affine.variable(i) for i in range(len(rows))]
-    tents = sum(h[len(clauses) : -variables]) - sum(h[-variables:])
-    outputs = Layer([sum(h[: len(clauses)]), tents], len(rows), IDENTITY)
-    return Network((Layer(rows, variables), outputs))
-
-
-def on_unit_box(network, target):
-    return Problem(
-        network, (Case(box_constraints([(0, 1)] * network.inputs), (target,)),), ONE_STEP
-    )
+    return checked(learning(choosy), problem)[0]
 
 
 def test_a_circuit_is_its_network_and_its_ranges_hold():
@@ -166,25 +143,6 @@ def test_networks_that_only_look_like_formulas():
         seen.append(decided(problem).status)
         assert seen[-1] == engine.decide(problem, Budget.of(600)).status
     assert min(seen.count("sat"), seen.count("unsat")) > 20
-
-
-def test_the_evidence_clashes_and_holds_of_what_it_speaks_of():
-    """The clauses are unsatisfiable. Less those that need the target, every start meets them."""
-    rng = random.Random(6)
-    clauses = random_formula(rng, 8, 70)
-    assert solved(clauses) == "unsat"
-    problem = on_unit_box(shallow_network(clauses, 8), box_constraints([(None, 0)] * 2))
-    (refutation,) = decided(problem).evidence
-    assert solved([list(clause.literals) for clause in refutation.clauses]) == "unsat"
-    assert refutation.meanings == [Threshold(i, 0) for i in range(8)]
-    for clause in refutation.clauses:
-        assert clause.rule == "sum"
-        for _ in range(8):
-            point = [rng.randint(0, 1) for _ in range(8)]
-            for literal in clause.literals:
-                point[abs(literal) - 1] = int(literal > 0)
-            value = variable_values(refutation.parents, point)[clause.variable]
-            assert not any(low <= value <= high for low, high in refutation.cells[clause.variable])
 
 
 def test_it_gives_way_where_there_is_no_formula():

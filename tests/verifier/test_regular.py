@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from programs import PARITY, SCANNER, perturbed, shuffled
+from programs import PARITY, SCANNER, checked, perturbed, posed, shuffled
 from random_machines import random_machine
 
 import narrownet
@@ -19,20 +19,12 @@ from narrownet.model.query import Constraint, box_constraints, stated_box
 from narrownet.orbit.iterate import iterate
 from narrownet.verifier.enumeration import engine
 from narrownet.verifier.regular import search
-from narrownet.verifier.regular.check import LINE, InvalidError, check
-from narrownet.verifier.regular.invariant import Node, Split, Step, Term, Unfold
-from narrownet.verifier.search import finish
 
 BOUNCER = "1RB1LE_1LC1RD_1LB1RC_1LA0RD_---0LA"
 
 
-def posed(machine, **options):
-    asked = narrownet.reduce_machine(machine, **options)
-    return Problem.of(asked.network, asked.query, asked.horizon)
-
-
 def decided(problem):
-    return finish(search.search, problem, Budget.of(600))
+    return checked(search.search, problem)[0]
 
 
 @pytest.fixture
@@ -116,64 +108,3 @@ def test_blocks_that_only_look_like_machines_and_odd_questions(brief):
                 point = tuple(low + (high - low) * min(share, 1) for low, high in box)
                 assert not iterate(network, point, 25, Budget(), [target]).met
     assert 15 < seen.count("unsat") < 75
-
-
-def confirm(problem, invariant):
-    for _ in check(problem.network, problem.cases[0], invariant):
-        pass
-
-
-def changed(argument, change):
-    """Return an argument with `change` applied to each of its parts."""
-    if isinstance(argument, Unfold):
-        argument = argument._replace(branches=tuple(changed(b, change) for b in argument.branches))
-    if isinstance(argument, Split):
-        below, above = changed(argument.below, change), changed(argument.above, change)
-        argument = argument._replace(below=below, above=above)
-    return change(argument)
-
-
-def test_the_check_refuses_each_kind_of_false_claim():
-    rules = {**SCANNER.rules, ("b", "_"): ("1", "L", "a")}
-    problem = posed(replace(SCANNER, rules=rules), free=True)
-    (good,) = decided(problem).evidence
-    confirm(problem, good)
-
-    def each(kind, change):
-        def apply(part):
-            return change(part) if isinstance(part, kind) else part
-
-        return {"arguments": tuple(changed(argument, apply) for argument in good.arguments)}
-
-    def flag(low, high):
-        return {"trap": (LINE, LINE, LINE, (low, high))}
-
-    unit, point = (Rational(0), Rational(1)), Term(Rational(0), Rational(1))
-    faults = {
-        "a wrong hull": {"nodes": tuple(Node(n.edges, (n.hull[1],) * 2) for n in good.nodes)},
-        "an edge is not followed": each(Unfold, lambda u: u._replace(branches=u.branches[1:])),
-        "a cut outside": each(Split, lambda s: s._replace(point=s.point + 1)),
-        "wrong kind": each(Split, lambda s: Unfold(s.place, ())),
-        "leaves its piece": each(Split, lambda s: s.below),
-        "an image is left out": each(Step, lambda s: s._replace(member=s.member and 0)),
-        "does not lead into the trap": each(Step, lambda s: s._replace(member=None)),
-        "a piece does not lead": {"trap": None},
-        "the trap meets a target": flag(Rational(1, 8), LINE[1]),
-        "the trap is not closed": flag(Rational(3, 16), Rational(1, 2)),
-        "not affine|into the trap": {"pieces": ((unit, unit),) * len(good.pieces)},
-        "a start is left out": {"members": ((point, point), *good.members[1:])},
-    }
-    for fault, fields in faults.items():
-        with pytest.raises(InvalidError, match=fault):
-            confirm(problem, good._replace(**fields))
-    (case,) = problem.cases
-    ones = Constraint(Affine.variable(0) - Rational(1, 2))
-    reachable = Case(case.init, ((ones, case.targets[0][-1]),))
-    with pytest.raises(InvalidError, match="may meet a target"):
-        confirm(replace(problem, cases=(reachable,)), good)
-
-
-def test_an_invariant_does_not_pass_for_a_machine_that_halts():
-    (invariant,) = decided(posed("1RB1LB_1LA0LC_1RZ1LD_1RD0RD")).evidence
-    with pytest.raises(InvalidError):
-        confirm(posed("1RB1LB_1LA0LC_1RZ1LD_1RD0RA"), invariant)

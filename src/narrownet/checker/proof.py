@@ -27,7 +27,9 @@ RULES = {
     1: {"pieces": "pieces", "boxes": "relaxation"},
     2: {
         "boxes": "relaxation",
+        "clauses": "clauses",
         "pieces": "pieces",
+        "regular": "regular",
     },
 }
 

@@ -175,8 +175,8 @@ class Circuit:
         return number
 
 
-def sliced(layers: Sequence[Layer], outputs: Iterable[int]) -> tuple[list[Layer], set[int]]:
-    """Return layers with the same `outputs` and no other work, and the inputs that those read."""
+def sliced(layers: Sequence[Layer], outputs: Iterable[int]) -> list[Layer]:
+    """Return layers with the same `outputs` and no other work."""
     needed, kept = set(outputs), []
     for layer in reversed(layers):
         if layer.activation.name not in OPERATORS:
@@ -184,4 +184,4 @@ def sliced(layers: Sequence[Layer], outputs: Iterable[int]) -> tuple[list[Layer]
         rows = [row if i in needed else _OFF for i, row in enumerate(layer.rows)]
         kept.append(Layer(rows, layer.inputs, layer.activation, layer.carry))
         needed = {i for row in rows for i, _ in row.terms}
-    return kept[::-1], needed
+    return kept[::-1]

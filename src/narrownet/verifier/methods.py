@@ -220,7 +220,7 @@ def _legs(problem: FlowProblem) -> Role | None:
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
-    Method("learning", "learning.search", _learning),
+    Method("learning", "learning.search", _learning, proves=True),
     Method("affine", "affine_splitting.engine", _affine, bounds=True),
     Method("loops", "loops.engine", _loops, bounds=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
@@ -228,7 +228,7 @@ METHODS = (
     Method("ellipsoids", "certificates.ellipsoids", _ellipsoids),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
-    Method("regular", "regular.search", _regular),
+    Method("regular", "regular.search", _regular, proves=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
     Method("flow", "flow.search", _flow, flows=True),
     Method("legs", "flow.waypoints", _legs, flows=True),

@@ -8,6 +8,7 @@ from collections.abc import Generator, Mapping, Sequence
 from itertools import pairwise
 
 from narrownet.model.numbers import ZERO, Interval
+from narrownet.model.proof import Sink, written_box
 from narrownet.verifier.curves import Circuit, Curve
 
 # For each variable that the bounds depend on: ascending intervals, of which every solution lies in
@@ -15,7 +16,9 @@ from narrownet.verifier.curves import Circuit, Curve
 Cells = dict[int, list[Interval]]
 
 
-def narrowed(circuit: Circuit, bounds: Mapping[int, Interval]) -> Generator[None, None, Cells]:
+def narrowed(
+    circuit: Circuit, bounds: Mapping[int, Interval], proof: Sink | None
+) -> Generator[None, None, Cells]:
     """Return the cells under bounds on some variables. If one has none, there is no solution."""
     cells: Cells = {v: [(low, high)] if low <= high else [] for v, (low, high) in bounds.items()}
     for variable in reversed(range(len(circuit.ranges))):
@@ -31,12 +34,14 @@ def narrowed(circuit: Circuit, bounds: Mapping[int, Interval]) -> Generator[None
         if len(parents) == 1:
             ((parent, curve),) = parents.items()
             cells[parent] = _preimage(cells[parent], curve, own)
-            continue
-        spans = {parent: _span(curve, cells[parent]) for parent, curve in parents.items()}
-        least, most = (sum((span[end] for span in spans.values()), ZERO) for end in (0, 1))
-        for parent, (low, high) in spans.items():
-            allowed = own[0][0] - (most - high), own[-1][1] - (least - low)
-            cells[parent] = _preimage(cells[parent], parents[parent], [allowed])
+        else:
+            spans = {parent: _span(curve, cells[parent]) for parent, curve in parents.items()}
+            least, most = (sum((span[end] for span in spans.values()), ZERO) for end in (0, 1))
+            for parent, (low, high) in spans.items():
+                allowed = own[0][0] - (most - high), own[-1][1] - (least - low)
+                cells[parent] = _preimage(cells[parent], parents[parent], [allowed])
+        if proof and parents:
+            proof(["cells", variable, [[p, written_box(tuple(cells[p]))] for p in parents]])
     return cells
 
 

@@ -4,6 +4,8 @@ In a deep network a phase depends on every digit read before it, so clauses betw
 layers say little. But programs read the same digits again and again. As in SAT sweeping (Kuehlmann
 et al., 2002), a variable that is one of a few affine functions of another, its anchor, is merged
 into it. It gets no literals of its own, only a guard for each function, and a circuit is left.
+
+A proof names only the steps taken here. Its checker makes the same literals and clauses, in order.
 """
 
 from collections import defaultdict
@@ -12,12 +14,15 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from narrownet.model.numbers import ONE, ZERO, Interval, Rational
+from narrownet.model.proof import Sink, written_terms
 from narrownet.verifier.curves import Circuit, Curve
 from narrownet.verifier.learning.cells import Cells
-from narrownet.verifier.learning.evidence import Clause, Conjunction, Guard, Meaning, Threshold
 
 _MAX_GUARDS = 4
 Line: TypeAlias = tuple[Rational, Rational]
+# Literals are numbered from 1, and negated by their sign.
+Conjunction: TypeAlias = tuple[int, ...]
+Weights: TypeAlias = tuple[tuple[int, Rational], ...]
 
 
 class Option(NamedTuple):
@@ -40,12 +45,12 @@ class Option(NamedTuple):
 
 
 class Encoding:
-    """The clauses so far, what each literal means, and the options of the variables added."""
+    """The clauses so far, the number of literals, and the options of the variables added."""
 
-    def __init__(self, circuit: Circuit, cells: Cells) -> None:
+    def __init__(self, circuit: Circuit, cells: Cells, proof: Sink | None) -> None:
         self.parents, self.cells = circuit.parents, cells
-        self.meanings: list[Meaning] = []
-        self.clauses: list[Clause] = []
+        self.literals, self._proof = 0, proof
+        self.clauses: list[list[int]] = []
         self.options: dict[int, list[Option]] = {}
         self._anchors: dict[int, int] = {}
         self._thresholds: dict[int, list[int]] = {}
@@ -70,9 +75,20 @@ class Encoding:
         self._anchors[variable] = variable
         self.options[variable] = self._own_options(variable)
 
-    def forbid(self, premise: Iterable[int], rule: str, variable: int) -> None:
-        """Add the clause that the literals of `premise` do not all hold."""
-        self.clauses.append(Clause(tuple([-literal for literal in premise]), rule, variable))
+    def lemma(
+        self, premise: Iterable[int], definitions: Weights, constraints: Weights = ()
+    ) -> None:
+        """Forbid a premise, under which a weighted sum of constraints and definitions is false.
+
+        A variable's definition is the sum of its parents' curves, less itself.
+        """
+        self._forbid(premise)
+        if self._proof:
+            weights = written_terms(definitions), written_terms(constraints)
+            self._proof(["lemma", self.clauses[-1], *weights])
+
+    def _forbid(self, premise: Iterable[int]) -> None:
+        self.clauses.append([-literal for literal in premise])
 
     def at_most(self, variable: int, cell: int) -> Conjunction:
         """Return literals that say that an unmerged variable is in this cell or a lower one."""
@@ -82,17 +98,19 @@ class Encoding:
         """Return literals that say that an unmerged variable is in this cell or a higher one."""
         return (-self._thresholds[variable][cell - 1],) if cell else ()
 
-    def _literal(self, meaning: Meaning) -> int:
-        self.meanings.append(meaning)
-        return len(self.meanings)
+    def _literal(self) -> int:
+        self.literals += 1
+        return self.literals
 
     def _own_options(self, variable: int) -> list[Option]:
         if variable not in self._own:
             cells = self.cells[variable]
-            literals = [self._literal(Threshold(variable, high)) for _, high in cells[:-1]]
+            if self._proof:
+                self._proof(["order", variable])
+            literals = [self._literal() for _ in cells[:-1]]
             self._thresholds[variable] = literals
             for lower, higher in pairwise(literals):
-                self.forbid((lower, -higher), "order", variable)
+                self._forbid((lower, -higher))
             self._own[variable] = [
                 Option(
                     (), self.at_least(variable, i) + self.at_most(variable, i), cell, (ONE, ZERO), i
@@ -105,14 +123,10 @@ class Encoding:
         """Say that under `premise` an unmerged variable is in a cell that meets `values`."""
         self._own_options(variable)
         cells = self.cells[variable]
-        met = [i for i, (low, high) in enumerate(cells) if low <= values[1] and values[0] <= high]
-        if not met:
-            self.forbid(premise, "image", variable)
-            return
-        if met[0]:
-            self.forbid(premise + self.at_most(variable, met[0] - 1), "image", variable)
-        if met[-1] + 1 < len(cells):
-            self.forbid(premise + self.at_least(variable, met[-1] + 1), "image", variable)
+        if below := sum(high < values[0] for _, high in cells):
+            self.lemma(premise + self.at_most(variable, below - 1), ((variable, ONE),))
+        if (above := sum(low <= values[1] for low, _ in cells)) < len(cells):
+            self.lemma(premise + self.at_least(variable, above), ((variable, -ONE),))
 
     def _merged(self, variable: int, parent: int, curve: Curve) -> bool:
         """Write a variable as lines of the heir of its parent's anchor, if a few will do."""
@@ -144,45 +158,40 @@ class Encoding:
                 if len(parts) > 1:
                     return False
                 found.append((line, own, parts[0] if parts else None))
-        guards = self._guards(variable, groups, len(self.cells[anchor]))
+        if self._proof:
+            self._proof(["merge", variable, heir])
+        guards = self._guards(groups)
         self._anchors[variable], self.options[variable] = heir, []
         for line, own, values in found:
             literals, cell = (own.literals, own.cell) if own else ((), None)
             if values:
                 self.options[variable].append(Option(guards[line], literals, values, line, cell))
             else:
-                self.forbid(guards[line] + literals, "image", variable)
+                self._forbid(guards[line] + literals)
         return True
 
-    def _guards(
-        self, variable: int, groups: dict[Line, list[Option]], cells: int
-    ) -> dict[Line, Conjunction]:
+    def _guards(self, groups: dict[Line, list[Option]]) -> dict[Line, Conjunction]:
         """Return, for each group of the parent's options, literals that hold when one does."""
         if len(groups) == 1:
             return dict.fromkeys(groups, ())
         guards: dict[Line, Conjunction] = {}
         made = False
         for line, options in groups.items():
-            # Options that share a guard and cover all the anchor's cells are that guard.
-            shared: dict[Conjunction, list[Option]] = {}
-            for option in options:
-                shared.setdefault(option.guard, []).append(option)
-            premises = [
-                premise
-                for guard, same in shared.items()
-                for premise in ([guard] if len(same) == cells else [o.premise for o in same])
-            ]
+            # An option's guard stands for it, if no other group has an option with that guard.
+            shared = {o.guard for other in groups.values() if other is not options for o in other}
+            ways = (o.premise if o.guard in shared else o.guard for o in options)
+            premises = list(dict.fromkeys(ways))
             if len(premises) == 1 and len(premises[0]) <= 1:
                 guards[line] = premises[0]
                 continue
-            literal, made = self._literal(Guard(tuple(premises))), True
+            literal, made = self._literal(), True
             guards[line] = (literal,)
             for premise in premises:
-                self.forbid((*premise, -literal), "guard", variable)
+                self._forbid((*premise, -literal))
         lines = list(guards) if made else []
         for i, line in enumerate(lines):
             for other in lines[:i]:
-                self.forbid(guards[line] + guards[other], "exclusion", variable)
+                self._forbid(guards[line] + guards[other])
         return guards
 
 

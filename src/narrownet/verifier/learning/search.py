@@ -6,25 +6,25 @@ box, but is quick only where the target leaves the inputs little more than a cho
 """
 
 from collections.abc import Generator, Sequence
+from contextlib import closing
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.errors import SoundnessError
 from narrownet.model.numbers import Box, Interval, Point
 from narrownet.model.problem import Problem
+from narrownet.model.proof import Record, Sink
 from narrownet.model.query import Constraint, contradictory, stated_box, stated_ends
 from narrownet.model.verdict import Unknown, Unsat
 from narrownet.verifier.curves import Circuit
 from narrownet.verifier.learning.cells import Cells, narrowed
 from narrownet.verifier.learning.encoding import Encoding
-from narrownet.verifier.learning.evidence import Refutation
+from narrownet.verifier.learning.solver import Solver
 from narrownet.verifier.learning.theory import Theory
 from narrownet.verifier.search import Steps, stepwise
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
-# The solver pauses after this many, which take up to some tenths of a second.
-_CONFLICTS = 2000
 # Past this depth, phases of sums have explanations too long to learn from.
 _SHALLOW_LAYERS = 4
 
@@ -32,16 +32,17 @@ _SHALLOW_LAYERS = 4
 @stepwise
 def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
     """Decide a problem at step 1, or give way at once if it holds no formula."""
-    return decide(problem, choosy=True)
+    return decide(problem, choosy=True, proof=proof)
 
 
-def decide(problem: Problem, choosy: bool) -> Steps:
-    """Decide a problem at step 1. The evidence is a `Refutation` for each case and target."""
-    refutations = []
+def decide(problem: Problem, choosy: bool, proof: Sink | None = None) -> Steps:
+    """Decide a problem at step 1, target by target."""
     for case in problem.cases:
         box = stated_box(case.init, problem.states)
         if box is None:
             return Unknown()
+        if proof:
+            proof(["clauses"])
         if contradictory(case.init):
             continue
         circuit = Circuit(box)
@@ -56,15 +57,14 @@ def decide(problem: Problem, choosy: bool) -> Steps:
         for target in case.targets:
             ends = [constraint.substitute(outputs) for constraint in target]
             constraints = [_on_variable(circuit, constraint) for constraint in starts + ends]
-            answer = yield from _solve(circuit, box, constraints, choosy)
-            if answer is None:
-                return Unknown()
-            if not isinstance(answer, Refutation):
+            answer = yield from _solve(circuit, box, constraints, choosy, proof)
+            if isinstance(answer, Unknown):
+                return answer
+            if answer is not None:
                 if verdict := replay(problem, answer, 1):
                     return verdict
                 raise SoundnessError("the witness of clause learning does not replay")
-            refutations.append(answer)
-    return Unsat(evidence=tuple(refutations))
+    return Unsat()
 
 
 def _bends_a_sum(circuit: Circuit, first_atom: int) -> bool:
@@ -82,26 +82,40 @@ def _on_variable(circuit: Circuit, constraint: Constraint) -> Constraint:
 
 
 def _solve(
-    circuit: Circuit, box: Box, constraints: Sequence[Constraint], choosy: bool
-) -> Generator[None, None, Point | Refutation | None]:
-    """Return a start that meets the constraints, or why there is none; None to give way."""
-    if not all(c.holds(()) for c in constraints if not c.form.terms):
-        return Refutation(circuit.parents, constraints, {})
-    cells = yield from narrowed(circuit, _bounds(circuit, constraints))
-    if not all(cells.values()):
-        return Refutation(circuit.parents, constraints, cells)
+    circuit: Circuit, box: Box, constraints: Sequence[Constraint], choosy: bool, proof: Sink | None
+) -> Generator[None, None, Point | Unknown | None]:
+    """Return a start that meets the constraints, None if there is none, or give way."""
+    bounds = _bounds(circuit, constraints)
+    for number, constraint in enumerate(constraints):
+        easiest = {v: Affine((), bounds[v][weight < 0]) for v, weight in constraint.form.terms}
+        if not constraint.substitute(easiest).holds(()):
+            _refute(proof, [], [[number, "1"]])
+            return None
+    cells = yield from narrowed(circuit, bounds, proof)
+    for variable, own in cells.items():
+        if not own:
+            _refute(proof, [[variable, "1"]], [])
+            return None
     if choosy and not _discrete(cells, box):
-        return None
-    encoding = Encoding(circuit, cells)
+        return Unknown()
+    encoding = Encoding(circuit, cells, proof)
     theory = Theory(encoding, constraints, box)
     for variable in sorted(cells):
         encoding.add(variable)
         theory.prepare(variable)
         yield
-    start = yield from _models(encoding, theory)
-    if start is not None:
-        return start
-    return Refutation(circuit.parents, constraints, cells, encoding.meanings, encoding.clauses)
+    with closing(Solver(encoding.clauses, proof)) as solver:
+        while (model := (yield from solver.model(encoding.literals))) is not None:
+            if (start := (yield from theory.start(model))) is not None:
+                return start
+    return None
+
+
+def _refute(proof: Sink | None, definitions: Record, constraints: Record) -> None:
+    """End a refutation with its first clause, an empty lemma."""
+    if proof:
+        proof(["lemma", [], definitions, constraints])
+        proof(["lrat", [], [1], []])
 
 
 def _bounds(circuit: Circuit, constraints: Sequence[Constraint]) -> dict[int, Interval]:
@@ -110,12 +124,6 @@ def _bounds(circuit: Circuit, constraints: Sequence[Constraint]) -> dict[int, In
     for variable in lows | highs:
         low, high = circuit.ranges[variable]
         bounds[variable] = max(low, lows.get(variable, low)), min(high, highs.get(variable, high))
-    for constraint in constraints:
-        if constraint.strict and constraint.form.terms:
-            ((variable, weight),) = constraint.form.terms
-            easiest = bounds[variable][weight < 0]
-            if weight * easiest + constraint.form.constant >= 0:
-                bounds[variable] = easiest + 1, easiest
     return bounds
 
 
@@ -124,27 +132,3 @@ def _discrete(cells: Cells, box: Box) -> bool:
     free = {i: high - low for i, (low, high) in enumerate(box) if low < high}
     left = {i: sum(high - low for low, high in cells[i]) for i in free}
     return 2 * sum(4 * left[i] <= 3 * width for i, width in free.items()) >= len(free)
-
-
-def _models(encoding: Encoding, theory: Theory) -> Generator[None, None, Point | None]:
-    """Return the start of the first model that has one."""
-    from pysat.solvers import Cadical195
-
-    given = 0
-    with Cadical195() as solver:
-        while True:
-            for clause in encoding.clauses[given:]:
-                solver.add_clause(clause.literals)
-                yield
-            given = len(encoding.clauses)
-            solver.conf_budget(_CONFLICTS)
-            satisfiable = solver.solve_limited()
-            yield
-            if satisfiable is False:
-                return None
-            if satisfiable:
-                # The solver leaves out literals that no clause has named.
-                true = set(solver.get_model() or ())
-                model = {i if i in true else -i for i in range(1, len(encoding.meanings) + 1)}
-                if (start := (yield from theory.start(model))) is not None:
-                    return start

@@ -1,6 +1,8 @@
 """Holds a model of the clauses against the arithmetic: it gives a start, or lemmas that bar it."""
 
+from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import SoundnessError
@@ -8,9 +10,16 @@ from narrownet.model.numbers import ONE, ZERO, Interval, Point, Rational, short_
 from narrownet.model.query import Constraint
 from narrownet.verifier.learning import simplex
 from narrownet.verifier.learning.encoding import Encoding, Option
-from narrownet.verifier.learning.evidence import Clause
 
 _UP, _DOWN = 1, -1
+
+
+class _Source(NamedTuple):
+    """A row is `scale` times a bound on an option, or a numbered constraint, with these terms."""
+
+    terms: tuple[tuple[int, Rational], ...]
+    constraint: int | None = None
+    scale: Rational = ONE
 
 
 class Theory:
@@ -67,7 +76,7 @@ class Theory:
                 excess -= gain
             else:
                 premise += encoding.options[parent][chosen[parent]].premise
-        encoding.forbid(premise, "sum", variable)
+        encoding.lemma(premise, ((variable, Rational(way)),))
 
     def _solve(self, chosen: Mapping[int, int]) -> Generator[None, None, Point | None]:
         """With every option chosen the network is affine, and a linear program is left."""
@@ -85,11 +94,11 @@ class Theory:
                 terms += [(i, slope * weight) for i, weight in forms[parent].terms]
             forms[variable] = form = Affine.of(terms, constant)
             low, high = picked[variable].values
-            rows.add(Constraint(low - form), [variable])
-            rows.add(Constraint(form - high), [variable])
+            rows.add(Constraint(low - form), _Source(((variable, -ONE),)))
+            rows.add(Constraint(form - high), _Source(((variable, ONE),)))
             yield
-        for constraint in self._constraints:
-            rows.add(constraint.substitute(forms), [v for v, _ in constraint.form.terms])
+        for number, constraint in enumerate(self._constraints):
+            rows.add(constraint.substitute(forms), _Source(constraint.form.terms, number))
         constraints, sources = zip(*rows.listed(), strict=True)
         point = rows.middle()
         if all(constraint.holds(point) for constraint in constraints):
@@ -97,14 +106,24 @@ class Theory:
         answer = yield from simplex.solve(constraints, size)
         if not isinstance(answer, dict):
             return answer
-        blamed = {variable for row in answer for variable in sources[row]}
-        for variable in reversed(picked):
-            if variable in blamed:
-                blamed.update(encoding.parents[variable])
-        literals = {-literal for variable in blamed for literal in picked[variable].premise}
-        combination = tuple((weight, constraints[row]) for row, weight in answer.items())
-        encoding.clauses.append(Clause(tuple(sorted(literals)), "farkas", None, combination))
+        self._bar(picked, [(sources[i], sources[i].scale * a) for i, a in answer.items()])
         return None
+
+    def _bar(self, picked: Mapping[int, Option], rows: Sequence[tuple[_Source, Rational]]) -> None:
+        """Forbid the options behind weighted rows that add up to a falsehood."""
+        encoding, definitions = self._encoding, []
+        weights: defaultdict[int, Rational] = defaultdict(Rational)
+        for source, weight in rows:
+            for variable, factor in source.terms:
+                weights[variable] += weight * factor
+        for variable in reversed(picked):
+            if variable in weights:
+                definitions.append((variable, weights[variable]))
+                for parent, curve in encoding.parents[variable].items():
+                    weights[parent] += weights[variable] * curve.line(picked[parent].values[0])[0]
+        premise = {literal for variable in weights for literal in picked[variable].premise}
+        used = [(row.constraint, weight) for row, weight in rows if row.constraint is not None]
+        encoding.lemma(sorted(premise, reverse=True), tuple(definitions), tuple(used))
 
 
 class _Choices(dict[int, int]):
@@ -122,36 +141,36 @@ class _Choices(dict[int, int]):
 
 
 class _Rows:
-    """Constraints on the inputs, each with the variables that it comes from.
+    """Constraints on the inputs, each with its source.
 
     Of those on one input, only the tightest on each side is kept.
     """
 
     def __init__(self, box: Sequence[Interval]) -> None:
-        # (input, is an upper bound) -> (c, strict, sources), for ±x + c ≤ 0
-        self._sides: dict[tuple[int, bool], tuple[Rational, bool, Sequence[int]]] = {
-            (i, upper): (-side[1] if upper else side[0], False, ())
+        # (input, is an upper bound) -> (c, strict, source), for ±x + c ≤ 0
+        self._sides: dict[tuple[int, bool], tuple[Rational, bool, _Source]] = {
+            (i, upper): (-side[1] if upper else side[0], False, _Source(()))
             for upper in (False, True)
             for i, side in enumerate(box)
         }
-        self._others: list[tuple[Constraint, Sequence[int]]] = []
+        self._others: list[tuple[Constraint, _Source]] = []
         self._size = len(box)
 
-    def add(self, constraint: Constraint, sources: Sequence[int]) -> None:
+    def add(self, constraint: Constraint, source: _Source) -> None:
         form = constraint.form
         if len(form.terms) == 1:
             ((index, weight),) = form.terms
             side = form.constant / abs(weight), constraint.strict
             if side > self._sides[index, weight > 0][:2]:
-                self._sides[index, weight > 0] = *side, sources
+                self._sides[index, weight > 0] = *side, source._replace(scale=1 / abs(weight))
         elif form.terms or not constraint.holds(()):
-            self._others.append((constraint, sources))
+            self._others.append((constraint, source))
 
-    def listed(self) -> list[tuple[Constraint, Sequence[int]]]:
+    def listed(self) -> list[tuple[Constraint, _Source]]:
         """Return them all, starting with each input's lower bound."""
         sides = [
-            (Constraint(Affine(((i, ONE if upper else -ONE),), constant), strict), sources)
-            for (i, upper), (constant, strict, sources) in self._sides.items()
+            (Constraint(Affine(((i, ONE if upper else -ONE),), constant), strict), source)
+            for (i, upper), (constant, strict, source) in self._sides.items()
         ]
         return sides + self._others
 

@@ -5,20 +5,13 @@ that come later.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple, TypeAlias
 
-from narrownet.model.numbers import ZERO, Rational
+from narrownet.model.numbers import ZERO, Box, as_text
+from narrownet.model.proof import Record
+from narrownet.verifier.curves import INFINITY
 from narrownet.verifier.regular.abstractions import Abstraction, History, Key
-from narrownet.verifier.regular.invariant import (
-    Argument,
-    Invariant,
-    Node,
-    Split,
-    Step,
-    Term,
-    Unfold,
-)
 from narrownet.verifier.regular.stacks import Action, Change, Cut, Move, Read, Stacks, Top
 
 
@@ -36,6 +29,8 @@ Edge: TypeAlias = tuple[int, History, int]
 _State: TypeAlias = tuple[History, tuple[_Stack, ...]]
 # The same with no digit read: a head and a node for each stack.
 Member: TypeAlias = tuple[History, tuple[tuple[int, int], ...]]
+# The place and the number of each edge that was read.
+_Reads: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class Closure:
@@ -43,6 +38,8 @@ class Closure:
 
     def __init__(self, stacks: Stacks, abstraction: Abstraction) -> None:
         self._stacks, self._abstraction = stacks, abstraction
+        # The pieces in which a step has been taken, each with its number in a proof.
+        self._used: dict[int, int] = {}
         self._members: dict[Member, int] = {}
         self._keys: list[tuple[int, Key]] = []
         self._nodes: dict[tuple[int, Key], int] = {}
@@ -63,6 +60,7 @@ class Closure:
             state = self._pending.popleft()
             match self._action(state):
                 case Move(piece, changes):
+                    self._used.setdefault(piece, len(self._used))
                     if changes is not None:
                         self._add(self._successor(state, changes), piece)
                 case Read(place):
@@ -97,12 +95,14 @@ class Closure:
         key = self._keys[below][1] if below >= 0 else (below,)
         return self._abstraction.pushed(key, (digit, history))
 
+    def _history(self, state: _State) -> History:
+        """Return the history of the cell that the next step writes."""
+        return self._abstraction.written(state[0], tuple([stack.top[0] for stack in state[1]]))
+
     def _successor(self, state: _State, changes: tuple[Change, ...]) -> Member:
-        history, stacks = state
-        step = tuple([stack.top[0] for stack in stacks])
-        written = in_hand = self._abstraction.written(history, step)
+        written = in_hand = self._history(state)
         ends = []
-        for place, (stack, change) in enumerate(zip(stacks, changes, strict=True)):
+        for place, (stack, change) in enumerate(zip(state[1], changes, strict=True)):
             node = change.bottom or stack.nodes[change.popped]
             if change.popped:
                 in_hand = stack.histories[change.popped - 1]
@@ -129,42 +129,69 @@ class Closure:
         self._pending += [_read(state, place, edge) for state in self._waiting[node]]
         return node
 
-    def invariant(self) -> Generator[None, None, Invariant]:
-        """Return the set, once it is closed, with the argument for that."""
-        stacks, members, arguments = self._stacks, [], []
-        for member in self._members:
-            ends = zip(member[1], stacks.units, strict=True)
-            members.append(tuple(self._term(head, node, unit) for (head, node), unit in ends))
-            arguments.append(self._argument(_opened(member)))
-            yield
-        nodes = []
-        for (place, _), edges in zip(self._keys, self._edges, strict=True):
-            terms = tuple(self._term(digit, below, stacks.base) for digit, _, below in edges)
-            nodes.append(Node(terms, stacks.spans[place] or (ZERO, ZERO)))
-            yield
-        coordinates, trap = stacks.pieces.coordinates, stacks.pieces.trap
-        boxes = tuple(piece.box for piece in stacks.pieces.known)
-        return Invariant(coordinates, tuple(nodes), tuple(members), tuple(arguments), boxes, trap)
+    def confirm(self) -> Iterator[None]:
+        """Raise `UnsuitedError` unless each piece that was used is as it was guessed."""
+        for number in self._used:
+            yield from self._stacks.pieces.confirm(number)
 
-    def _term(self, whole: int, node: int, divisor: int) -> Term:
+    def records(self) -> Iterator[Record]:
+        """Yield the set, once it is closed, and the argument for that, as a section of a proof."""
+        stacks, pieces = self._stacks, self._stacks.pieces
+        trap = pieces.trap and _written(pieces.trap.box)
+        sizes = len(self._keys), len(self._members), len(self._used)
+        yield ["regular", list(pieces.coordinates), trap, *sizes]
+        for (place, _), edges in zip(self._keys, self._edges, strict=True):
+            terms = [self._term(digit, below, stacks.base) for digit, _, below in edges]
+            yield ["node", *_written((stacks.spans[place] or (ZERO, ZERO),)), terms]
+        for _, ends in self._members:
+            pairs = zip(ends, stacks.units, strict=True)
+            yield ["member", [self._term(head, node, unit) for (head, node), unit in pairs]]
+        for box, lines in (pieces.known[number] for number in self._used):
+            yield ["piece", _written(box), lines and _written(lines)]
+        for member in self._members:
+            yield from self._tree(member)
+
+    def _tree(self, member: Member) -> Iterator[Record]:
+        """Yield the records that show where a step takes each part of a member."""
+        unproved: list[tuple[_State, _Reads]] = [(_opened(member), ())]
+        while unproved:
+            state, reads = unproved.pop()
+            match self._action(state):
+                case Move(piece, None):
+                    yield ["step", self._used[piece]]
+                case Move(piece, tuple(changes)):
+                    paths = [self._path(state, reads, *each) for each in enumerate(changes)]
+                    successor = self._members[self._successor(state, changes)]
+                    yield ["step", self._used[piece], successor, paths]
+                case Read(place):
+                    yield ["unfold", place]
+                    edges = reversed(list(enumerate(self._edges[state[1][place].nodes[-1]])))
+                    unproved += [(_read(state, place, e), (*reads, (place, i))) for i, e in edges]
+                case Cut(place, point, tops):
+                    yield ["split", place, as_text(point)]
+                    unproved += [(_cut(state, place, top), reads) for top in reversed(tops)]
+
+    def _term(self, whole: int, node: int, divisor: int) -> Record:
         """Return (whole + the node's set) / divisor."""
         if node >= 0:
-            return Term(Rational(1, divisor), Rational(whole, divisor), node)
+            return [f"1/{divisor}", f"{whole}/{divisor}", node]
         low, high = self._stacks.bottom(node)
-        return Term((high - low) / divisor, (whole + low) / divisor)
+        return [as_text((high - low) / divisor), as_text((whole + low) / divisor), None]
 
-    def _argument(self, state: _State) -> Argument:
-        match self._action(state):
-            case Move(piece, changes):
-                if changes is None:
-                    return Step(piece, None)
-                return Step(piece, self._members[self._successor(state, changes)])
-            case Read(place):
-                edges = self._edges[state[1][place].nodes[-1]]
-                return Unfold(place, tuple(self._argument(_read(state, place, e)) for e in edges))
-            case Cut(place, point, tops):
-                return Split(place, point, *(self._argument(_cut(state, place, t)) for t in tops))
-        raise ValueError("the set is not closed")
+    def _path(self, state: _State, reads: _Reads, place: int, change: Change) -> list[int]:
+        """Return the edges that spell the digits of a stack that are known after a change."""
+        path = [edge for where, edge in reads if where == place][change.popped :]
+        below = state[1][place].nodes[change.popped]
+        for digit in change.pushed:
+            edge = digit, self._history(state), below
+            # A bottom may have absorbed the digit.
+            if (below := self._pushes[place, edge]) >= 0:
+                path.insert(0, self._edges[below].index(edge))
+        return path
+
+
+def _written(box: Box) -> Record:
+    return [[None if abs(end) == INFINITY else as_text(end) for end in side] for side in box]
 
 
 def _opened(member: Member) -> _State:

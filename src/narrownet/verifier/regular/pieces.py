@@ -1,18 +1,22 @@
-"""Guesses boxes on which a block scales and shifts each coordinate, or sends it into a trap."""
+"""Guesses boxes on which a block scales and shifts each coordinate, or sends it into a trap.
 
-from collections.abc import Iterator, Sequence
+A guess comes from one point. Before a verdict rests on it, it is confirmed on its whole box.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.intervals import misses
 from narrownet.model.network import Network
 from narrownet.model.numbers import ZERO, Box, Interval, Point, Rational
 from narrownet.model.problem import Case
 from narrownet.model.query import stated_ends
 from narrownet.orbit.segments import Segment, Way
 from narrownet.verifier.curves import INFINITY, Circuit, sliced
-from narrownet.verifier.regular.check import LINE, Trap, inside, misses
 
+LINE: Interval = -INFINITY, INFINITY
 # A block that keeps its state in a box clamps it in its last few layers.
 _CLAMP_LAYERS = 8
 # How far beyond the targets a trap starts.
@@ -28,6 +32,21 @@ class Piece(NamedTuple):
 
     box: Box
     lines: tuple[tuple[Rational, Rational], ...] | None
+
+
+class _Trap:
+    """A box, and the part of a block that says whether a step ends in it."""
+
+    def __init__(self, network: Network, box: Box) -> None:
+        self.box = box
+        self._bounded = [i for i, side in enumerate(box) if side != LINE]
+        self.layers = sliced(network.layers, self._bounded)
+
+    def catches(self, box: Box) -> Generator[None, None, bool]:
+        """Return whether a step takes every point of a box into this one."""
+        circuit = Circuit(box)
+        image = yield from circuit.image(self.layers)
+        return all(inside((circuit.span(image[i]),), (self.box[i],)) for i in self._bounded)
 
 
 class Pieces:
@@ -56,7 +75,8 @@ class Pieces:
         self._frame = tuple(
             (min(ranges[i][0], lows[i]), max(ranges[i][1], highs[i])) for i in self.coordinates
         )
-        self._layers = Segment(sliced(network.layers, self.coordinates)[0])
+        self._chain = sliced(network.layers, self.coordinates)
+        self._layers = Segment(self._chain)
         self.known: list[Piece] = []
         # The place that tells most pieces apart, and their sides there.
         self._finest = 0
@@ -65,7 +85,7 @@ class Pieces:
         self._held = [Affine()] * size
         for place, i in enumerate(self.coordinates):
             self._held[i] = Affine.variable(place)
-        self.trap: Box | None = None
+        self.trap: _Trap | None = None
         # The layers that lead to the trap's coordinate, that coordinate, and the way inwards.
         self._flag: tuple[Segment, int, Rational] | None = None
 
@@ -78,11 +98,29 @@ class Pieces:
             edge = -constraint.form.constant / weight + (_CLEARANCE if weight > 0 else -_CLEARANCE)
             side = (edge, INFINITY) if weight > 0 else (-INFINITY, edge)
             box = tuple(side if i == index else LINE for i in range(self._network.inputs))
-            trap = Trap(self._network, box)
+            trap = _Trap(self._network, box)
             if misses(box, self._case.targets) and (yield from trap.catches(box)):
-                self.trap, self._held[index] = box, Affine((), edge)
+                self.trap, self._held[index] = trap, Affine((), edge)
                 self._flag = Segment(trap.layers), index, weight
                 return
+
+    def widened(self, box: Box) -> Box:
+        """Return a box in all coordinates."""
+        sides = dict(zip(self.coordinates, box, strict=True))
+        return tuple([sides.get(i, LINE) for i in range(self._network.inputs)])
+
+    def confirm(self, number: int) -> Iterator[None]:
+        """Raise `UnsuitedError` unless a piece is right, whatever the other coordinates are."""
+        box, lines = self.known[number]
+        if lines is None:
+            if not (self.trap and (yield from self.trap.catches(self.widened(box)))):
+                raise UnsuitedError
+            return
+        circuit = Circuit(self.widened(box))
+        image = yield from circuit.image(self._chain)
+        for i, (slope, shift) in zip(self.coordinates, lines, strict=True):
+            if image[i] != circuit.inputs[i] * slope + shift:
+                raise UnsuitedError
 
     def around(self, point: Point, hull: Box) -> int:
         """Return the number of a piece that holds a point, and if possible a hull around it."""
@@ -126,6 +164,11 @@ class Pieces:
             raise UnsuitedError
         walls = [(form.substitute(self._held), edge) for form, edge in way.walls]
         return Way(walls, tuple(form.substitute(self._held) for form in way.forms))
+
+
+def inside(inner: Box, outer: Box) -> bool:
+    """Whether one box lies in another."""
+    return all(a <= low and high <= b for (low, high), (a, b) in zip(inner, outer, strict=True))
 
 
 def _clipped(box: Box, way: Way, places: Sequence[int]) -> Box:

@@ -13,9 +13,7 @@ from narrownet.model.problem import Case, Problem
 from narrownet.model.query import stated_ends
 from narrownet.model.verdict import Sat, Unknown, Unsat
 from narrownet.verifier.regular.abstractions import ABSTRACTIONS, Abstraction
-from narrownet.verifier.regular.check import InvalidError, check
 from narrownet.verifier.regular.closure import Closure
-from narrownet.verifier.regular.invariant import Invariant
 from narrownet.verifier.regular.pieces import Pieces, UnsuitedError
 from narrownet.verifier.regular.runs import Runs
 from narrownet.verifier.regular.stacks import RevisedError, Stacks
@@ -29,25 +27,27 @@ _FIRST_STEPS, _GROWTH, _MOST_STEPS = 3_000, 8, 200_000
 
 @stepwise
 def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
-    """The evidence of `Unsat` is a checked `Invariant` for each case."""
-    invariants = []
+    """Decide the cases one after another. The proof of each is its invariant."""
     for case in problem.cases:
         try:
             found = yield from _found(problem, case, budget)
-            if not isinstance(found, Invariant):
+            if not isinstance(found, Closure):
                 return found or Unknown()
-            yield from check(problem.network, case, found)
-        except (UnsuitedError, InvalidError):
+            yield from found.confirm()
+        except UnsuitedError:
             return Unknown()
-        invariants.append(found)
-    return Unsat(evidence=tuple(invariants))
+        if proof:
+            for record in found.records():
+                proof(record)
+                yield None
+    return Unsat()
 
 
 def _found(
     problem: Problem, case: Case, budget: Budget
-) -> Generator[None, None, Invariant | Sat | None]:
+) -> Generator[None, None, Closure | Sat | None]:
     pieces = Pieces(problem.network, case, budget)
-    stacks = Stacks(pieces, problem.states, case.targets)
+    stacks = Stacks(pieces, case.targets)
     # No abstraction stands for the search for a witness.
     tries = deque[tuple[Abstraction | None, int]]((each, _FIRST_STEPS) for each in ABSTRACTIONS)
     if any(low < high for low, high in pieces.start):
@@ -64,7 +64,7 @@ def _found(
             yield
             continue
         if closed:
-            return (yield from closure.invariant())
+            return closure
         culprits = closure.culprits() if isinstance(closure, Runs) else None
         if culprits and (met := _replayed(problem, case, pieces.coordinates, *culprits, budget)):
             return met

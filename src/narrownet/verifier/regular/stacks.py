@@ -9,9 +9,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from narrownet.model.intervals import misses
 from narrownet.model.numbers import ZERO, Interval, Rational
 from narrownet.model.query import Polytope
-from narrownet.verifier.regular.check import misses, widened
 from narrownet.verifier.regular.pieces import Pieces, UnsuitedError
 
 _MOST_DIGITS = 6
@@ -62,8 +62,8 @@ Action: TypeAlias = Read | Cut | Move | None
 class Stacks:
     """What the block does to each top of its stacks. `spans[i]` holds every r that has a digit."""
 
-    def __init__(self, pieces: Pieces, size: int, targets: Sequence[Polytope]) -> None:
-        self.pieces, self._size, self._targets = pieces, size, targets
+    def __init__(self, pieces: Pieces, targets: Sequence[Polytope]) -> None:
+        self.pieces, self._targets = pieces, targets
         self.base = 0
         self.units = [1] * len(pieces.coordinates)
         self.spans: list[Interval | None] = [None] * len(self.units)
@@ -130,7 +130,7 @@ class Stacks:
     def _worked_out(self, tops: tuple[Top, ...]) -> Action:
         hull = tuple(self.hull(place, top) for place, top in enumerate(tops))
         unread = [i for i, top in enumerate(tops) if not top[2] and len(top[1]) < _MOST_DIGITS]
-        if not misses(widened(hull, self.pieces.coordinates, self._size), self._targets):
+        if not misses(self.pieces.widened(hull), self._targets):
             used = {i for target in self._targets for c in target for i, _ in c.form.terms}
             places = [place for place in unread if self.pieces.coordinates[place] in used]
             return Read(min(places, key=lambda place: len(tops[place][1]))) if places else None
