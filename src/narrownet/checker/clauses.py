@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from narrownet.checker import chain
 from narrownet.checker.curves import Circuit, Curve, Line, hull, moved
-from narrownet.checker.terms import Section, index, number, require
+from narrownet.checker.terms import Section, index, number, require, unpacked
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE, ZERO, Interval
 from narrownet.model.problem import Case, Horizon, Problem
@@ -101,9 +101,8 @@ class _Refutation:
                     self._merge(index(v, size), index(anchor, size))
                 case ["lemma", literals, definitions, constraints]:
                     self._lemma(array("i", literals), definitions, constraints)
-                case ["lrat", literals, hints, forgotten]:
-                    self._resolve(array("i", literals), hints, forgotten)
-                    if not literals:
+                case ["lrat", words]:
+                    if self._learn(unpacked(words, "i4").tolist()):
                         return
                 case _:
                     raise ProofError("this is not a rule")
@@ -229,21 +228,34 @@ class _Refutation:
         left = [o for o in options if true.isdisjoint([-i for i in o.guard + o.literals])]
         return [option.values for option in left if option.values]
 
-    def _resolve(self, clause: Sequence[int], hints: Any, forgotten: Any) -> None:
-        """Add a clause without which each hint has one literal left, and the last has none."""
-        false, size = set(clause), len(self.clauses)
-        require(min(hints) > 0, "a number is out of range")
+    def _learn(self, words: list[int]) -> bool:
+        """Add clauses, each with its hints and the clauses to forget. Return if one is empty."""
+        start = 0
+        while start < len(words):
+            lists = []
+            for _ in range(3):
+                end = words.index(0, start)
+                lists.append(words[start:end])
+                start = end + 1
+            clause, hints, forgotten = lists
+            require(min(hints + forgotten) > 0, "a number is out of range")
+            require(self._conflict(set(clause), hints), "the hints lead to no conflict")
+            if not clause:
+                return start == len(words)
+            self.clauses.append(array("i", clause))
+            for old in forgotten:
+                self.clauses[old] = None
+        return False
+
+    def _conflict(self, false: set[int], hints: list[int]) -> bool:
+        """Whether each hint in turn has only one literal left to be true, until one has none."""
         for hint in hints:
-            known = self.clauses[hint]
-            if known is None:
-                raise ProofError("a hint names a forgotten clause")
-            left = set(known) - false
+            if (clause := self.clauses[hint]) is None:
+                return False
+            left = [literal for literal in clause if literal not in false]
             if not left:
-                break
-            require(len(left) == 1, "a hint leaves more than one literal")
-            false.add(-left.pop())
-        else:
-            raise ProofError("the hints lead to no conflict")
-        for written in forgotten:
-            self.clauses[index(written, size)] = None
-        self.clauses.append(clause)
+                return True
+            if len(set(left)) > 1:
+                return False
+            false.add(-left[0])
+        return False

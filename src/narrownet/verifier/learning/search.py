@@ -17,6 +17,7 @@ from narrownet.model.proof import Record, Sink
 from narrownet.model.query import Constraint, contradictory, stated_box, stated_ends
 from narrownet.model.verdict import Unknown, Unsat
 from narrownet.verifier.curves import Circuit
+from narrownet.verifier.learning import lrat
 from narrownet.verifier.learning.cells import Cells, narrowed
 from narrownet.verifier.learning.encoding import Encoding
 from narrownet.verifier.learning.solver import Solver
@@ -115,7 +116,7 @@ def _refute(proof: Sink | None, definitions: Record, constraints: Record) -> Non
     """End a refutation with its first clause, an empty lemma."""
     if proof:
         proof(["lemma", [], definitions, constraints])
-        proof(["lrat", [], [1], []])
+        proof(lrat.at_once(1))
 
 
 def _bounds(circuit: Circuit, constraints: Sequence[Constraint]) -> dict[int, Interval]:

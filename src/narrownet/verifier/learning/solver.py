@@ -1,11 +1,10 @@
 """CaDiCaL on a growing list of clauses, and its refutation as the LRAT records of a proof."""
 
-import mmap
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
-from itertools import count
+from collections.abc import Generator, Sequence
 
 from narrownet.model.proof import Sink
+from narrownet.verifier.learning import lrat
 
 # The solver pauses after this many, which take up to some tenths of a second.
 _CONFLICTS = 2000
@@ -22,7 +21,7 @@ class Solver:
         self._solver = solver = Cadical195()
         if proof:
             # This is what `with_proof` does, but too early for options, and so only for DRUP.
-            solver.configure({"lrat": 1, "binary": 0})
+            solver.configure({"lrat": 1, "binary": 1})
             solver.prfile = tempfile.TemporaryFile()  # noqa: SIM115
             solver.prfp = pysolvers.cadical195_tracepr(solver.cadical, solver.prfile)
 
@@ -32,7 +31,7 @@ class Solver:
             self._given += 1
             if not clause:
                 if self._proof:
-                    self._proof(["lrat", [], [self._given], []])
+                    self._proof(lrat.at_once(self._given))
                 return None
             self._solver.add_clause(clause)
             yield
@@ -49,49 +48,11 @@ class Solver:
             import pysolvers
 
             pysolvers.flushpr(self._solver.prfp)
-            with mmap.mmap(self._solver.prfile.fileno(), 0, access=mmap.ACCESS_READ) as trace:
-                yield from _write(trace, self._given, self._proof)
+            for record in lrat.records(self._solver.prfile, self._given):
+                self._proof(record)
+                yield
         return None
 
     def close(self) -> None:
         """Free the solver and its trace."""
         self._solver.delete()
-
-
-def _write(trace: mmap.mmap, given: int, proof: Sink) -> Iterator[None]:
-    """Write the learned clauses that the empty one rests on, and forget each after its last use.
-
-    The trace's own deletions will not do: the solver brings clauses back when new ones need them.
-    """
-    # Where each line starts, by its clause's number. The given clauses take the other numbers.
-    places, number = {}, b""
-    while line := trace.readline():
-        number, first, _ = line.split(b" ", 2)
-        if first != b"d":
-            places[number] = trace.tell() - len(line)
-            if first == b"0":
-                break
-            yield
-    needed, last_uses = {number}, []
-    for number, place in reversed(places.items()):
-        if number in needed:
-            fresh = set(_clause_at(trace, place)[1]) - needed
-            needed |= fresh
-            last_uses.append((number, fresh))
-            yield
-    others = (name for i in count(1) if (name := b"%d" % i) not in places)
-    numbers = dict(zip(others, range(1, given + 1), strict=False))
-    for new, (number, forgotten) in enumerate(reversed(last_uses), given + 1):
-        literals, hints = _clause_at(trace, places[number])
-        renamed = list(map(numbers.__getitem__, hints))
-        proof(["lrat", list(map(int, literals)), renamed, sorted(map(numbers.pop, forgotten))])
-        numbers[number] = new
-        yield
-
-
-def _clause_at(trace: mmap.mmap, place: int) -> tuple[list[bytes], list[bytes]]:
-    """Return the literals and the hints of the line "number literals 0 hints 0"."""
-    trace.seek(place)
-    words = trace.readline().split()
-    end = words.index(b"0")
-    return words[1:end], words[end + 1 : -1]
