@@ -7,6 +7,7 @@ from problems import proved
 
 import narrownet
 from narrownet import Layer, Network, Query
+from narrownet.api.system import lower
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
@@ -162,3 +163,15 @@ def test_a_drift_without_an_invariant_ends_while_its_steps_can_be_written(monkey
     query = Query(2, 2, And((*box_constraints([(0, 0)] * 2), apart)))
     result = narrownet.verify(query, linear([[0, 1], [1, 0]], [1, 1]), forever=True, timeout=60)
     assert (result.verdict, result.safe_steps) == ("unknown", 2**41)
+
+
+@pytest.mark.parametrize(("limit", "status"), [("1.45", "unsat"), ("1.1", "sat")])
+def test_a_grid_alone_holds_an_attractor_that_is_a_set(monkeypatch, limit, status):
+    """The Lozi map, beside a mode that alternates. It reaches 1.1 at its first step."""
+    monkeypatch.setattr(invariants, "inductive_boxes", lambda *_: None)
+    system = narrownet.System(
+        state={"x": [0, 0.1], "y": [0, 0.1], "m": 0},
+        next={"x": "1 - 1.2*abs(x) + y", "y": "0.3*x", "m": "1 - m"},
+        property={"unsafe": f"x >= {limit}", "within": "forever"},
+    )
+    assert proved(lower(system).problem, 60)[0].status == status

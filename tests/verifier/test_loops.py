@@ -21,8 +21,8 @@ from narrownet.model.numbers import Rational, rational
 from narrownet.model.problem import Case, Horizon
 from narrownet.model.query import Constraint
 from narrownet.verifier.loops import engine, grids, invariants, unrolled
-from narrownet.verifier.loops.candidates import Frame, Invariant
 from narrownet.verifier.loops.loop import Loop
+from narrownet.verifier.loops.parallelotopes import Frame, Invariant
 from narrownet.verifier.loops.starts import Starts
 from narrownet.verifier.search import both, finish
 

@@ -1,26 +1,26 @@
-"""Invariants made of grid cells: round every piece out to the grid until nothing new appears.
-
-This serves where no single box returns into itself: attractors that are sets, and orbits that never
-repeat but whose leading digits stay within a finite family.
-"""
+"""Maps the cells of a grid with exact pieces, and finds the cell that holds a piece."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import ONE, Rational, binary_unit
 from narrownet.verifier.enumeration.piece import Halfspace, Piece, Span, box_halfspaces
 from narrownet.verifier.enumeration.preimages import Halfspaces
 from narrownet.verifier.enumeration.transition import State, Transition
+from narrownet.verifier.invariants import grids
 
 # Per coordinate, 2j is the grid point j and 2j + 1 is the closed interval from it to the next.
 Cell: TypeAlias = tuple[int, ...]
 
-MAX_CELLS = 1_000_000
 # A candidate is given up once it strays this many times further out than the pieces it began with.
 _REACH = 16
+# Cells are counted in machine integers.
+MAX_REFINEMENT = 56
 
 
 class Grid(NamedTuple):
@@ -69,31 +69,31 @@ def inductive_grid(
         for i in range(1, transition.size + 1)
     ]
     cells = Grid(list(_spacing(transition, extents, refinement)), set())
-    limits = [2 * _REACH * extent / h for extent, h in zip(extents, cells.spacing, strict=True)]
-    fresh: list[Cell] = []
+    reach = [int(_REACH * extent / h) for extent, h in zip(extents, cells.spacing, strict=True)]
+    grid = grids.Grid(transition.size, 1, np.array(reach, np.intp), 0)
 
-    def cover(piece: Piece) -> bool:
-        ranges = cells.covering(piece)
-        if ranges is None or any(
-            max(-r.start, r.stop) > limit for r, limit in zip(ranges, limits, strict=True)
-        ):
-            return False
-        if len(cells.members) + math.prod((r.stop - r.start + 1) // 2 for r in ranges) > MAX_CELLS:
-            return False
-        new = [cell for cell in product(*ranges) if cell not in cells.members]
-        cells.members.update(new)
-        fresh.extend(new)
-        return True
+    def in_units(pieces: list[Piece]) -> grids.Ends:
+        covers = [cells.covering(piece) for piece in pieces]
+        if None in covers:
+            raise grids.SpiltError
+        ends = [(r.start // 2, r.stop // 2) for cover in covers for r in cover or ()]
+        low, high = np.array(ends, object).reshape(len(pieces), transition.size, 2).T
+        return low, high
 
-    if not all(cover(state.piece) for state in frontier):
-        return None
-    # Breadth first, so that a grid that is too coarse fails early. `fresh` grows as it is read.
-    for cell in fresh:
-        for state in transition.arrivals(transition.start(cells.box(cell), budget), budget):
-            pruned = transition.pruned(state, budget)
-            if any(transition.hits(state.piece, budget)) or (pruned and not cover(pruned.piece)):
-                return None
-    return cells
+    def images(boxes: grids.Boxes) -> Iterator[grids.Ends]:
+        pieces = []
+        for cell in (boxes.low + boxes.high).T.tolist():
+            for state in transition.arrivals(transition.start(cells.box(cell), budget), budget):
+                if any(transition.hits(state.piece, budget)):
+                    raise grids.SpiltError
+                if pruned := transition.pruned(state, budget):
+                    pieces.append(pruned.piece)
+        yield in_units(pieces)
+
+    for _ in grid.follow([in_units([state.piece for state in frontier])], images, math.inf):
+        budget.check()
+    cells.members.update(map(tuple, (grid.seen.low + grid.seen.high).T.tolist()))
+    return cells if grid.closed else None
 
 
 def _spacing(

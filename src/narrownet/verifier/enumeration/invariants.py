@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import as_text, rational
 from narrownet.model.proof import Record
-from narrownet.verifier.enumeration.grid import Grid, inductive_grid
+from narrownet.verifier.enumeration.grid import MAX_REFINEMENT, Grid, inductive_grid
 from narrownet.verifier.enumeration.inductive_boxes import inductive_boxes
 from narrownet.verifier.enumeration.piece import Halfspace, TooManyVertices
 from narrownet.verifier.enumeration.preimages import Halfspaces
@@ -112,7 +112,7 @@ class InvariantSearch:
 
     def _in_grid(self, transition: Transition, frontier: list[State], budget: Budget) -> bool:
         with suppress(OutOfTime, TooManyVertices):
-            while self.tries_grids:
+            while self.tries_grids and self.refinement <= MAX_REFINEMENT:
                 if grid := inductive_grid(transition, frontier, self.refinement, budget):
                     self.plan.grid, self.plan.grid_from = grid, frontier[0].step
                     return True

@@ -21,9 +21,9 @@ from narrownet.model.problem import Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.passes.chain import network_of
 from narrownet.verifier.input_splitting.starts import float_box
-from narrownet.verifier.loops.candidates import exact_inverse
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.outer import Extremes
+from narrownet.verifier.loops.parallelotopes import exact_inverse
 from narrownet.verifier.loops.ranges import Hull, box_of
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import HUGE, Starts

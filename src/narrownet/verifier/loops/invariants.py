@@ -1,4 +1,4 @@
-"""Finds an invariant by guessing sets and proving them by k-induction.
+"""Proves guessed invariants by k-induction with affine forms.
 
 A set is proved if each of its cells comes back into it, and misses the targets on the way. With
 delay m, a cell that is back after k steps is checked at steps m to k + m − 1. Those windows join up
@@ -7,6 +7,7 @@ along an orbit, so none meets a target from m steps after a visit. k may vary by
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -17,8 +18,9 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Horizon
-from narrownet.verifier.loops.candidates import Frame, Invariant, frames, guesses
+from narrownet.verifier.invariants import boxes
 from narrownet.verifier.loops.loop import Loop
+from narrownet.verifier.loops.parallelotopes import Frame, Invariant, frames
 from narrownet.verifier.loops.reachability import Reachability
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import HUGE, Starts
@@ -41,6 +43,16 @@ def search(
     read, conditions = loop.influential(targets.read), Conditions(targets.polytopes)
     start = starts.zonotopes(loop.whole(starts)).ranges[0]
     random, reach, batches = np.random.default_rng(0), FIRST_REACH, _FIRST_BATCHES
+
+    def attempt(frame: Frame, sides: Array) -> Iterator[Invariant | None]:
+        guess = Invariant(frame, sides)
+        if (np.abs(sides) < HUGE).all() and guess.seems_to_hold(history).any(axis=1).all():
+            if any(_touches(loop, part, conditions, budget) for part in guess.parts()):
+                guess = replace(guess, delay=_DELAY)
+            if _plausible(loop, guess, targets, reach, budget):
+                for proved in induction(loop, guess, conditions, reach, batches, budget):
+                    yield guess if proved else None
+
     while read.any():
         orbits = Orbits(loop, starts, 0, reach)
         points = orbits.sample(min(_ORBITS, 4 * orbits.room), random)
@@ -50,18 +62,15 @@ def search(
         tame = (np.abs(history[..., read]) < HUGE).all()
         middle = np.where(read, history[0, reach // 2], 0)
         axes = frames(history, read) if tame else []
-        disturbed = {frame: _disturbed(loop, frame, middle, reach // 2, budget) for frame in axes}
-        for guess in guesses(history, start, read, disturbed):
-            if guess.seems_to_hold(history).any(axis=1).all():
-                exposed = any(_touches(loop, part, conditions, budget) for part in guess.parts())
-                invariant = replace(guess, delay=_DELAY) if exposed else guess
-                if _plausible(loop, invariant, targets, reach, budget):
-                    for proved in induction(loop, invariant, conditions, reach, batches, budget):
-                        if proved:
-                            yield invariant, reach
-                            return
-                        yield None
-            yield None
+        domains = []
+        for frame in axes:
+            enclosure = _disturbed(loop, frame, middle, reach // 2, budget)
+            sample = boxes.Sample(frame.at(history), start[read], enclosure=enclosure)
+            domains.append(boxes.Domain(sample, partial(attempt, frame)))
+        for invariant in boxes.search(domains, boxes.IN_THE_END):
+            yield invariant and (invariant, reach)
+            if invariant:
+                return
         reach, batches = min(4 * reach, MAX_REACH), 3 * batches
         if not patient(reach):
             return

@@ -13,9 +13,9 @@ from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Reach
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
-from narrownet.verifier.loops.candidates import Invariant
 from narrownet.verifier.loops.cells import Cells
 from narrownet.verifier.loops.loop import Loop
+from narrownet.verifier.loops.parallelotopes import Invariant
 from narrownet.verifier.loops.starts import Starts
 
 _SAFE, _MARGIN = range(2)

@@ -1,8 +1,7 @@
-"""Guesses sets that orbits come back to: unions of parallelotopes around simulated orbits."""
+"""Sets that orbits come back to: unions of boxes, along the given axes or along others."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,7 @@ from narrownet.model.numbers import Rational
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.starts import HUGE, Starts, matrix
 
-MAX_PARTS = 16
 _MAX_TURNED = 24
-# A guess grows by these shares of the late orbits' spread, and of the whole orbits' spread.
-_MARGINS = ((1 / 2, 1 / 16), (1 / 8, 1 / 128), (1 / 2, 1 / 4), (2, 2.0**-12), (1 / 32, 2.0**-20))
 # Of two misses of about the same size, the earlier is the easier to mend.
 _NEARER = 1 / 128
 
@@ -145,44 +141,3 @@ def frames(history: Array, read: Array) -> list[Frame]:
     axes = np.eye(len(turned))
     axes[np.ix_(turned, turned)] = np.linalg.eigh(np.cov(late.T))[1].astype(np.float32)
     return [Frame(read), Frame(read, axes)]
-
-
-def guesses(
-    history: Array, start: Array, read: Array, disturbed: dict[Frame, Array | None]
-) -> Iterator[Invariant]:
-    """Yield sets around the ends of orbits, in each frame of `disturbed`.
-
-    That has, for a frame, a box around where any disturbances take some of the orbits. The box
-    `start` holds all the starts, and `read` says which coordinates matter.
-    """
-    held = read & (history == history[:, :1]).all(axis=(0, 1))
-    late = history[:, history.shape[1] // 2 :]
-    # The attractors; their enclosure, as sampled disturbances mostly cancel; one spot on a cycle,
-    # which orbits pass again and again; everything seen.
-    options = [(late, False), (late, True), (late[-1:, -1:], False), (history, False)]
-    for (own, whole), (seen, enclosed), frame in product(_MARGINS, options, disturbed):
-        y, everywhere, wide = frame.at(seen), frame.at(history), disturbed[frame]
-        low, high = y.min(axis=1), y.max(axis=1)
-        if enclosed:
-            if wide is None:
-                continue
-            low, high = np.minimum(low, wide[:, 0]), np.maximum(high, wide[:, 1])
-        spread = np.ptp(everywhere, axis=(0, 1)) + 2.0**-20 * np.abs(everywhere).max(axis=(0, 1))
-        margin = own * (high - low) / (8 if enclosed else 1) + whole * spread
-        low, high = low - margin, high + margin
-        # A parameter that never moves comes back only to its own range, which needs no margin.
-        low[:, held[read]], high[:, held[read]] = start[held].T
-        if (np.maximum(-low, high) < HUGE).all():
-            yield Invariant(frame, _clustered(low, high))
-
-
-def _clustered(low: Array, high: Array) -> Array:
-    """Return the hulls of the groups of boxes that overlap, or of all if the groups are many."""
-    meets = (low[:, None] <= high).all(axis=2)
-    meets, group = meets & meets.T, np.arange(len(low))
-    while ((joined := np.where(meets, group, len(group)).min(axis=1)) != group).any():
-        group = joined
-    members = [group == label for label in np.unique(group)]
-    if len(members) > MAX_PARTS:
-        members = [group >= 0]
-    return np.array([np.stack([low[m].min(axis=0), high[m].max(axis=0)], -1) for m in members])

@@ -1,0 +1,1 @@
+"""Finds sets that orbits never leave, or keep coming back to, in floats or in exact arithmetic."""
