@@ -1,4 +1,4 @@
-"""Audits verifiers on a challenge suite, and prints the tables of docs/audit.md.
+"""Audits verifiers on a challenge suite, and prints tables of what they got right.
 
     python benchmarks/audit.py --tool narrownet --tool Marabou \\
         --tool 'NAME=COMMAND {onnx} {vnnlib} {timeout} {result}' --results FOLDER
