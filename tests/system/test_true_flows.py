@@ -196,8 +196,6 @@ def test_a_run_gives_the_trajectory():
 
 def test_what_a_true_flow_cannot_do_is_said(tmp_path):
     system = circle(unsafe="y > 2", within=3)
-    with pytest.warns(narrownet.NarrownetWarning, match="no proof"):
-        assert narrownet.verify(system, proof=tmp_path / "p").proof is None
     with pytest.raises(InputError, match="delta"):
         narrownet.verify(system, delta=0.1)
     with pytest.raises(InputError, match="--within"):

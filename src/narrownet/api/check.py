@@ -12,15 +12,16 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.system import System, has_goal
-from narrownet.checker.proof import check_proof, claimed_horizon
+from narrownet.api.system import System, has_goal, true_flow
+from narrownet.checker.proof import check_proof, checking, claimed_horizon
 from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import reading_proof
 from narrownet.model.network import Network
 from narrownet.model.problem import Horizon
-from narrownet.model.proof import ProofError
+from narrownet.model.proof import ProofError, Records
 from narrownet.model.proof_header import header
 from narrownet.model.query import Query, expands
+from narrownet.model.system.definition import Definition
 from narrownet.passes.disjunctions import fold_disjunctions
 
 
@@ -53,15 +54,14 @@ def check(
     subject = load_subject(query, as_real)
     block = load_declared(subject, network)
     asked = asked_horizon(subject, steps, within, forever)
+    goal = isinstance(subject, System) and has_goal(subject)
     with reading_proof(proof) as records:
         try:
             head = next(records, None)
+            if system := true_flow(subject):
+                return _check_flow(system, asked, head, records)
             horizon = _users_horizon(subject, block, claimed_horizon(head))
-            if asked and not horizon.covers(asked):
-                raise ProofError(f"the proof holds {horizon}, which is less than {asked}")
-            # Reaching a goal within more steps says nothing about fewer.
-            if asked and asked != horizon and isinstance(subject, System) and has_goal(subject):
-                raise ProofError(f"the proof is about a goal {horizon}, and not {asked}")
+            _require_covered(horizon, asked, goal)
             question = pose(subject, block, horizon)
             if _expanded_by_an_earlier_release(question, head):
                 question = pose(subject, block, horizon, expanded=True)
@@ -70,11 +70,34 @@ def check(
             place = f"line {records.line}: " if records.line > 1 else ""
             return Check(False, reason=f"{place}{error}")
     if question.system:
-        about = question.system.description
-        goal = isinstance(subject, System) and has_goal(subject)
-        claim = "the property holds for" if goal else "the unsafe set is not reached by"
-        return Check(True, f"unsat {horizon}: {claim} {about}")
+        return Check(True, f"unsat {horizon}: {_claim(goal)} {question.system.description}")
     return Check(True, f"unsat {horizon}: no start meets the target")
+
+
+def _check_flow(system: Definition, asked: Horizon | None, head: Any, records: Records) -> Check:
+    from narrownet.api.flow import FlowQuestion
+    from narrownet.checker import flow
+
+    horizon, goal = claimed_horizon(head), system.reach is not None
+    _require_covered(horizon, asked, goal)
+    question = FlowQuestion.of(system, horizon)
+    with checking(question.problem, head, records):
+        flow.check(question.problem, records)
+    return Check(True, f"unsat {question.horizon}: {_claim(goal)} {question.description}")
+
+
+def _require_covered(horizon: Horizon, asked: Horizon | None, goal: bool) -> None:
+    if horizon.last is not None and horizon.last < horizon.first:
+        raise ProofError("the proof's horizon holds no step")
+    if asked and not horizon.covers(asked):
+        raise ProofError(f"the proof holds {horizon}, which is less than {asked}")
+    # Reaching a goal within more steps says nothing about fewer.
+    if goal and (horizon.last is None or horizon != (asked or horizon)):
+        raise ProofError(f"the proof is about a goal {horizon}, and not {asked or 'by some step'}")
+
+
+def _claim(goal: bool) -> str:
+    return "the property holds for" if goal else "the unsafe set is not reached by"
 
 
 def _expanded_by_an_earlier_release(question: Question, head: Any) -> bool:

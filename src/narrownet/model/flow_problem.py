@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from narrownet.model.affine import Affine
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.problem import Horizon, Region
+from narrownet.model.query import Constraint, Polytope
 
 if TYPE_CHECKING:
     from narrownet.model.graph import Graph
@@ -56,3 +59,50 @@ class FlowProblem:
     def free(self) -> list[int]:
         """The coordinates of the start that have more than one value."""
         return [i for i, (low, high) in enumerate(self.start) if low < high]
+
+    @property
+    def partial(self) -> bool:
+        """Whether some operator is not defined everywhere."""
+        regions = filter(None, (self.unsafe, self.reach, self.initially))
+        graphs = self.sample, self.field, *(region.graph for region in regions)
+        return any(activation.undefined for graph in graphs for activation in graph.activations)
+
+
+@dataclass(frozen=True)
+class Restart:
+    """A polytope of states at the start of a period, from which the runs are followed afresh.
+
+    In the coordinates y = along(x), it is the part of `box` in `cuts`. `entry` takes y back to x.
+    """
+
+    period: int
+    along: tuple[Affine, ...]
+    entry: tuple[Affine, ...]
+    box: Box
+    cuts: Polytope
+
+    def escape(self, problem: FlowProblem) -> FlowProblem:
+        """Return the question whether a run is outside the polytope at that time."""
+        ends = zip(map(Affine.variable, range(len(self.box))), self.box, strict=True)
+        sides = [Constraint(form) for y, (low, high) in ends for form in (low - y, y - high)]
+        outside = (side.negated() for side in (*sides, *self.cuts))
+        ways = tuple((Constraint(c.form.substitute(self.along), c.strict),) for c in outside)
+        region = Region(linear_map((), problem.field.inputs), ways)
+        return replace(problem, unsafe=region, horizon=Horizon(self.period, self.period))
+
+    def after(self, problem: FlowProblem) -> FlowProblem:
+        """Return the problem from that time on, for all runs from the polytope."""
+        size = len(self.box)
+        region = Region(linear_map((), size), (self.cuts,)) if self.cuts else None
+        entry = linear_map(self.entry, size)
+        return replace(problem, start=self.box, initially=region, entry=entry, origin=self.period)
+
+
+def linear_map(forms: Sequence[Affine], inputs: int) -> Graph:
+    """Return the graph of some affine forms."""
+    import numpy as np
+
+    from narrownet.model.graph import Builder
+
+    builder = Builder(inputs)
+    return builder.graph(builder.forms(forms, np.arange(inputs)))

@@ -230,8 +230,8 @@ METHODS = (
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("regular", "regular.search", _regular, proves=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
-    Method("flow", "flow.search", _flow, flows=True),
-    Method("legs", "flow.waypoints", _legs, flows=True),
+    Method("flow", "flow.search", _flow, proves=True, flows=True),
+    Method("legs", "flow.waypoints", _legs, proves=True, flows=True),
 )
 
 

@@ -209,6 +209,9 @@ static double apply_parabola(const Symbols *s, Model *y, const Parabola *q, cons
     double at = (x->c[0] - q->center) / q->radius, reach = fabs(at) + extent(x) / q->radius;
     double own = q->error + SLIP * (fabs(q->a0) + (fabs(q->a1) + fabs(q->a2) * reach) * reach);
     *slope = (q->a1 + 2 * q->a2 * at) / q->radius;
+    if (s->margin)
+        own += (q->a2 != 0) * PROOF_EXCESS * q->error +
+               4 * PROOF_SLIP * (fabs(q->a0) + fabs(*slope * q->center));
     set_zero(y);
     add_coefficients(y, *slope, x);
     y->c[0] = height(q, at);

@@ -59,7 +59,7 @@ static void lay_out(Run *run) {
     run->segment.terms[0] = run->now;
 }
 
-static inline int kept_symbols(const Run *run) {
+EXPORT int kept_symbols(const Run *run) {
     bool fine = run->system->disturbances && run->io->coarseness <= 0x1p-3;
     return run->io->single ? 2 * run->system->states : 4 * run->system->states + (fine ? 48 : 8);
 }
@@ -83,6 +83,7 @@ EXPORT Run *create(const System *system, Exchange *io, size_t limit) {
 }
 
 EXPORT void destroy(Run *run) {
+    free(run->moves);
     free(run->allocated);
     free(run);
 }
@@ -113,6 +114,9 @@ EXPORT int begin(Run *run) {
     const System *system = run->system;
     Exchange *io = run->io;
     reset_symbols(&run->symbols, io->single ? 0 : system->starts);
+    run->symbols.margin = io->margin_to_prove, io->moved = 0;
+    Frame *frames[] = {&run->sample, &run->field, &run->unsafe, &run->reach, &run->initially};
+    for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) frames[i]->proving = io->margin_to_prove > 0;
     for (int i = 0; i < system->states; i++) set_interval(run->now + i, at_shares(system, i, exactly(0)));
     for (int k = 0; k < system->starts; k++) {
         Model *x = run->now + system->free[k];

@@ -29,6 +29,7 @@ MAX_BYTES = 400_000_000
 # Beyond this, a float would not tell periods apart.
 MAX_PERIODS = 2**52
 _LEAST_STRETCHES, _MOST_STRETCHES = 127, 10_000
+_MARGIN = 1 / 16
 
 
 class Status(IntEnum):
@@ -62,13 +63,14 @@ class _Exchange(ctypes.Structure):
     _fields_ = (
         *(("first", c_int64), ("last", c_int64), ("cell", c_void_p), ("single", c_bool)),
         *(("chosen", c_void_p), ("choices", c_int64), ("coarseness", c_double)),
+        ("margin_to_prove", c_double),
         *(("slices", c_int), ("stride", c_int64)),
         *((name, c_void_p) for name in ("instants", "stretches", "overall")),
         *(("period", c_int64), ("offset", c_double), ("tape", c_int), ("node", c_int)),
         *(("margin", c_double), ("promising", c_bool)),
         *((name, c_void_p) for name in ("direction", "extremes", "blame", "state")),
         *(("assumed", c_void_p), ("assumptions", c_int64), ("sampled", c_int64)),
-        *(("open", c_int64 * 3), ("refuted", c_bool)),
+        *(("open", c_int64 * 3), ("refuted", c_bool), ("moves", c_void_p), ("moved", c_int64)),
     )
 
 
@@ -76,7 +78,7 @@ class _Exchange(ctypes.Structure):
 def _kernel() -> ctypes.CDLL:
     kernel = library(Path(__file__).with_name("integrator.c"))
     kernel.create.argtypes, kernel.create.restype = (c_void_p, c_void_p, c_size_t), c_void_p
-    kernel.destroy.argtypes = kernel.begin.argtypes = (c_void_p,)
+    kernel.destroy.argtypes = kernel.kept_symbols.argtypes = kernel.begin.argtypes = (c_void_p,)
     kernel.advance.argtypes = (c_void_p, c_int)
     return kernel
 
@@ -85,7 +87,7 @@ class CompiledFlow:
     """A problem as the kernel reads it; threads may share it. Runs record what `watched` gives.
 
     `free` lists the coordinates of the start that have more than one value. It is `partial` if some
-    function is not defined everywhere.
+    function is not defined everywhere. `gates` numbers the sample's comparisons as a proof does.
     """
 
     def __init__(self, problem: FlowProblem, watched: Graph | None = None) -> None:
@@ -98,10 +100,11 @@ class CompiledFlow:
         field = _per_period(problem)
         read = inputs_read(field)[states + 1 :][:count]
         moving = np.concatenate([flowing, [True], varying & read, np.zeros(problem.held, bool)])
-        self.tapes: list[Tape | None] = [Tape(problem.sample), Tape(field, moving)]
+        self.tapes: list[Tape | None] = [sample := Tape(problem.sample), Tape(field, moving)]
+        self.gates = {value: gate for gate, value in enumerate(sample.steps)}
         regions = [*map(self._region, (problem.unsafe, problem.reach, problem.initially))]
         self.tapes.append(Tape(watched) if watched else None)
-        self.partial = any(any(tape.undefined) for tape in self.tapes if tape)
+        self.partial = problem.partial or any(any(tape.undefined) for tape in self.tapes if tape)
         self._entry = Tape(problem.entry) if problem.entry else None
         boxes = np.array([*problem.start, *problem.disturbances], object)
         self.system = _System(
@@ -217,13 +220,19 @@ class Integrator:
         self.status = Status.EXCLUDED
 
     def begin_box(
-        self, cell: Floats, last: int, coarseness: float = 1, switches: Sequence[Switch] = ()
+        self,
+        cell: Floats,
+        last: int,
+        coarseness: float = 1,
+        switches: Sequence[Switch] = (),
+        proving: bool = False,
     ) -> None:
         """Start on the box between two columns of shares, with the runs that switch as given.
 
-        `coarseness` is 1, 1/2, 1/4, ...
+        `coarseness` is 1, 1/2, 1/4, ... When `proving`, it keeps a margin and notes its `moves`.
         """
         self._cell[:], self._io.single = cell, False
+        self._io.margin_to_prove = _MARGIN * coarseness**0.5 * proving
         self._switches = np.array(switches, np.int64)
         self._io.assumed, self._io.assumptions = self._switches.ctypes.data, len(switches)
         self._begin(last, coarseness)
@@ -231,7 +240,7 @@ class Integrator:
     def begin_point(self, shares: Floats, chosen: Floats, last: int, coarseness: float = 1) -> None:
         """Start on one point. Row t of `chosen` has period t's disturbances; the last one stays."""
         self._cell[:], self._io.single = shares[:, None], True
-        self._io.assumptions = 0
+        self._io.assumptions = self._io.margin_to_prove = 0
         self._chosen = np.ascontiguousarray(chosen, np.float64)
         self._io.chosen, self._io.choices = self._chosen.ctypes.data, len(chosen)
         self._begin(last, coarseness)
@@ -258,6 +267,22 @@ class Integrator:
         """Both outcomes of the first sampled comparison that could go either way, if any could."""
         period, value, _ = self._io.open
         return [(period, value, side) for side in (0, 1) if period >= 0]
+
+    @property
+    def moves(self) -> Floats:
+        """The kind and the time of each move of a proof, so far. They last until the next run."""
+        if self._io.moved < 0:
+            raise MemoryError
+        if not self._io.moved:
+            return np.empty((0, 2))
+        return np.frombuffer((c_double * 2 * self._io.moved).from_address(self._io.moves)).reshape(
+            -1, 2
+        )
+
+    @property
+    def kept_symbols(self) -> int:
+        """How many error symbols it keeps from period to period."""
+        return int(_kernel().kept_symbols(self._run))
 
     @property
     def single(self) -> bool:

@@ -24,12 +24,19 @@ enum { MAX_QUADRATIC_STARTS = 12 };
 // Models and weights stay below HUGE_SIZE, so that TINY covers whatever underflows.
 #define TINY 1e-100
 #define HUGE_SIZE 1e100
+// While a proof is written: the share of each value that is allowed for a checker's rounding, and
+// that of each parabola's error for its choice of parabola.
+#define PROOF_SLIP 0x1p-40
+#define PROOF_EXCESS 0.0625
 
 typedef struct {
     int starts;       // the number of s
     int first_error;  // 1 + starts if products have no symbols
     int used;
     int limit, capacity;  // Those between are kept for the few symbols that a step cannot do without.
+    // 0, or while a proof is written the share by which errors count more, in ranges. A checker's
+    // enclosures are much like ours, and this leaves room for how they differ.
+    double margin;
 } Symbols;
 
 typedef struct {
@@ -86,8 +93,10 @@ static void measure(const Symbols *s, Model *a) {
     a->linear = sum_of_magnitudes(a->c, 1, products < a->length ? products : a->length);
     a->quadratic = sum_of_magnitudes(a->c, products, errors < a->length ? errors : a->length);
     a->errors = sum_of_magnitudes(a->c, errors, a->length);
+    if (s->margin) a->rest += PROOF_SLIP * size_of(a);
     a->rest = size_of(a) < HUGE_SIZE ? above(a->rest) : INFINITY;
     double radius = above(extent(a)) + 2 * ROUNDOFF * fabs(a->c[0]);
+    if (s->margin) radius += s->margin * (a->errors + a->rest);
     a->range = radius < INFINITY ? (interval){a->c[0] - radius, a->c[0] + radius} : ENTIRE;
 }
 

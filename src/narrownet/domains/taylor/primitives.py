@@ -31,6 +31,12 @@ class Rewritten:
     undefined: dict[int, str]
     moving: NDArray[np.bool_]
 
+    @property
+    def steps(self) -> list[int]:
+        """The value that compares for each gate, in the order of the gates."""
+        nodes = (node for node in self.graph.nodes[: self.primal] if isinstance(node, Apply))
+        return [n.first + i for n in nodes if n.activation.name == STEP for i in range(n.size)]
+
 
 class _Rewriter:
     """Treats a whole node at once: variable i of a form stands for the values `columns[i]`."""

@@ -78,6 +78,7 @@ static Finding look(Run *run, Scan *scan, double from, double to) {
 static Place bisect(Run *run, Scan *scan, double from, double to) {
     double middle = from + (to - from) / 2;
     Place place = look(run, scan, from, to).place;
+    if (place == OUTSIDE && to < run->segment.length) note(run, PASS, to);
     if (place == OUTSIDE) return OUTSIDE;
     Place instant = from == to ? place : look(run, scan, middle, middle).place;
     bool last = to - from <= run->segment.length * 0x1p-32 || scan->left < 0;
@@ -152,6 +153,7 @@ static Status check_reach(Run *run) {
     if (run->reached) return RUNNING;
     bool near = found.place != OUTSIDE;
     found = sample_instants(run, &scan, near ? 8 * least(1 / io->coarseness, 64) : 1);
+    if (found.place == INSIDE) note(run, GOAL, scan.inside);
     if (found.side >= 0 && found.depth < run->nearest) {
         run->nearest = found.depth;
         look(run, &scan, scan.inside, scan.inside);
@@ -216,5 +218,6 @@ static Status examine(Run *run) {
     Status status = system->watched ? record_step(run) : RUNNING;
     if (status == RUNNING && counts && system->unsafe.tape) status = check_unsafe(run);
     if (status == RUNNING && counts && system->reach.tape) status = check_reach(run);
+    note(run, PASS, run->segment.length);
     return status;
 }

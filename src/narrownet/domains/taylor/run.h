@@ -44,6 +44,13 @@ typedef struct {
     interval inner;  // every run is at most `low` at some time, and at least `high` at some time
 } Extent;
 
+// A move of a proof, as checker/flowpipe.c reads it: the order of a step and its length, or one of
+// these and an offset into the step.
+enum { GOAL = -2, PASS = -1, MIDPOINT = 0 };
+typedef struct {
+    double kind, time;
+} Move;
+
 // What Python sets before a run, and reads during and after it.
 typedef struct {
     int64_t first, last;   // the horizon
@@ -52,6 +59,7 @@ typedef struct {
     const double *chosen;  // shares of their ranges, for `choices` periods; the last row stays
     int64_t choices;
     double coarseness;     // 1, or less for shorter steps
+    double margin_to_prove;  // If it is not 0, moves are noted; see `Symbols`.
     int slices;            // recorded stretches of time per period
     int64_t stride;        // or periods per stretch
     Extent *instants, *stretches, *overall;
@@ -66,6 +74,8 @@ typedef struct {
     double *blame;      // for each free coordinate, how much halving it may help
     interval *state;
     Switches switches;  // with `assumed` and `count` set by Python
+    Move *moves;        // the run's own
+    int64_t moved;  // −1 if there was no memory for them
 } Exchange;
 
 // One step: until `length`, coordinate i is within slack[i] of Σ terms[k][i]·t^k.
@@ -101,12 +111,25 @@ typedef struct {
     int grazes;               // steps in which a single run may have touched the unsafe set
     int64_t graze_period;     // with `graze_offset`, the first such time
     double graze_offset;
+    Move *moves;
+    int64_t room;  // for moves
     char *allocated, *memory;
     size_t taken;
 } Run;
 
 static inline Manner manner_of(Run *run) {
     return (Manner){.symbols = &run->symbols, .blame = run->io->blame};
+}
+
+static void note(Run *run, int kind, double time) {
+    Exchange *io = run->io;
+    if (!run->symbols.margin || io->moved < 0) return;
+    if (io->moved == run->room) {
+        Move *more = realloc(run->moves, (2 * run->room + 256) * sizeof *more);
+        if (!more) return io->moved = -1, (void)0;
+        io->moves = run->moves = more, run->room = 2 * run->room + 256;
+    }
+    io->moves[io->moved++] = (Move){kind, time};
 }
 
 static inline bool is_varying(const Run *run, int v) {

@@ -16,7 +16,7 @@ static bool meets_kink(const Frame *f) {
         for (int i = 0; i < node->count; i++) {
             if (!tape->moving[node->first + i]) continue;
             interval x = f->ranges[node->sources[i * node->width]], y = f->ranges[node->first + i];
-            bool meets = node->kind == RELU    ? x.low < 0 && x.high > 0
+            bool meets = node->kind == RELU    ? x.low < 0 && (x.high > 0 || (f->proving && x.high == 0))
                          : node->kind == ATAN2 ? y.low < -3 && y.high > 3
                                                : y.low < y.high;
             if (meets) return true;

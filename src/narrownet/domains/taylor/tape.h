@@ -37,6 +37,7 @@ typedef struct {
     int *live;
     const double **rows;
     Model spare;
+    bool proving;
 } Frame;
 
 enum { DEFINED = -1 };
@@ -76,10 +77,13 @@ static void dense_ranges(const Node *node, interval *x, bool biased) {
 }
 
 // The range of a node's value i that is not affine.
-static inline interval operator_range(const Node *node, interval a, interval b) {
+static inline interval operator_range(const Frame *f, const Node *node, interval a, interval b) {
     if (node->kind == PRODUCT) return interval_mul(a, b);
-    if (node->kind == ATAN2) return interval_atan2(a, b);
-    return function_range(node->kind, node->parameter, a);
+    interval y = node->kind == ATAN2 ? interval_atan2(a, b) : function_range(node->kind, node->parameter, a);
+    if (!f->proving || (node->kind < TANH && node->kind != ATAN2)) return y;
+    // A checker knows these functions less well, but does know such bounds as 0 and 1.
+    return (interval){greatest(y.low * (1 - copysign(PROOF_SLIP, y.low)), floor(y.low)),
+                      least(y.high * (1 + copysign(PROOF_SLIP, y.high)), ceil(y.high))};
 }
 
 // Runs nodes on the first order of `ranges`. Returns DEFINED, or a node that may be undefined.
@@ -95,7 +99,7 @@ static int run_on_ranges(Frame *f, int from, int to) {
             const int *s = node->sources + i * node->width;
             x[node->first + i] = node->kind == SPARSE
                                      ? sparse_range(node, i, x, true)
-                                     : operator_range(node, x[s[0]], x[s[node->width - 1]]);
+                                     : operator_range(f, node, x[s[0]], x[s[node->width - 1]]);
             if (!is_defined(x[node->first + i])) return n;
         }
     }
@@ -238,6 +242,12 @@ static bool atan2_model(const Manner *m, Model *y, Model *spare, const Model *b,
     smooth_model(m, ARCTAN, 0, y, spare);
     if (turned) add_constant(y, b->range.low > 0 ? HALF_PI.low : -HALF_PI.low, SLIP);
     y->rest += SLIP * size_of(y);
+    if (m->symbols->margin) {
+        // A checker takes a plane, and loses as much as the gradient varies.
+        interval square = interval_add(interval_square(a->range), interval_square(b->range));
+        interval along = interval_div(b->range, square), across = interval_div(a->range, square);
+        y->rest += (along.high - along.low) * extent(a) + (across.high - across.low) * extent(b);
+    }
     return y->rest < 1;
 }
 
@@ -270,7 +280,7 @@ static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
         narrow(y, (interval){positive ? 0 : -1, positive || a->range.high > 0});
         return true;
     }
-    interval range = operator_range(node, a->range, b->range);
+    interval range = operator_range(f, node, a->range, b->range);
     if (!is_defined(range)) return false;
     if (node->kind == STEP && m->switches) range = assumed_side(m, node->first + i, a, range);
     if (node->kind == RELU && a->range.low >= 0) {

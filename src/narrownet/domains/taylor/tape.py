@@ -81,6 +81,7 @@ class Tape:
         self._arrays, found = Arrays(), rewritten(graph, moving)
         nodes: list[_Node] = []
         self.undefined: list[str] = []
+        self.steps = found.steps
         primal = kinks = 0
         for index, node in enumerate(found.graph.nodes):
             nodes += self._laid_out(node, found.partials.get(index))

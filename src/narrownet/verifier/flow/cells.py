@@ -40,11 +40,13 @@ class Cell:
     """`shares` has a low and a high end in [0, 1] for each free coordinate.
 
     Of the runs from there, it has those whose sampled comparisons come out as in `switches`.
+    `path` has the side, 0 or 1, that it took at each split.
     """
 
     shares: Floats
     depth: int = 0
     switches: tuple[Switch, ...] = ()
+    path: str = ""
 
     @staticmethod
     def whole(problem: FlowProblem) -> "Cell":
@@ -75,7 +77,10 @@ class Cell:
         A point is only made finer; at last, nothing is.
         """
         if outcomes and len(self.switches) < self.depth + _FIRST_SWITCHES:
-            return [replace(self, switches=(*self.switches, outcome)) for outcome in outcomes]
+            return [
+                replace(self, switches=(*self.switches, outcome), path=f"{self.path}{outcome[2]}")
+                for outcome in outcomes
+            ]
         widths = self.shares[:, 1] - self.shares[:, 0]
         if not widths.any():
             return [replace(self, depth=self.depth + 1)] if self.coarseness > FINEST else []
@@ -86,7 +91,10 @@ class Cell:
             return []
         lower, upper = self.shares.copy(), self.shares.copy()
         lower[axis, 1] = upper[axis, 0] = self.shares[axis].mean()
-        return [Cell(shares, self.depth + 1, self.switches) for shares in (lower, upper)]
+        return [
+            Cell(shares, self.depth + 1, self.switches, f"{self.path}{side}")
+            for side, shares in enumerate((lower, upper))
+        ]
 
 
 def completed(integrator: Integrator) -> Work[Status]:

@@ -17,6 +17,7 @@ from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.verifier.flow import records
 from narrownet.verifier.flow.cells import Cell, Work, cause_of, completed, disturbances_at, start_at
 from narrownet.verifier.flow.falsification import Climber, Trial
 from narrownet.verifier.search import Search
@@ -78,6 +79,8 @@ class FlowSearch(Search):
         self._allowance = None if cells is None else iter(range(cells))
         self._work: Work[Verdict] | None = None
         self._travels = self._idle = False
+        if proof:
+            proof(["flow"])
 
     @property
     def flow(self) -> CompiledFlow:
@@ -155,11 +158,14 @@ class FlowSearch(Search):
     def _settled(self, entry: _Open) -> Work[Sat | None]:
         """Follow a cell, and put back what is left of it."""
         run, problem, cell = self._integrator, self.flow.problem, entry.cell
-        run.begin_box(cell.shares, entry.last, cell.coarseness, cell.switches)
+        run.begin_box(cell.shares, entry.last, cell.coarseness, cell.switches, bool(self.proof))
         status = yield from completed(run)
         self._current = []
         endless = problem.horizon.last is None
         if status is Status.EXCLUDED or (status is Status.SAFE and not endless):
+            if self.proof:
+                for record in records.of_pipe(run, cell):
+                    self.proof(record)
             return None
         ticks = max(entry.ticks, int(run.time * TICKS))
         if status is Status.SAFE:
@@ -170,6 +176,8 @@ class FlowSearch(Search):
             return None
         halves, cause = cell.halves(run.blame, run.outcomes), cause_of(run)
         promising, direction = run.promising or self._obstacle, run.direction.copy()
+        if self.proof and len(halves) == 2:
+            self.proof(records.of_split(self.flow, cell, halves[0]))
         for half in halves:
             self._put(ticks, half, entry.last)
         if not halves:

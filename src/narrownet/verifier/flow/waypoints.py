@@ -15,12 +15,12 @@ from narrownet.domains.taylor.integrator import Floats, Grid, Integrator, Status
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.flow_problem import FlowProblem
-from narrownet.model.graph import Builder, Graph
+from narrownet.model.flow_problem import FlowProblem, Restart, linear_map
 from narrownet.model.numbers import Rational
-from narrownet.model.problem import Horizon, Region
+from narrownet.model.problem import Horizon
 from narrownet.model.query import Constraint
 from narrownet.model.verdict import Sat, Unknown, Unsat, Verdict
+from narrownet.verifier.flow import records
 from narrownet.verifier.flow.cells import Work, within_budget
 from narrownet.verifier.flow.ranges import RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSearch
@@ -34,6 +34,7 @@ _MOST_STATES_FOR_DIAGONALS, _RUNS_PER_STATE = 6, 8
 _SPANS, _FIRST_CELLS = (3 / 4, 1 / 2, 1 / 4), 200
 # The halvings to spend on each polytope, in each plan. A leg gets a number of cells for each.
 _ROUNDS, _CELLS_PER_ROUND, _ROUNDS_AT_ONCE = (24, 96, 384), 100, 4
+_ROOM = 0.01
 
 
 @stepwise
@@ -47,26 +48,39 @@ def search(problem: Any, budget: Budget, proof: Transcript | None) -> Steps:
         counts = [min(max(round(last / (safe * span)), 2), last) for span in _SPANS]
         for rounds, legs in product(_ROUNDS[: 1 if whole.reason else None], dict.fromkeys(counts)):
             ends = [last * (k + 1) // legs for k in range(legs)]
-            if (yield from safe_in_legs(problem, ends, rounds, crew, budget)):
+            legs_proof = proof and Transcript()
+            found = yield from safe_in_legs(problem, ends, rounds, crew, budget, legs_proof)
+            if found and proof and legs_proof:
+                proof.adopt(legs_proof)
+                proof.include(legs_proof.name)
+            if found:
                 return Unsat()
     return Unknown()
 
 
 def safe_in_legs(
-    problem: FlowProblem, ends: list[int], rounds: int, crew: Crew, budget: Budget
+    problem: FlowProblem,
+    ends: list[int],
+    rounds: int,
+    crew: Crew,
+    budget: Budget,
+    proof: Transcript | None = None,
 ) -> Work[bool]:
     """Return whether the legs that end at these periods are found to be safe."""
     first, leg = problem.horizon.first, problem
     for end in ends:
-        if end >= first:
-            part = replace(leg, horizon=Horizon(first, end))
-            inner = FlowSearch(part, None, rounds * _CELLS_PER_ROUND)
-            if (yield from _decided(inner, crew, budget, None)) != Unsat():
-                return False
+        parts = [replace(leg, horizon=Horizon(first, end))] if end >= first else []
         if end != ends[-1]:
-            if not (following := (yield from _restarted(leg, end, rounds, budget))):
+            if not (restart := (yield from _restart(leg, end, rounds, budget, bool(proof)))):
                 return False
-            leg = following
+            if proof:
+                proof(records.of_restart(restart))
+                parts.append(restart.escape(leg))
+            leg = restart.after(leg)
+        for part in parts:
+            inner = FlowSearch(part, proof and proof.fork(), rounds * _CELLS_PER_ROUND)
+            if (yield from _decided(inner, crew, budget, proof)) != Unsat():
+                return False
     return True
 
 
@@ -80,8 +94,10 @@ def _decided(inner: Search, crew: Crew, budget: Budget, proof: Transcript | None
     return verdict
 
 
-def _restarted(leg: FlowProblem, end: int, rounds: int, budget: Budget) -> Work[FlowProblem | None]:
-    """Return the problem from period `end` on, with a start that holds every state then."""
+def _restart(
+    leg: FlowProblem, end: int, rounds: int, budget: Budget, proving: bool
+) -> Work[Restart | None]:
+    """Return a polytope that holds every state at period `end`."""
     from flint import fmpq, fmpq_mat
 
     size, until = len(leg.start), replace(leg, horizon=Horizon(end, end))
@@ -96,21 +112,25 @@ def _restarted(leg: FlowProblem, end: int, rounds: int, budget: Budget) -> Work[
     sides = [*map(Affine.variable, range(size))]
     if size <= _MOST_STATES_FOR_DIAGONALS:
         sides += [(a + b * k) * Rational(3, 4) for a, b in combinations(sides, 2) for k in (1, -1)]
-    watched = _graph([side.substitute(along) for side in sides], leg.field.inputs)
+    watched = linear_map([side.substitute(along) for side in sides], leg.field.inputs)
     ranges = RangeSearch(recording(until, watched), Grid(end, stride=end), budget.jobs)
     for _ in range(0, rounds, _ROUNDS_AT_ONCE):
         yield
         outer = ranges.close(0, 0.05, budget, _ROUNDS_AT_ONCE).outer
     if not np.isfinite(outer).all():
         return None
+    if proving:
+        # A second search shows that no run escapes, and needs some room.
+        outer = outer + (_ROOM * np.ptp(outer, axis=1) + 1e-9 * np.abs(outer).max(axis=1))[
+            :, None
+        ] * [-1, 1]
     box = tuple((Rational(low), Rational(high)) for low, high in outer.tolist())
     cuts = tuple(
         Constraint(form)
         for side, (low, high) in zip(sides[size:], box[size:], strict=True)
         for form in (low - side, side - high)
     )
-    region = Region(Graph(size, (), np.arange(0)), (cuts,)) if cuts else None
-    return replace(leg, start=box[:size], initially=region, entry=_graph(entry, size), origin=end)
+    return Restart(end, tuple(along), tuple(entry), box[:size], cuts)
 
 
 def _principal_axes(leg: FlowProblem, end: int, budget: Budget) -> Floats:
@@ -130,8 +150,3 @@ def _principal_axes(leg: FlowProblem, end: int, budget: Budget) -> Floats:
         spreads = np.maximum(spreads, spreads.max() / 20 + 1e-12)
         axes[np.ix_(flowing, flowing)] = (turn / spreads[:, None] / scales).astype(np.float32)
     return axes
-
-
-def _graph(forms: list[Affine], inputs: int) -> Graph:
-    builder = Builder(inputs)
-    return builder.graph(builder.forms(forms, np.arange(inputs)))
