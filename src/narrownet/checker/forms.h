@@ -37,6 +37,8 @@ typedef struct {
     int reserved;
     // Whether the last pass came to its end.
     bool complete;
+    // Whether a form is kept even if it says less than its range.
+    bool keeps_forms;
     double *terms, *sums;
     int *symbols, used_terms, used_symbols;
     // For each symbol, 1 + its place in the sum that is being formed, or 0.
@@ -84,7 +86,7 @@ static inline void settle(Pass *pass, int64_t value, Interval range, Form form) 
         Interval both = meet(range, plus((Interval){-reach, reach}, form.center));
         if (defined(both)) range = both;
     }
-    if (!(small && 2 * form.slack < width(range))) {
+    if (!(small && (pass->keeps_forms || 2 * form.slack < width(range)))) {
         double center = bounded(range) ? midpoint(range) : 0;
         form = (Form){.center = center, .slack = radius(range, center)};
     }

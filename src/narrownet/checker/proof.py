@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 RULES = {
     1: {"pieces": "pieces", "boxes": "relaxation"},
     2: {
-        "boxes": "relaxation",
+        "boxes": "boxes",
         "clauses": "clauses",
         "pieces": "pieces",
         "regular": "regular",

@@ -14,7 +14,9 @@ static double reach(const Space *space, const Neuron *neurons, const Neuron *neu
     return total;
 }
 
-static void choose_lines(Space *space, Neuron *neuron) {
+// A proof says by `step` where the bounds come from: STEP_CLAIM for back-substitution, and otherwise
+// STEP_LINES.
+static void choose_lines(Space *space, Neuron *neuron, int step) {
     double low = neuron->low, high = neuron->high;
     if (low >= 0) {
         neuron->kind = LINEAR, neuron->under = neuron->over = 1;
@@ -24,7 +26,9 @@ static void choose_lines(Space *space, Neuron *neuron) {
         neuron->under = high > -low;
         chord(space, low, high, &neuron->over, &neuron->lift);
     }
-    NOTE(space, LOG_CLAIM, neuron->name, low, high, neuron->under, neuron->over);
+    if (!space->log.on) return;
+    note(&space->log, step, neuron->name);
+    note_share(&space->log, neuron->under * SLOPES), note_share(&space->log, neuron->over * SLOPES);
 }
 
 // Bounds the first `count` marked neurons from both sides. Returns false if one passes LARGE.
@@ -60,6 +64,8 @@ static bool bound_marked(Space *space, Circuit net, int top, int count) {
         } else if (neuron->kind == ROW) {
             EACH(i, n) plane[i] = table[i][lane];
             plane[n] = least[lane] > -LARGE ? constant[lane] : NAN;
+        } else if (neuron->deep || neuron->wanted) {
+            note(&space->log, STEP_BOUND, neuron->name);
         }
     }
     return true;
@@ -75,7 +81,8 @@ static void screen(Space *space, Circuit net, int first, int end) {
         if (k == first || !same_sources(neuron - 1, neuron)) live = list_live(space, net, neuron);
         bool fair = enclose_forward(space, net, k, live);
         bool done = !neuron->wanted && neuron->low > -LARGE && neuron->high < LARGE;
-        if (neuron->kind == UNSTABLE && done && is_stable(neuron)) choose_lines(space, neuron);
+        if (neuron->kind == UNSTABLE && done && is_stable(neuron))
+            choose_lines(space, neuron, STEP_LINES);
         else if (!(done && fair)) neuron->slack = 0;
     }
 }
@@ -106,9 +113,8 @@ INLINE int mark(Space *space, Circuit net, int *k, int end, bool wanted(Circuit,
 // Returns false if the work was stopped or the bounds pass LARGE.
 static bool tighten(Space *space, Circuit net) {
     int first = space->inputs, end = first, count;
-    // A proof can only claim what back-substitution shows.
-    bool fresh = first < net.size && net.neurons[first].slack == 0 && !space->log_room;
-    if (fresh) start_forward(space, net);
+    bool fresh = first < net.size && net.neurons[first].slack == 0;
+    if (fresh) start_forward(space, net), note(&space->log, STEP_FRESH, 0);
     for (; first < net.size && net.neurons[first].kind != TARGET; first = end) {
         for (; end < net.size && net.neurons[end].layer == net.neurons[first].layer; end++)
             space->differences[end] = (Difference){.reach = INFINITY};
@@ -121,8 +127,9 @@ static bool tighten(Space *space, Circuit net) {
         }
         for (int k = first; k < end; k++) {
             if (net.neurons[k].kind != UNSTABLE) continue;
-            choose_lines(space, &net.neurons[k]);
-            if (net.neurons[k].twin) join(space, net, k);
+            choose_lines(space, &net.neurons[k], STEP_CLAIM);
+            int twin = net.neurons[k].twin;
+            if (twin) join(space, net, k), note_twin(space, &net.neurons[twin], k);
         }
         for (int k = first; fresh && k < end; k++) activate_forward(space, net, k);
     }

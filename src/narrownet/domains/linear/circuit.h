@@ -8,12 +8,13 @@
 #include <string.h>
 
 #include "domains/simplex.h"
+#include "domains/steps.h"
 
 // With every value below LARGE, all that underflow can lose in one bound is below TINY.
-#define LARGE 0x1p400
+#define LARGE 0x1p280
 #define TINY 0x1p-500
-// Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in a few digits.
-#define SLOPES 65536.0
+// Slopes are multiples of 1 / SLOPES, so that a proof states them exactly in two bytes.
+#define SLOPES ((double)SHARES)
 // A linear program has a variable for each input, and for at most this many unstable neurons.
 enum { MAX_UNSTABLE = 128 };
 
@@ -25,12 +26,13 @@ typedef struct {
     int kind;
     int layer;   // neurons of one layer do not read each other
     int origin;  // its place before any folding
-    int name;    // what a proof calls it; -1 if nothing
+    int name;    // what a proof calls it: the number of a neuron, a value or a target
     int twin;    // an earlier neuron of its layer that computes nearly the same; 0 if none
     int count;   // of its terms
     int sources; // where these start; neighbours that read the same neurons share them
     int weights; // likewise, but always its own
     bool wanted; // whether its bounds should be tight even if it is stable
+    bool deep;   // whether it is LINEAR, and so far from a ReLU that a proof must bound it too
     double bias;
     double slack;       // covers all rounding in one use of its terms; 0 until it is first bounded
     double low, high;   // bounds on its pre-activation z over the box
@@ -60,13 +62,6 @@ typedef struct {
     double centre, radius;
 } Rest;
 
-// Entries of the log, from which Python writes a proof's records.
-enum { LOG_BOX, LOG_CLAIM, LOG_CUT, LOG_WEIGHT, LOG_SLOPE, LOG_SIDE, LOG_SPLIT };
-enum { LOG_TREE = LOG_SPLIT + 1, LOG_PHASE, LOG_LEAF, LOG_PUSH };
-typedef struct {
-    double tag, values[5];
-} Entry;
-
 typedef struct {
     // A linear form in each lane: its constant, the rounding error so far, and its least value.
     Lanes constant, error, least;
@@ -95,8 +90,7 @@ typedef struct {
     Simplex lp;
     double *forms; // each neuron's pre-activation, as a row of `lp`
 
-    Entry *log;
-    int logged, log_room;
+    Log log;
 } Space;
 
 // In vector multiply-adds or their like.
@@ -134,7 +128,14 @@ INLINE double magnitude(const Neuron *neuron) {
     return neuron->kind == UNSTABLE ? neuron->high : greater(-neuron->low, neuron->high);
 }
 
-// Adds an entry to the log, if a proof is wanted.
-#define NOTE(space, tag, ...)                                                                      \
-    ((space)->log_room ? (void)((space)->log[(space)->logged++] = (Entry){tag, {__VA_ARGS__}})     \
-                       : (void)0)
+// Notes the multipliers of a target's rows, for the next cut of a proof.
+INLINE void note_rows(Space *space, const Neuron *target) {
+    const double *multipliers = space->lp.multipliers;
+    EACH(r, target->count)
+        if (multipliers[r] > 0) note_with(&space->log, STEP_ROW, r, multipliers[r]);
+}
+
+// Notes that the next cut of a proof gives a neuron's pre-activation this coefficient.
+INLINE void note_push(Space *space, const Neuron *neuron, double push) {
+    note_with(&space->log, STEP_PUSH, neuron->name, push);
+}

@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from narrownet.model.affine import Affine
 from narrownet.model.graph import PADDING, Apply, Dense, Graph, Ids, Sparse, rounded
-from narrownet.model.numbers import ONE, nearest_float
+from narrownet.model.numbers import ONE, Rational, nearest_float
 from narrownet.model.problem import Case
 from narrownet.model.query import Constraint
+from narrownet.model.steps import depths
 
 Array: TypeAlias = NDArray[Any]
 
 INPUT, UNSTABLE, LINEAR, ZERO, ROW, TARGET = range(6)
-_INTEGERS = ("kind", "layer", "name", "twin", "count")
+_INTEGERS = ("kind", "layer", "name", "twin", "deep", "count")
 _NEURON = np.dtype([*((name, "i4") for name in _INTEGERS), ("bias", "f8")], align=True)
+# So many affine maps in a row can make intervals too wide for a checker to count its rounding by.
+_DEEP = 3
 
 
 class Neurons(NamedTuple):
@@ -33,7 +36,7 @@ class Neurons(NamedTuple):
     def of(kind: int, counts: Any, sources: Any, weights: Any, bias: Any = 0) -> "Neurons":
         """Return neurons of one kind, with so many terms each."""
         neurons = np.zeros(len(counts), _NEURON)
-        neurons["kind"], neurons["name"], neurons["count"], neurons["bias"] = kind, -1, counts, bias
+        neurons["kind"], neurons["count"], neurons["bias"] = kind, counts, bias
         return Neurons(neurons, np.asarray(sources, np.int32), np.asarray(weights, float))
 
     @staticmethod
@@ -54,10 +57,15 @@ class Circuit:
 
 
 class _Group(NamedTuple):
-    """Neurons that do not read each other. Their sources and `values` are numbers of the graph."""
+    """Neurons that do not read each other. Their sources and `values` are numbers of the graph.
+
+    They come from a node of this `depth` (model/steps.py), which has this `leak` if it has ReLUs.
+    """
 
     values: Ids
     part: Neurons
+    depth: int
+    leak: Rational | None = None
 
 
 def _affine(kind: int, node: Dense | Sparse, values: Ids) -> Neurons:
@@ -84,7 +92,7 @@ def _mixed(kind: int, sources: list[Ids], weights: list[float]) -> Neurons:
     return Neurons.of(kind, np.full(size, len(weights)), *terms)
 
 
-def _groups(graph: Graph, first_names: list[int] | None) -> Iterator[_Group]:
+def _groups(graph: Graph) -> Iterator[_Group]:
     """Yield the neurons of a graph. A ReLU takes in the affine value that only it reads.
 
     The ReLU inside the leaky one that gives value v has the number `graph.size` + v.
@@ -100,18 +108,20 @@ def _groups(graph: Graph, first_names: list[int] | None) -> Iterator[_Group]:
             affine[node.first : node.first + node.size] = True
         elif node.activation.name != "identity" and not node.activation.parameter:
             plain[node.sources] = True
-    fused, names = affine & plain & (reads == 1), iter(first_names or ())
-    for node in filter(lambda node: node.size, graph.nodes):
+    fused, named = affine & plain & (reads == 1), 0
+    for node, depth in zip(graph.nodes, depths(graph), strict=True):
+        if not node.size:
+            continue
         values = np.arange(node.first, node.first + node.size)
         if not isinstance(node, Apply):
             if len(values := values[~fused[values]]):
-                yield _Group(values, _affine(LINEAR, node, values))
+                yield _Group(values, _affine(LINEAR, node, values), depth)
             continue
         z, leak = node.sources[:, 0], node.activation.parameter
         if node.activation.name == "identity":
-            yield _Group(values, _mixed(LINEAR, [z], [1.0]))
+            yield _Group(values, _mixed(LINEAR, [z], [1.0]), depth)
             continue
-        relus, name = values + graph.size * bool(leak), next(names, None)
+        relus = values + graph.size * bool(leak)
         makers = np.where(fused[z], owners[z], -1)
         for maker in sorted(set(makers.tolist())):
             chosen, source = np.flatnonzero(makers == maker), graph.nodes[maker]
@@ -119,23 +129,24 @@ def _groups(graph: Graph, first_names: list[int] | None) -> Iterator[_Group]:
                 part = _mixed(UNSTABLE, [z[chosen]], [1.0])
             else:
                 part = _affine(UNSTABLE, source, z[chosen])
-            if name is not None:
-                part.neurons["name"] = name + chosen
-            yield _Group(relus[chosen], part)
+            part.neurons["name"] = named + chosen
+            yield _Group(relus[chosen], part, depth, leak)
+        named += node.size
         if leak:
             # leaky(z) = leak·z + (1 − leak)·relu(z)
             mix = [nearest_float(leak), nearest_float(1 - leak)]
-            yield _Group(values, _mixed(LINEAR, [z, relus], mix))
+            yield _Group(values, _mixed(LINEAR, [z, relus], mix), depth)
 
 
-def _layers(graph: Graph, first_names: list[int] | None) -> Iterator[list[_Group]]:
-    """Yield the groups by layer. ReLUs with equally many ReLUs before them share a layer."""
+def _layers(graph: Graph) -> Iterator[list[_Group]]:
+    """Yield the groups by layer. ReLUs of one depth share a layer."""
     stride = 2 * len(graph.nodes) + 2
     levels, placed = np.zeros(2 * graph.size, np.int64), []
-    for group in _groups(graph, first_names):
-        level = int(levels[group.part.sources].max(initial=0)) + 1
-        if group.part.neurons["kind"][0] == UNSTABLE:
-            level += -level % stride
+    for group in _groups(graph):
+        level, neurons = group.depth * stride, group.part.neurons
+        if neurons["kind"][0] == LINEAR:
+            level = int(levels[group.part.sources].max(initial=level)) + 1
+            neurons["name"], neurons["deep"] = group.values, level % stride >= _DEEP
         levels[group.values] = level
         placed.append((level, group))
     placed.sort(key=lambda pair: pair[0])
@@ -143,24 +154,23 @@ def _layers(graph: Graph, first_names: list[int] | None) -> Iterator[list[_Group
         yield [group for _, group in pairs]
 
 
-def _one_step(graph: Graph, first_names: list[int] | None) -> tuple[Neurons, Array]:
+def _one_step(graph: Graph) -> tuple[Neurons, Array]:
     """Return the neurons, inputs first, and those that hold the outputs.
 
-    In a layer, two groups of ReLUs of one size are twins, as those of two like networks would be.
-    Version 1 proofs have no rule for twins, so there are none if the neurons have names.
+    In a layer, two groups of ReLUs of one size and leak are twins, as in two like networks.
     """
     parts, size = [Neurons.of(INPUT, np.zeros(graph.inputs, int), [], [])], graph.inputs
     index = np.arange(2 * graph.size, dtype=np.int32)
-    for groups in _layers(graph, first_names):
-        layer, single = size, dict[int, Array]()
-        for values, (neurons, sources, weights) in groups:
+    for groups in _layers(graph):
+        layer, single = size, dict[object, Array]()
+        for values, (neurons, sources, weights), _, leak in groups:
             index[values] = own = np.arange(size, size + len(values))
             neurons["layer"] = layer
-            if neurons["kind"][0] == UNSTABLE and first_names is None:
-                if len(own) in single:
-                    neurons["twin"] = single.pop(len(own))
+            if neurons["kind"][0] == UNSTABLE:
+                if (key := (len(own), leak)) in single:
+                    neurons["twin"] = single.pop(key)
                 else:
-                    single[len(own)] = own
+                    single[key] = own
             parts.append(Neurons(neurons, index[sources], weights))
             size += len(values)
     return Neurons.joined(parts), index[graph.outputs]
@@ -170,25 +180,20 @@ def _one_step(graph: Graph, first_names: list[int] | None) -> tuple[Neurons, Arr
 _STEPS: WeakKeyDictionary[Graph, tuple[Neurons, Array]] = WeakKeyDictionary()
 
 
-def unrolled(graph: Graph, steps: int, names: tuple[list[int], int] | None = None) -> Circuit:
-    """Return a graph applied so many times.
-
-    For a proof, `names` has the name of the first ReLU of each node that has any, and how many
-    names a step takes.
-    """
-    if names:
-        step, outputs = _one_step(graph, names[0])
-    else:
-        step, outputs = _STEPS[graph] = _STEPS.get(graph) or _one_step(graph, None)
+def unrolled(graph: Graph, steps: int) -> Circuit:
+    """Return a graph applied so many times."""
+    step, outputs = _STEPS[graph] = _STEPS.get(graph) or _one_step(graph)
     n, states = graph.inputs, [np.arange(graph.inputs, dtype=np.int32)]
     if steps == 1:
         return Circuit(step, (states[0], outputs))
     parts, size = [Neurons(step.neurons[:n], step.sources[:0], step.weights[:0])], len(step.neurons)
+    bent = step.neurons["kind"][n:] == UNSTABLE
     for t in range(steps):
         shift, neurons = t * (size - n), step.neurons[n:].copy()
         neurons["layer"] += shift
         neurons["twin"][neurons["twin"] > 0] += shift
-        neurons["name"][neurons["name"] >= 0] += t * names[1] if names else 0
+        neurons["name"] += t * np.where(bent, np.count_nonzero(bent), graph.size - n)
+        neurons["deep"] |= ~bent
         moved = np.concatenate([states[-1], np.arange(n, size, dtype=np.int32) + shift])
         parts.append(Neurons(neurons, moved[step.sources], step.weights))
         states.append(moved[outputs])
@@ -224,5 +229,5 @@ def targets(circuit: Circuit, case: Case, first_step: int) -> Neurons:
 
 def _form(constraint: Constraint) -> Affine:
     # As a row, 0 ≤ 0 would be a tie everywhere.
-    true = not constraint.form.terms and constraint.holds(())
-    return Affine((), -ONE) if true else constraint.form
+    form = constraint.form
+    return Affine((), min(form.constant, -ONE)) if not form.terms and constraint.holds(()) else form

@@ -69,3 +69,11 @@ static void join(Space *space, Circuit net, int k) {
         net.neurons[k].twin = 0;
     }
 }
+
+// After the claim of neuron k, notes for a proof what was made of its difference from its twin.
+static void note_twin(Space *space, const Neuron *twin, int k) {
+    const Difference *difference = &space->differences[k];
+    if (!(difference->reach < INFINITY)) return;
+    note(&space->log, STEP_TWIN, twin->name);
+    note_share(&space->log, difference->over * SLOPES), note_share(&space->log, difference->used);
+}

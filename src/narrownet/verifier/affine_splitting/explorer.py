@@ -12,12 +12,15 @@ from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import Program, address, fields
 from narrownet.domains.affine.reach import images
 from narrownet.model.problem import Case, Problem
+from narrownet.model.proof import Record
 from narrownet.model.query import stated_box
+from narrownet.model.steps import Kind, written_steps
 from narrownet.native import library
 from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
 from narrownet.verifier.input_splitting.starts import float_box
 
 _FRAMES = 64
+_FORWARD = tuple(written_steps([Kind.FORWARD]))
 # In vector operations: a unit of quota, and a descent's cost for each weight and each value.
 _UNIT, _DESCENT_PER_WEIGHT, _DESCENT_PER_VALUE = 1e6, 50, 1000
 _FRAME = np.dtype([("path", "i8"), ("margin", "f8"), ("floor", "f8"), ("cleared", "i8")])
@@ -92,3 +95,7 @@ class AffineDomain:
     def enclose(self, boxes: Array, stop: Array) -> list[Array]:
         """Bound the states at steps 0 and 1, for each box."""
         return [boxes, images(self._program, boxes, stop)]
+
+    def enclosure(self, sides: Array) -> tuple[Record, ...]:
+        """Return the steps of a proof that bound the states as `enclose` does."""
+        return _FORWARD

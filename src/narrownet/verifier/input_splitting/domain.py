@@ -8,6 +8,7 @@ where all of its rows are at most 0, so a margin below 0 suggests a witness.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from narrownet.model.problem import Case
 from narrownet.model.proof import Record
+from narrownet.verifier.transcript import Transcript
 
 Array: TypeAlias = NDArray[Any]
 
@@ -26,7 +28,7 @@ class OpenBox:
 
     `path` has a 0 or 1 for the half taken at each split. `margin` is the best sample nearby, and no
     point has a margin below `floor`. `wait` and `known` are the domain's own; it may use them to
-    keep only some of the box's points open.
+    keep only some of the box's points open. `proof` is for the records that close it.
     """
 
     sides: Array
@@ -35,6 +37,7 @@ class OpenBox:
     floor: float = -math.inf
     wait: int = 0
     known: bytes = b""
+    proof: Transcript | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,9 @@ class Progress:
 
     `point` is the best one seen, and has `margin`. `boxes` were bounded, for `work` units of quota.
     `reason` tells the user why a box is stuck or tied, should nothing else decide it.
+
+    `records` are the steps of a proof (checker/boxes.py), which goes depth first. Those of the
+    boxes of `left` follow from the last to the first: each in place of a None, or else at the end.
     """
 
     status: Status
@@ -74,7 +80,7 @@ class Progress:
     boxes: int
     work: float
     reason: str = ""
-    records: tuple[Record, ...] = ()
+    records: Sequence[Record | None] = ()
 
 
 class Explorer(Protocol):
@@ -106,3 +112,6 @@ class Domain(Protocol):
         Return an array (box, coordinate, 2) for each step from 0 to the last of the horizon. It is
         −inf and inf where nothing is known, as after `stop`, or where the network may be undefined.
         """
+
+    def enclosure(self, sides: Array) -> Sequence[Record]:
+        """Return the steps after which a checker's ranges on a box lie in those of `enclose`."""

@@ -8,7 +8,6 @@ from functools import partial
 
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Case
-from narrownet.model.proof import Sink
 from narrownet.verifier.input_splitting.domain import (
     Array,
     Domain,
@@ -19,6 +18,7 @@ from narrownet.verifier.input_splitting.domain import (
     Status,
 )
 from narrownet.verifier.input_splitting.threads import new_stop, run_watched
+from narrownet.verifier.transcript import Page, Transcript
 
 # Each call bounds its box afresh. Short calls let the queue steer; long ones waste less.
 _LEAST_QUOTA, _MOST_QUOTA = 6, 200
@@ -94,6 +94,19 @@ class Frontier:
             self.found = progress.point, progress.margin
 
 
+def _written(progress: Progress, proof: Transcript | None) -> tuple[Progress, list[Page]]:
+    """Write a call's records to the proof of its box, with a fork for each box that is left."""
+    if not proof:
+        return progress, []
+    waiting, left = list(progress.left), list[OpenBox]()
+    for record in (*progress.records, *[None] * len(waiting)):
+        if record:
+            proof(record)
+        elif waiting:
+            left.append(replace(waiting.pop(), proof=proof.fork()))
+    return replace(progress, left=left[::-1]), proof.take()
+
+
 class Explorers:
     """Explorers of one case, one for each thread. They stay in this process."""
 
@@ -105,9 +118,12 @@ class Explorers:
         self._changed, self._busy = threading.Condition(), 0
 
     def advance(
-        self, frontier: Frontier, budget: Budget, turn: Budget, proof: Sink | None = None
+        self, frontier: Frontier, budget: Budget, turn: Budget, proof: Transcript | None = None
     ) -> None:
-        """Work until no box is queued, the turn is over, or the frontier has a find or a tie."""
+        """Work until no box is queued, the turn is over, or the frontier has a find or a tie.
+
+        What is written for the boxes is handed on by `proof`.
+        """
 
         def report() -> None:
             budget.monitor.update(f"{frontier.boxes:,} boxes, {len(frontier.queue):,} open")
@@ -120,7 +136,7 @@ class Explorers:
         run_watched(jobs, self._stop, budget, report)
 
     def _work(
-        self, explorer: Explorer, frontier: Frontier, turn: Budget, proof: Sink | None
+        self, explorer: Explorer, frontier: Frontier, turn: Budget, proof: Transcript | None
     ) -> None:
         while True:
             with self._changed:
@@ -132,16 +148,17 @@ class Explorers:
                 self._busy += 1
             # Should the call fail, the box is still open.
             progress = Progress(Status.PAUSED, [box], box.sides[:, 0], math.inf, 0, 0)
+            pages: list[Page] = []
             try:
-                progress = explorer.explore(box, orders)
+                progress, pages = _written(explorer.explore(box, orders), box.proof)
                 if region is not None and progress.left and progress.status == Status.PAUSED:
                     point, margin = explorer.descend(progress.point, region, orders.seed)
                     if margin < progress.margin:
                         progress = replace(progress, point=point, margin=margin)
             finally:
                 with self._changed:
-                    for record in progress.records if proof else ():
-                        proof(record)  # type: ignore[misc]
+                    if proof:
+                        proof.keep(pages)
                     frontier.absorb(progress)
                     self._busy -= 1
                     self._changed.notify_all()

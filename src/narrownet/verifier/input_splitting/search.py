@@ -7,9 +7,10 @@ import numpy as np
 
 from narrownet.model.budget import Budget
 from narrownet.model.intervals import misses
-from narrownet.model.numbers import Box, Point, Rational, as_text
+from narrownet.model.numbers import Box, Point
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import contradictory
+from narrownet.model.steps import Kind, written_steps
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.input_splitting.domain import Domain, OpenBox
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
@@ -36,15 +37,23 @@ _MANY_CASES, _SCREENED_AT_ONCE = 16, 256
 # Where no exact method settles ties, one rules out `unsat`. The first few are tried as witnesses,
 # and the search for one elsewhere ends after many.
 _TRIED_TIES, _MOST_TIES = 16, 300
+_ROUNDING = 2.0**-40
+_MISSED = tuple(written_steps([Kind.MISS, Kind.CLOSE]))
 
 
 class InputSplitting(Parts):
-    """The search of all cases over a domain. A `proof` needs a domain that gives records."""
+    """The search of all cases over a domain. A `proof` needs a domain that gives records.
 
-    def __init__(self, problem: Problem, proof: Transcript | None, domain: MakeDomain) -> None:
+    `tie_unproved` says why the proof cannot hold a tie's exact section, if it cannot.
+    """
+
+    def __init__(
+        self, problem: Problem, proof: Transcript | None, domain: MakeDomain, tie_unproved: str = ""
+    ) -> None:
         super().__init__(problem, proof, ())
         self.domain, self.waiting = domain, range(len(problem.cases))
-        self.screens = not proof and len(self.waiting) >= _MANY_CASES
+        self.tie_unproved = tie_unproved
+        self.screens = len(self.waiting) >= _MANY_CASES
         self.threaded = not self.screens
         if not self.screens:
             self.open.extend(_OneCase(self, number) for number in self.waiting)
@@ -63,17 +72,26 @@ class InputSplitting(Parts):
     def _admit(self, budget: Budget) -> None:
         """Open the next cases, except those that an enclosure of their whole box refutes."""
         problem, numbers = self.problem, self.waiting[:_SCREENED_AT_ONCE]
-        refuted = set()
+        refuted = {}
         if self.screens:
             boxes = {i: box for i in numbers if (box := box_of(problem.cases[i], problem.states))}
             sides = np.array([*map(float_box, boxes.values())]).reshape(-1, problem.states, 2)
             steps = enclosed(_domain(self), sides, budget)[problem.horizon.first :]
-            for i, *states in zip(boxes, *steps, strict=True):
+            if self.proof:
+                # The checker rounds the targets' numbers.
+                steps = [s * (1 + np.sign(s) * [-_ROUNDING, _ROUNDING]) for s in steps]
+            for i, whole, *states in zip(boxes, sides, *steps, strict=True):
                 targets = problem.cases[i].targets
                 if all(np.isfinite(s).all() and misses(exact_box(s), targets) for s in states):
-                    refuted.add(i)
+                    budget.check()
+                    refuted[i] = _domain(self).enclosure(whole) if self.proof else ()
             self.screens = 4 * len(refuted) >= len(numbers)
-        self.open.extend(_OneCase(self, i) for i in numbers if i not in refuted)
+        for i in numbers:
+            if i not in refuted:
+                self.open.append(_OneCase(self, i))
+            elif self.proof:
+                for record in (["boxes"], *refuted[i], *_MISSED):
+                    self.proof(record)
         self.waiting = self.waiting[len(numbers) :]
 
     def split(self) -> Search | None:
@@ -84,7 +102,8 @@ class InputSplitting(Parts):
             return other
         other, half = self.sibling(), len(self.waiting) // 2
         other.open = type(self.open)()
-        self.waiting, other.waiting = self.waiting[:half], self.waiting[half:]
+        # Its sections come before any that this one goes on to write.
+        other.waiting, self.waiting = self.waiting[:half], self.waiting[half:]
         return other
 
     def standing(self) -> TimedOut | Unsat:
@@ -103,6 +122,7 @@ class _OneCase(Search):
     def __init__(self, parent: InputSplitting, number: int) -> None:
         self.setup, self.proof = parent.setup, parent.proof and parent.proof.fork()
         self.domain, self.number = parent.domain, number
+        self.tie_unproved = parent.tie_unproved
         self.box: Box | None = None
         self.frontier: Frontier | None = None
         self.settled: Verdict = Unsat()
@@ -126,9 +146,9 @@ class _OneCase(Search):
                 return self._exactly(None, _NO_BOX, budget, turn)
             sides = float_box(self.box)
             self.frontier = Frontier(sides)
-            self.frontier.add(OpenBox(sides))
             if self.proof:
-                self.proof(["boxes", [[*map(as_text, map(Rational, s))] for s in sides.tolist()]])
+                self.proof(["boxes"])
+            self.frontier.add(OpenBox(sides, proof=self.proof and self.proof.fork()))
         frontier = self.frontier
         explorers = self._explorers = self._explorers or Explorers(
             _domain(self), self.case, budget.jobs
@@ -166,6 +186,9 @@ class _OneCase(Search):
         """Give a turn to exact enumeration of a box, or of the whole case."""
         if not Shape(self.problem).piecewise_linear:
             if contradictory(self.case.init):
+                section = Transcript()
+                section(["boxes", "empty"])
+                self._include(box, section)
                 return Unsat()
             early = self.frontier and self.frontier.ties <= _TRIED_TIES
             starts = simple_starts(box.sides, self.box) if box and self.box and early else iter(())
@@ -179,15 +202,25 @@ class _OneCase(Search):
         if self.proof and verdict == Unsat():
             # Nothing is included until all of it is written, as time may run out.
             section = Transcript()
-            if box:
-                section(["exact", box.path])
-            verdict = prove_within(self._exact, section, budget)
-            self.proof.include(section.name)
-            self.proof.adopt(section)
+            if self.tie_unproved:
+                verdict = Unsat(self.tie_unproved)
+            else:
+                verdict = prove_within(self._exact, section, budget)
+            self._include(box, section)
         if verdict:
             self._exact = None
         # Steps that are safe for a part need not be so for the whole.
         return type(verdict)(verdict.reason) if isinstance(verdict, Unknown | TimedOut) else verdict
+
+    def _include(self, box: OpenBox | None, section: Transcript) -> None:
+        """Let a section stand for a box, or for the whole case."""
+        if self.proof:
+            place = (box and box.proof) or self.proof.fork()
+            if box:
+                place(["exact"])
+            place.include(section.name)
+            self.proof.adopt(place)
+            self.proof.adopt(section)
 
     def split(self) -> Search | None:
         if self.frontier is None or len(self.frontier.queue) < 2:

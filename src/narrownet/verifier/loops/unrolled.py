@@ -10,12 +10,14 @@ from narrownet.model.verdict import Ranges, Sat, Unsat
 from narrownet.passes.unrolling import unrolled
 from narrownet.verifier.relu_splitting import engine, limits
 from narrownet.verifier.search import RangeSteps
+from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
 # Splitting the inputs wins while there are at most this many.
 FEW_INPUTS = 6
 MAX_VALUES = 20_000
 _TURN_SECONDS = 0.02
+_TIE = "a target is touched, or nearly, and a proof cannot split disturbances exactly"
 
 
 def _one_step(problem: Problem) -> Problem | None:
@@ -30,14 +32,26 @@ def _one_step(problem: Problem) -> Problem | None:
     return whole if limits.accepts(whole := unrolled(problem, last)) else None
 
 
-def steps(problem: Problem, case: Case, budget: Budget) -> Iterator[Sat | Unsat | None]:
-    """Yield None while working, and then the verdict on a case if there is one."""
+def steps(
+    problem: Problem, case: Case, budget: Budget, proof: Transcript | None = None
+) -> Iterator[Sat | Unsat | None]:
+    """Yield None while working, and then the verdict on a case if there is one.
+
+    `proof` gets the case's section just before `Unsat()`, and otherwise no record.
+    """
     problem = replace(problem, cases=(case,))
     if (whole := _one_step(problem)) is None:
         return
-    search = engine.search(whole, None)
-    while not (verdict := search.advance(budget, budget.slice(_TURN_SECONDS))):
-        yield None
+    section, verdict = proof and Transcript(), None
+    search = engine.search(whole, section, _TIE)
+    while not verdict:
+        verdict = search.advance(budget, budget.slice(_TURN_SECONDS))
+        if proof and section:
+            proof.adopt(section)
+            if verdict == Unsat():
+                proof.include(section.name)
+        if not verdict:
+            yield None
     if isinstance(verdict, Sat):
         size, fresh, point = problem.states, len(problem.disturbances), verdict.witness
         noise = [point[i : i + fresh] for i in range(size, len(point), fresh)]

@@ -32,7 +32,7 @@ static double equivalent_nodes(Explorer *explorer, Circuit net, int unstable, do
 static Known *add_part(Explorer *explorer, Circuit net, int k, const Tableau *tableau) {
     const Space *space = &explorer->space;
     Known *part = &explorer->parts[explorer->part_count++];
-    part->target = net.neurons[k].origin;
+    part->target = net.neurons[k].origin, part->name = net.neurons[k].name;
     part->count = tableau ? space->lp.variables - space->inputs : 0;
     EACH(j, part->count) {
         const Neuron *neuron = &net.neurons[explorer->unstable[j]];
@@ -44,14 +44,15 @@ static Known *add_part(Explorer *explorer, Circuit net, int k, const Tableau *ta
 }
 
 // Divides the top frame into the open nodes of target k's tree, and a part for each other target.
-// A new tree that tighter bounds can help starts again with those.
-static void keep_tree(Explorer *explorer, Circuit net, int k, bool new) {
+// A new tree that tighter bounds can help starts again with those, from `planted` in the log.
+static void keep_tree(Explorer *explorer, Circuit net, int k, bool new, Mark planted) {
     Space *space = &explorer->space;
     int chosen[MAX_UNSTABLE], count = new ? choose_to_tighten(explorer, net, chosen) : 0;
     if (count) {
         Known *part = add_part(explorer, net, k, space->lp.tableaux);
         EACH(j, part->count) part->facts[j].phase = EITHER;
-        tighten_by_phases(explorer, chosen, count, part->facts);
+        space->log.mark = planted;
+        tighten_by_phases(explorer, chosen, count, part);
     } else {
         EACH(level, explorer->level + 1) add_part(explorer, net, k, &space->lp.tableaux[level]);
     }
@@ -72,19 +73,21 @@ static bool try_phases(Explorer *explorer, Circuit net, int k, int unstable, dou
     double shortfall = lesser(1 - space->least[0] / sampled, MAX_SHORTFALL);
     double worth = equivalent_nodes(explorer, net, unstable, shortfall, work), depth = INFINITY;
     bool new = !explorer->known->count, keep = true;
-    int nodes = SLICE, logged = space->logged;
+    int nodes = SLICE;
     if (new) {
         if (!(worth > MIN_NODES)) return false;
-        // A proof has each tree in one piece.
-        keep = worth > MAX_NODES && !space->log_room && count_kind(net, TARGET) <= MAX_KEPT_TARGETS;
+        keep = worth > MAX_NODES && count_kind(net, TARGET) <= MAX_KEPT_TARGETS;
         nodes = keep ? FIRST_SLICE : lesser(worth, MAX_NODES);
         depth = keep ? KEPT_DEPTH_PER_DOUBLING * log2(worth) : DEPTH_PER_DOUBLING * log2(nodes);
     }
+    Mark before = space->log.mark;
+    note(&space->log, STEP_FOCUS, net.neurons[k].name);
+    Mark planted = space->log.mark;
     plant(explorer, net, k, unstable, explorer->known);
     Ending ending = split_phases(explorer, net, k, nodes, depth);
     if (ending == REFUTED) return true;
-    if (ending == TOO_MANY_NODES && keep) keep_tree(explorer, net, k, new);
-    space->logged = logged;
+    if (ending == TOO_MANY_NODES && keep) keep_tree(explorer, net, k, new, planted);
+    else space->log.mark = before;
     frame->wait = ending == TOO_DEEP ? 2 + (int)((explorer->level - depth) / 2) : 4;
     return false;
 }

@@ -9,9 +9,9 @@ from narrownet.verifier.search import RangeSteps, Search
 from narrownet.verifier.transcript import Transcript
 
 
-def search(problem: Problem, proof: Transcript | None) -> Search:
+def search(problem: Problem, proof: Transcript | None, tie_unproved: str = "") -> Search:
     """Begin to decide a problem."""
-    return InputSplitting(problem, proof, ProvingDomain if proof else ReluDomain)
+    return InputSplitting(problem, proof, ProvingDomain if proof else ReluDomain, tie_unproved)
 
 
 def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:

@@ -19,6 +19,7 @@ typedef struct {
 
 // A part of a box: its points that have some phases, and may reach one target (any, if that is 0).
 typedef struct {
+    int name; // of that target
     int target, count;
     Fact facts[MAX_UNSTABLE];
 } Known;
@@ -52,6 +53,7 @@ typedef struct {
     double *scores;             // how much each input costs the lines, for each unit of its width
     int *unstable, *basic_row;  // in a tree of phases: each unstable neuron, each variable's row
     int level;                  // of the tree's current node
+    double tightening;          // the sign of the neuron that is its one row, if it is one
     const Known *known;         // of the box that the call began with
     Known *parts;               // into which the top frame was divided
     int part_count;

@@ -1,7 +1,8 @@
 """The compiled search of a ReLU circuit (kernels.c), as a domain for input splitting."""
 
 import ctypes
-import struct
+import sys
+import threading
 import weakref
 from ctypes import c_bool, c_double, c_int, c_int64, c_void_p
 from dataclasses import replace
@@ -10,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from narrownet.domains.linear.circuit import Circuit, Neurons, targets, unrolled
-from narrownet.model.network import Network
+from narrownet.domains.linear.circuit import Neurons, targets, unrolled
+from narrownet.domains.steps import Log
 from narrownet.model.problem import Case, Problem
+from narrownet.model.proof import Record
+from narrownet.model.steps import KINDS, Kind, written_steps
 from narrownet.native import library
 from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
-from narrownet.verifier.relu_splitting.records import box_records
+from narrownet.verifier.input_splitting.threads import new_stop
 
 LANES = 16
 _MAX_FRAMES = 64
@@ -25,7 +28,6 @@ _LEAST_UNIT, _DESCENT_SWEEPS = 50_000, 75
 _FEW_UNSTABLE = 8
 
 _OPEN = np.dtype([("path", "i8"), ("margin", "f8"), ("floor", "f8"), ("wait", "i8")])
-_ENTRY = struct.Struct("6d")
 
 
 class _Part(ctypes.Structure):
@@ -37,9 +39,9 @@ class _Call(ctypes.Structure):
         *((name, c_int64) for name in ("quota", "few", "seed")),
         ("demand", c_double),
         ("known", ctypes.c_char_p),
-        *((name, c_int64) for name in ("status", "height", "boxes", "work", "products", "logged")),
+        *((name, c_int64) for name in ("status", "height", "boxes", "work", "products")),
         *((name, c_int64) for name in ("part_count", "part_size")),
-        *((name, c_void_p) for name in ("log", "parts")),
+        ("parts", c_void_p),
         ("margin", c_double),
     )
 
@@ -52,6 +54,7 @@ def _kernels() -> ctypes.CDLL:
     code.explore.argtypes = (c_void_p,) * 5
     code.descend.argtypes = (c_void_p,) * 4
     code.enclose.argtypes = (c_void_p, c_int, c_void_p, c_int, c_void_p, c_void_p)
+    code.log_of.argtypes, code.log_of.restype = (c_void_p,), ctypes.POINTER(Log)
     return code
 
 
@@ -88,15 +91,26 @@ class ReluExplorer:
             OpenBox(sides.copy(), box.path + bin(path)[3:], margin, floor, wait, box.known)
             for sides, (path, margin, floor, wait) in frames
         ]
+        records: list[Record | None] = [*self.records()]
         if call.part_count:
             whole, size = left.pop(), call.part_size
-            for i in range(call.part_count):
-                known = ctypes.string_at(call.parts + i * size, size)
+            parts = [ctypes.string_at(call.parts + i * size, size) for i in range(call.part_count)]
+            # The open nodes of a tree come first in a proof, the deepest first; then other targets.
+            names = [int.from_bytes(known[:4], sys.byteorder) for known in parts]
+            nodes = names.count(names[0])
+            for i, known in enumerate(parts[nodes:] + parts[:nodes]):
                 left.append(replace(whole, path=whole.path + "0" * i + "1", wait=0, known=known))
-        log = _ENTRY.iter_unpack(ctypes.string_at(call.log, call.logged * _ENTRY.size))
-        records = tuple(box_records(log, box.path))
+            records += [None] * nodes
+            for name in reversed(names[nodes:]):
+                records += [*written_steps([name * KINDS + Kind.FOCUS]), None]
+            records += written_steps([Kind.CLOSE])
         best, work = self._best.copy(), call.work / self._unit
         return Progress(Status(call.status), left, best, call.margin, call.boxes, work, "", records)
+
+    def records(self) -> tuple[Record, ...]:
+        """Return the steps that the last call took, if a proof is wanted."""
+        log: Log = _kernels().log_of(self._handle).contents
+        return log.records()
 
     def descend(self, point: Array, sides: Array, seed: int) -> tuple[Array, float]:
         """Return a point of a box and its margin, as low as gradient descent from `point` finds."""
@@ -120,11 +134,8 @@ class ReluDomain:
     _logs = False
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._circuit = problem, self._lowered(problem)
-
-    @staticmethod
-    def _lowered(problem: Problem) -> Circuit:
-        return unrolled(problem.graph, problem.horizon.last or 0)
+        self._problem, self._local = problem, threading.local()
+        self._circuit = unrolled(problem.graph, problem.horizon.last or 0)
 
     def explorer(self, case: Case, stop: Array) -> ReluExplorer:
         """Return memory in which one thread works on a case."""
@@ -134,20 +145,24 @@ class ReluDomain:
     def enclose(self, boxes: Array, stop: Array) -> list[Array]:
         """Bound the states at each step, for each box."""
         body, states = self._circuit.body, self._circuit.states
-        explorer = ReluExplorer([body], self._problem.states, stop, False)
+        explorer = ReluExplorer([body], self._problem.states, stop, self._logs)
         found = explorer.enclose(boxes, np.concatenate(states))
         return np.split(found, np.cumsum([len(state) for state in states[:-1]], dtype=int), axis=1)
 
+    def enclosure(self, sides: Array) -> tuple[Record, ...]:
+        """Return the steps of a proof that bound the states as `enclose` does."""
+        self._encloser.enclose(sides[None], np.concatenate(self._circuit.states))
+        return self._encloser.records()
+
+    @property
+    def _encloser(self) -> ReluExplorer:
+        if not hasattr(self._local, "explorer"):
+            parts, inputs = [self._circuit.body], self._problem.states
+            self._local.explorer = ReluExplorer(parts, inputs, new_stop(), True)
+        return self._local.explorer  # type: ignore[no-any-return]
+
 
 class ProvingDomain(ReluDomain):
-    """The same, with the records of a `boxes` section. That numbers neurons through the chain."""
+    """The same, with the steps of a proof, and a margin for the checker's rounding."""
 
     _logs = True
-
-    @staticmethod
-    def _lowered(problem: Problem) -> Circuit:
-        layers, names, size = problem.network.layers, [], 0
-        for layer in layers:
-            names += [size] * bool(layer.bends)
-            size += layer.size
-        return unrolled(Network(layers).graph, problem.horizon.last or 0, (names, size))

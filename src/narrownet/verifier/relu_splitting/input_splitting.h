@@ -33,10 +33,10 @@ static void split(Explorer *explorer, int axis) {
     const Side *hull = explorer->hull;
     double middle = (hull[axis].low + hull[axis].high) / 2;
     EACH(i, space->inputs) {
+        if (hull[i].low > net.neurons[i].low) note_with(&space->log, STEP_LOW, i, hull[i].low);
+        if (hull[i].high < net.neurons[i].high) note_with(&space->log, STEP_HIGH, i, hull[i].high);
         net.neurons[i].low = hull[i].low, net.neurons[i].high = hull[i].high;
-        NOTE(space, LOG_SIDE, hull[i].low, hull[i].high);
     }
-    NOTE(space, LOG_SPLIT, axis, middle);
 
     drop_unused_rows(space, net);
     if ((count_kind(net, LINEAR) + count_kind(net, ZERO)) * FOLD_AT >= net.size) {
@@ -49,6 +49,7 @@ static void split(Explorer *explorer, int axis) {
     above->net.neurons += below->net.size;
     memcpy(above->net.neurons, below->net.neurons, below->net.size * sizeof(Neuron));
     bool upper = explorer->point[axis] > middle;
+    note_with(&space->log, upper ? STEP_ABOVE : STEP_BELOW, axis, middle);
     above->path = 2 * below->path + upper, below->path = 2 * below->path + !upper;
     (upper ? below : above)->net.neurons[axis].high = middle;
     (upper ? above : below)->net.neurons[axis].low = middle;
@@ -58,12 +59,13 @@ static void split(Explorer *explorer, int axis) {
 // The first box on the current path that has few unstable neurons. At a tie anywhere below it, that
 // box goes to exact enumeration in place of all its descendants.
 typedef struct {
-    int height, logged; // a height of 0 means that there is none
+    int height; // 0 means that there is none
+    Mark logged;
     int64_t path, boxes;
 } Anchor;
 
 static void return_to(Explorer *explorer, Anchor anchor) {
-    explorer->height = anchor.height, explorer->space.logged = anchor.logged;
+    explorer->height = anchor.height, explorer->space.log.mark = anchor.logged;
     Frame *frame = top_frame(explorer);
     frame->path = anchor.path, frame->floor = -INFINITY;
     EACH(i, explorer->space.inputs) {
@@ -79,14 +81,14 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
     while (explorer->height) {
         Frame *frame = top_frame(explorer);
         Circuit net = frame->net;
-        int logged = space->logged, axis = -1;
+        Mark logged = space->log.mark;
+        int axis = -1;
         int64_t work = work_done(space);
         if (explorer->height < anchor.height) anchor.height = 0;
         bool full =
             frame->path >> (MAX_DEPTH - 1) || explorer->stack_end - net.neurons < 2 * net.size;
-        if (2 * logged > space->log_room || (!anchor.height && (full || work > quota))) break;
+        if (!anchor.height && (full || work > quota)) break;
         ++*boxes;
-        NOTE(space, LOG_BOX, frame->path >> 32, frame->path & UINT32_MAX);
         if (!full && tighten(space, net)) {
             int unstable = count_kind(net, UNSTABLE);
             Findings found = examine(explorer, net, unstable, work_done(space) - work);
@@ -95,12 +97,12 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
                 break;
             }
             if (!found.targets) {
-                explorer->height--;
+                explorer->height--, note(&space->log, STEP_CLOSE, 0);
                 continue;
             }
             frame->margin = found.margin, frame->floor = greater(found.floor, frame->floor);
             if (found_witness(explorer)) {
-                space->logged = logged;
+                space->log.mark = logged;
                 return FOUND;
             }
             if (!anchor.height && unstable <= few) {
@@ -116,7 +118,7 @@ static Status split_inputs(Explorer *explorer, int64_t quota, int few, int64_t *
             split(explorer, axis);
             continue;
         }
-        space->logged = logged;
+        space->log.mark = logged;
         if (*space->stop) break;
         if (!anchor.height) return STUCK;
         return_to(explorer, anchor);

@@ -10,8 +10,7 @@ typedef struct {
     int64_t quota, few, seed;
     double demand;
     const Known *known; // or NULL
-    int64_t status, height, boxes, work, products, logged, part_count, part_size;
-    const Entry *log;
+    int64_t status, height, boxes, work, products, part_count, part_size;
     const Known *parts; // if there are any, they take the place of the last box
     double margin;
 } Call;
@@ -27,7 +26,7 @@ EXPORT Explorer *create(const Part *parts, int count, const char *stop, bool log
     return new_explorer(parts, count, stop, logging);
 }
 
-EXPORT void destroy(Explorer *explorer) { free(explorer); }
+EXPORT void destroy(Explorer *explorer) { free_log(&explorer->space.log), free(explorer); }
 
 // Makes a box the only frame, and returns its circuit.
 static Circuit load(Explorer *explorer, const Side *sides, uint64_t seed) {
@@ -40,7 +39,8 @@ static Circuit load(Explorer *explorer, const Side *sides, uint64_t seed) {
         (Frame){.net = net, .free = explorer->terms, .path = 1, .margin = INFINITY};
     explorer->height = 1, explorer->margin = INFINITY, explorer->seed = seed;
     explorer->space.work = explorer->space.lp.work = 0;
-    explorer->space.products = explorer->space.logged = 0;
+    explorer->space.products = 0;
+    explorer->space.log.mark = (Mark){0};
     return net;
 }
 
@@ -65,7 +65,6 @@ EXPORT void explore(Explorer *explorer, Call *call, Open *open, Side *sides, dou
     call->status = split_inputs(explorer, call->quota, call->few, &call->boxes);
     call->height = explorer->height, call->margin = explorer->margin;
     call->work = work_done(space), call->products = space->products;
-    call->log = space->log, call->logged = space->logged;
     call->parts = explorer->parts, call->part_count = explorer->part_count;
     call->part_size = sizeof(Known);
     memcpy(best, explorer->best, space->inputs * sizeof(double));
@@ -102,3 +101,6 @@ EXPORT void enclose(Explorer *explorer, int boxes, const Side *sides, int count,
         }
     }
 }
+
+// What the last call noted for a proof; of `enclose`, for its last box.
+EXPORT const Log *log_of(const Explorer *explorer) { return &explorer->space.log; }

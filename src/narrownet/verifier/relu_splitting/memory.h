@@ -5,11 +5,13 @@
 #include "targets.h"
 
 enum { STACKED_NEURONS = 500000, SPARE_TERMS = 2000000, STACKED_ENTRIES = 4000000 };
-enum { LOG_ENTRIES = 1000000, CACHE_LINE = 64 };
+enum { CACHE_LINE = 64 };
+// With a proof, so much more is allowed for rounding that the checker's bounds are the tighter.
+enum { PROOF_MARGIN = 256 };
 
 // A neuron as domains/linear/circuit.py gives it. Its terms follow those of the one before.
 typedef struct {
-    int kind, layer, name, twin, count;
+    int kind, layer, name, twin, deep, count;
     double bias;
 } Given;
 
@@ -21,10 +23,9 @@ typedef struct {
 } Part;
 
 typedef struct {
-    size_t neurons, inputs, terms, targets;
-    size_t widest;          // the most terms of one neuron
-    size_t longest, listed; // rows of one target, and of all
-    bool logging;
+    size_t neurons, inputs, terms;
+    size_t widest;  // the most terms of one neuron
+    size_t longest; // the most rows of one target
 } Sizes;
 
 INLINE size_t at_most(size_t a, size_t b) { return a < b ? a : b; }
@@ -37,12 +38,9 @@ static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
     size_t n = sizes.neurons, inputs = sizes.inputs;
     size_t rows = sizes.longest + 2 * MAX_UNSTABLE, variables = inputs + MAX_UNSTABLE;
     size_t stacked = at_most(MAX_FRAMES * n, 3 * n + STACKED_NEURONS);
-    size_t per_box =
-        n + 5 * sizes.listed + (MAX_TRIANGLES + 3) * sizes.targets + inputs + 2 * MAX_UNSTABLE + 3;
     s->inputs = s->lp.inputs = inputs;
     s->room = 2 * sizes.terms + at_most(6 * sizes.terms, SPARE_TERMS) + (LANES + 1) * n;
     s->lp.levels = at_most(MAX_UNSTABLE, STACKED_ENTRIES / (rows * variables)) + 1;
-    s->log_room = sizes.logging ? 4 * per_box + LOG_ENTRIES : 0;
 
     start = lay_out_simplex(&s->lp, rows, variables, start);
     TAKE(e->point, inputs), TAKE(e->best, inputs), TAKE(e->scores, inputs);
@@ -57,7 +55,6 @@ static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
     TAKE(s->sources, s->room), TAKE(s->weights, s->room);
     TAKE(e->whole.neurons, n), TAKE(e->stack, stacked);
     e->stack_end = (Neuron *)start;
-    TAKE(s->log, s->log_room);
     return start;
 #undef TAKE
 }
@@ -77,6 +74,7 @@ static void append(Explorer *explorer, const Part *part) {
             .layer = given.layer,
             .name = given.name,
             .twin = given.twin,
+            .deep = given.deep,
             .count = given.count,
             .sources = explorer->terms,
             .weights = explorer->terms,
@@ -109,14 +107,13 @@ static size_t repeats(Space *space, Circuit net) {
 
 // Returns an explorer of the circuit that `count` parts make up, for `free`; or NULL.
 static Explorer *new_explorer(const Part *parts, int count, const char *stop, bool logging) {
-    Sizes sizes = {.logging = logging};
+    Sizes sizes = {0};
     EACH(p, count)
         EACH(k, parts[p].size) {
             Given given = parts[p].neurons[k];
             sizes.neurons++, sizes.inputs += given.kind == INPUT, sizes.terms += given.count;
             if ((size_t)given.count > sizes.widest) sizes.widest = given.count;
             if (given.kind != TARGET) continue;
-            sizes.targets++, sizes.listed += given.count;
             if ((size_t)given.count > sizes.longest) sizes.longest = given.count;
         }
     Explorer trial, *explorer = malloc(sizeof trial + lay_out(&trial, sizes, 0) + CACHE_LINE);
@@ -125,6 +122,7 @@ static Explorer *new_explorer(const Part *parts, int count, const char *stop, bo
     lay_out(explorer, sizes, (uintptr_t)(explorer + 1));
     EACH(p, count) append(explorer, &parts[p]);
     size_t summands = sizes.neurons + sizes.longest + repeats(&explorer->space, explorer->whole);
-    explorer->space.gamma = (summands + 8) * 0x1p-50;
+    explorer->space.gamma = (summands + 8) * 0x1p-50 * (logging ? PROOF_MARGIN : 1);
+    explorer->space.log.on = logging;
     return explorer;
 }

@@ -10,8 +10,6 @@
 
 #define LEAF_MARGIN 1e-7
 #define VIOLATED 1e-9
-// A box's trees are one line of a proof, which readers limit to 64 MiB.
-enum { MAX_LOGGED = 750000 };
 
 // A neuron is off if its output is held at 0, and on if the room between that and z is.
 INLINE int variable_of(const Space *space, int j, int phase) {
@@ -54,16 +52,18 @@ static bool refutes(Explorer *explorer, Circuit net, int k, const Tableau *table
     return space->least[0] > 0;
 }
 
-static void note_leaf(Explorer *explorer, Circuit net) {
+static void note_leaf(Explorer *explorer, Circuit net, int k) {
     Space *space = &explorer->space;
     const double *multipliers = space->lp.multipliers;
-    NOTE(space, LOG_LEAF, 0);
-    EACH(r, space->lp.objectives)
-        if (multipliers[r] > 0) NOTE(space, LOG_WEIGHT, r, multipliers[r]);
+    // The row of a neuron that is being tightened comes just before its target.
+    if (!explorer->tightening) note_rows(space, &net.neurons[k]);
+    else note_push(space, &net.neurons[k - 1], explorer->tightening * greater(multipliers[0], 0));
     EACH(j, space->lp.variables - space->inputs) {
-        int name = net.neurons[explorer->unstable[j]].name;
-        NOTE(space, LOG_PUSH, name, multipliers[space->lp.objectives + 2 * j]);
+        const Neuron *neuron = &net.neurons[explorer->unstable[j]];
+        double push = multipliers[space->lp.objectives + 2 * j];
+        if (push != 0 || neuron->under == neuron->over) note_push(space, neuron, push);
     }
+    note(&space->log, STEP_LEAF, net.neurons[k].name);
 }
 
 // The two children of a node: the unstable neuron, the row to hold for each phase, and which is
@@ -128,16 +128,14 @@ typedef enum { REFUTED, TOO_MANY_NODES, TOO_DEEP, NO_PROGRESS } Ending;
 // The first dive takes the harder side each time, and so foretells the tree. It may go to `depth`.
 static Ending split_phases(Explorer *explorer, Circuit net, int k, int nodes, double depth) {
     Space *space = &explorer->space;
-    NOTE(space, LOG_TREE, net.neurons[k].name);
     EACH(node, nodes) {
         int level = explorer->level;
-        if (space->logged > lesser(space->log_room / 4 * 3, MAX_LOGGED)) return NO_PROGRESS;
         Tableau *tableau = &space->lp.tableaux[level];
         int row = solve(&space->lp, tableau, LEAF_MARGIN);
         if (row != space->lp.lead || objective(&space->lp, tableau) > 0) {
             read_multipliers(&space->lp, tableau, row);
             if (refutes(explorer, net, k, tableau)) {
-                note_leaf(explorer, net);
+                if (space->log.on) note_leaf(explorer, net, k);
                 if (level == 0) return REFUTED;
                 if (level > depth) return TOO_DEEP;
                 explorer->level--, depth = INFINITY;
@@ -150,8 +148,8 @@ static Ending split_phases(Explorer *explorer, Circuit net, int k, int nodes, do
         if (branching.j < 0 || level + 1 == space->lp.levels || found_witness(explorer) ||
             *space->stop)
             return NO_PROGRESS;
-        int name = net.neurons[explorer->unstable[branching.j]].name;
-        NOTE(space, LOG_PHASE, name, branching.first == ON);
+        int index = space->inputs + net.neurons[explorer->unstable[branching.j]].name;
+        note_with(&space->log, branching.first == ON ? STEP_ABOVE : STEP_BELOW, index, 0);
         copy_tableau(&space->lp, tableau, tableau + 1);
         hold(tableau, branching.rows[!branching.first]);
         hold(tableau + 1, branching.rows[branching.first]);

@@ -37,7 +37,8 @@ static bool cut_by_rows(Explorer *explorer, Circuit net, const Neuron *target) {
     Space *space = &explorer->space;
     EACH(r, target->count) {
         Cut outcome = cut(explorer, net, plane_of(space, sources_of(space, target)[r]));
-        if (outcome != USELESS) NOTE(space, LOG_CUT, target->name), NOTE(space, LOG_WEIGHT, r, 1);
+        if (outcome != USELESS)
+            note_with(&space->log, STEP_ROW, r, 1), note(&space->log, STEP_CUT, target->name);
         if (outcome == EMPTIED) return false;
     }
     return true;
@@ -82,12 +83,13 @@ static bool cut_by_sum(Explorer *explorer, Circuit net, int k, int triangles) {
     EACH(i, space->inputs) plane[i] = space->table[i][0];
     plane[space->inputs] = space->constant[0];
     Cut outcome = cut(explorer, net, plane);
-    if (outcome != USELESS && space->log_room) {
-        NOTE(space, LOG_CUT, target->name);
-        EACH(r, target->count)
-            if (weights[r] > 0) NOTE(space, LOG_WEIGHT, r, weights[r]);
-        for (const Neuron *neuron = net.neurons; triangles && neuron < target; neuron++)
-            if (neuron->kind == UNSTABLE) NOTE(space, LOG_SLOPE, neuron->name, neuron->under);
+    if (outcome != USELESS && space->log.on) {
+        note_rows(space, target);
+        // The program has changed the lower lines since they were claimed.
+        for (int j = space->inputs; triangles && j < k; j++)
+            if (net.neurons[j].kind == UNSTABLE && space->table[j][0] > 0)
+                note_push(space, &net.neurons[j], space->table[j][0] * net.neurons[j].under);
+        note(&space->log, STEP_CUT, target->name);
     }
     return outcome != EMPTIED;
 }

@@ -2,7 +2,7 @@
 // robustness of neural networks with mixed integer programming", 2019, do by linear programs).
 //
 // Back-substitution can be several times too wide from the second layer on, and a large tree grows
-// exponentially with that. A proof has no rule for these bounds.
+// exponentially with that. In a proof, each bound is a split whose first half is refuted.
 #pragma once
 
 #include "domains/linear/bounds.h"
@@ -15,7 +15,7 @@
 // Returns a lower bound on sign·z for a neuron of the layer that starts at `first`, no worse than
 // the one that it has. Adapts `looseness` to what a small tree can refute.
 static double least_value(Explorer *explorer, Frame *frame, const Neuron *neuron, int first,
-                          double sign, double *looseness) {
+                          int name, double sign, double *looseness) {
     // Above the frame goes a circuit of the earlier layers, with the one target sign·z ≤ guess.
     Space *space = &explorer->space;
     Circuit net = {frame->net.neurons + frame->net.size, first + 2};
@@ -23,7 +23,7 @@ static double least_value(Explorer *explorer, Frame *frame, const Neuron *neuron
     memcpy(net.neurons, frame->net.neurons, first * sizeof(Neuron));
     *row = *neuron, row->kind = ROW, row->weights = frame->free, row->bias *= sign;
     EACH(t, row->count) space->weights[frame->free + t] = sign * weights_of(space, neuron)[t];
-    *target = (Neuron){.kind = TARGET, .count = 1, .sources = frame->free};
+    *target = (Neuron){.kind = TARGET, .name = name, .count = 1, .sources = frame->free};
     space->sources[frame->free] = first;
 
     double known = sign > 0 ? neuron->low : -neuron->high;
@@ -37,10 +37,17 @@ static double least_value(Explorer *explorer, Frame *frame, const Neuron *neuron
         row->slack = neuron->slack + space->gamma * (fabs(neuron->bias) + fabs(guess));
         explorer->margin = INFINITY;
         plant(explorer, net, first + 1, unstable, NULL);
-        if (split_phases(explorer, net, first + 1, NODES_PER_BOUND, INFINITY) == REFUTED) {
+        Mark logged = space->log.mark;
+        int index = space->inputs + neuron->name;
+        note_with(&space->log, sign > 0 ? STEP_BELOW : STEP_ABOVE, index, sign * guess);
+        explorer->tightening = sign;
+        Ending ending = split_phases(explorer, net, first + 1, NODES_PER_BOUND, INFINITY);
+        explorer->tightening = 0;
+        if (ending == REFUTED) {
             *looseness *= 0.97;
             return greater(guess, known);
         }
+        space->log.mark = logged;
     }
     return known;
 }
@@ -58,8 +65,9 @@ static int choose_to_tighten(Explorer *explorer, Circuit net, int *chosen) {
     return count;
 }
 
-// Tightens the chosen neurons of the top frame, and their `facts`. The frame is of no further use.
-static void tighten_by_phases(Explorer *explorer, const int *chosen, int count, Fact *facts) {
+// Tightens the chosen neurons of the top frame, and their facts in `part`. The frame is of no
+// further use.
+static void tighten_by_phases(Explorer *explorer, const int *chosen, int count, Known *part) {
     Space *space = &explorer->space;
     Frame *frame = top_frame(explorer);
     Neuron *neurons = frame->net.neurons;
@@ -69,12 +77,13 @@ static void tighten_by_phases(Explorer *explorer, const int *chosen, int count, 
     EACH(i, count) {
         int first = unstable[chosen[i]];
         Neuron *neuron = &neurons[first];
-        Fact *fact = &facts[chosen[i]];
+        Fact *fact = &part->facts[chosen[i]];
         while (neurons[first - 1].layer == neuron->layer) first--;
         if (frame->free + neuron->count >= space->room || *space->stop) break;
-        fact->low = neuron->low = least_value(explorer, frame, neuron, first, 1, &looseness);
-        fact->high = neuron->high = -least_value(explorer, frame, neuron, first, -1, &looseness);
-        choose_lines(space, neuron);
+        neuron->low = least_value(explorer, frame, neuron, first, part->name, 1, &looseness);
+        neuron->high = -least_value(explorer, frame, neuron, first, part->name, -1, &looseness);
+        fact->low = neuron->low, fact->high = neuron->high;
+        choose_lines(space, neuron, STEP_LINES);
     }
     explorer->margin = INFINITY;
 }
