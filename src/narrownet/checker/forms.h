@@ -326,6 +326,17 @@ INLINE bool stands(Pass *pass, const Node *node, int64_t p) {
     return true;
 }
 
+// While 0 ≤ z ≤ 1, y = b + z·(a − b) lies between a and b, and rises with each of them.
+static void narrow_convex(Pass *pass, const int64_t values[4]) {
+    Interval z = pass->ranges[values[1]], a = pass->ranges[values[2]], b = pass->ranges[values[3]];
+    Interval y = meet(pass->ranges[values[0]], hull(a, b));
+    if (bounded(a) && bounded(b)) {
+        Interval low = plus(mul(z, plus(point(a.lo), -b.lo)), b.lo);
+        y = meet(y, hull(low, plus(mul(z, plus(point(a.hi), -b.hi)), b.hi)));
+    }
+    if (inside(z, (Interval){0, 1}) && defined(y)) pass->ranges[values[0]] = y;
+}
+
 // Set every value's range and form, and every operator's band, from the inputs. Return false if an
 // operator may be undefined. Callers must not change what it sets.
 static bool forward(Pass *pass) {
@@ -338,6 +349,7 @@ static bool forward(Pass *pass) {
             if (node->kind != APPLY) affine_forward(pass, node, p);
             else if (!apply_forward(pass, node, p)) return false;
         }
+    for (int64_t k = 0; k < graph->combined; k++) narrow_convex(pass, graph->combinations[k]);
     for (int64_t i = 0; i < graph->inputs; i++) pass->forms[i].moved = pass->forms[i].count;
     return pass->complete = true;
 }

@@ -22,6 +22,9 @@ typedef struct {
     int64_t inputs, outputs, size, count;
     const Node *nodes;
     const int64_t *results;
+    // `combined` rows of values (y, z, a, b) with y = z·a + (1 − z)·b.
+    const int64_t (*combinations)[4];
+    int64_t combined;
     // The most sources or values of one row.
     int64_t widest;
 } Graph;

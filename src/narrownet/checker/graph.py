@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from narrownet.checker.interval import code, enclose
 from narrownet.checker.terms import require
+from narrownet.model.convex import convex_combinations
 from narrownet.model.graph import Apply, Dense, Graph, Node, Sparse
 
 # Values and symbols are numbered in 32 bits.
@@ -32,8 +33,8 @@ class _Node(ctypes.Structure):
 class _Graph(ctypes.Structure):
     _fields_ = (
         *fields(c_int64, "inputs outputs size count"),
-        *fields(c_void_p, "nodes results"),
-        *fields(c_int64, "widest"),
+        *fields(c_void_p, "nodes results combinations"),
+        *fields(c_int64, "combined widest"),
     )
 
 
@@ -48,8 +49,9 @@ class Layout:
         self._nodes = (_Node * len(graph.nodes))(*map(self._node, graph.nodes))
         widest = max((max(node.width, node.height) for node in self._nodes), default=1)
         counts = graph.inputs, len(graph.outputs), graph.size, len(graph.nodes)
-        results = self._keep(graph.outputs, np.int64)
-        self._graph = _Graph(*counts, ctypes.addressof(self._nodes), results, widest)
+        convex = convex_combinations(graph)
+        lists = self._keep(graph.outputs, np.int64), self._keep(convex, np.int64)
+        self._graph = _Graph(*counts, ctypes.addressof(self._nodes), *lists, len(convex), widest)
         self.address = ctypes.addressof(self._graph)
 
     def _keep(self, array: NDArray[Any], kind: type = np.float64) -> int:

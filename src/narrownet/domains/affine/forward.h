@@ -244,11 +244,26 @@ static inline bool forward_node(Pass *pass, const Node *node, const volatile boo
     return true;
 }
 
+// While 0 ≤ z ≤ 1, y = b + z·(a − b) lies between a and b, and rises with each of them.
+static void narrow_convex(Pass *pass, const int64_t values[4]) {
+    Form *y = &pass->forms[values[0]];
+    interval z = pass->forms[values[1]].range;
+    interval a = pass->forms[values[2]].range, b = pass->forms[values[3]].range;
+    if (!is_due(pass, values[0]) || z.low < 0 || z.high > 1) return;
+    y->range = intersection(y->range, hull(a, b));
+    if (!is_bounded(a) || !is_bounded(b)) return;
+    interval low = plus(interval_mul(z, plus(exactly(a.low), -b.low)), b.low);
+    interval high = plus(interval_mul(z, plus(exactly(a.high), -b.high)), b.high);
+    y->range = intersection(y->range, hull(low, high));
+}
+
 // Bound every needed value, from the inputs' forms. Return false if an operator may be undefined,
 // or if the work was stopped.
 static bool forward(Pass *pass, const volatile bool *stop) {
     for (int64_t n = 0; n < pass->program->count; n++)
         if (!forward_node(pass, &pass->program->nodes[n], stop)) return false;
+    for (int64_t k = 0; k < pass->program->combined; k++)
+        narrow_convex(pass, pass->program->combinations[k]);
     return pass->warm = true;
 }
 

@@ -33,6 +33,9 @@ typedef struct {
     int64_t inputs, outputs, size, count;
     const Node *nodes;
     const int64_t *results;
+    // `combined` rows of values (y, z, a, b) with y = z·a + (1 − z)·b.
+    const int64_t (*combinations)[4];
+    int64_t combined;
     // The most sources or values in one row, and the multiplications of one evaluation.
     int64_t widest, products;
     // At least twice the relative error of a row's sum, and of any sum in a backward pass.

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from narrownet.model.convex import convex_combinations
 from narrownet.model.graph import Apply, Dense, Graph, Node, Sparse, Weights, rounded
 from narrownet.model.numbers import Rational, float_above, float_below
 from narrownet.model.operators import OPERATORS
@@ -52,8 +53,8 @@ class _Node(ctypes.Structure):
 class _Program(ctypes.Structure):
     _fields_ = (
         *fields(c_int64, "inputs outputs size count"),
-        *fields(c_void_p, "nodes results"),
-        *fields(c_int64, "widest products"),
+        *fields(c_void_p, "nodes results combinations"),
+        *fields(c_int64, "combined widest products"),
         *fields(c_double, "row_error pass_error margin"),
     )
 
@@ -91,9 +92,11 @@ class Program:
         # A backward pass sums a few terms for each value, and one for each time that it is read.
         terms = 8 * graph.size + sum(node.rows * node.width for node in self._nodes) + widest
         rounding = 2.0**-48 if margin else 2.0**-52
+        convex = convex_combinations(graph)
         self._layout = _Program(
             *(graph.inputs, len(graph.outputs), graph.size, len(graph.nodes)),
             *(ctypes.addressof(self._nodes), self._keep(graph.outputs, np.int64)),
+            *(self._keep(convex, np.int64), len(convex)),
             *(widest, self.products, (widest + 8) * rounding, (terms + 64) * rounding, margin),
         )
         self.address = ctypes.addressof(self._layout)

@@ -15,8 +15,10 @@ from narrownet.model.budget import Budget
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.starts import Starts
 
-# So many steps get a box each. Then the boxes are joined, and at last a side that grows is dropped.
-_PLAIN_STEPS, _JOINED_STEPS, _MOST_STEPS = 16, 8, 64
+# So many steps get a box each. Then the boxes are joined. A side that still grows is rounded
+# outward to ever fewer bits, which stops it at a limit such as 1, and at last it is dropped.
+_PLAIN_STEPS, _MOST_STEPS = 16, 96
+_BITS = (53,) * 8 + (7,) * 12 + (4,) * 8 + (1,) * 8
 _ENTIRE = (-np.inf, np.inf)
 
 
@@ -41,7 +43,14 @@ def proves(loop: Loop, starts: Starts, conditions: Conditions, first: int, budge
         if step < _PLAIN_STEPS:
             box = image
         elif grown.any():
-            box = np.where(grown, image if step < _PLAIN_STEPS + _JOINED_STEPS else _ENTIRE, box)
+            box = np.where(grown, _widened(image, step - _PLAIN_STEPS), box)
         else:
             return True
     return False
+
+
+def _widened(box: Array, turn: int) -> Array:
+    if turn >= len(_BITS):
+        return np.array(_ENTIRE)
+    fractions, exponents = np.frexp(box * (-1, 1))
+    return np.ldexp(np.ceil(np.ldexp(fractions, _BITS[turn])), exponents - _BITS[turn]) * (-1, 1)
