@@ -3,6 +3,7 @@
 #pragma once
 
 #include "blocks.h"
+#include "native/random.h"
 
 // A magnitude of HUGE or more counts as unbounded. TINY is far above any sum of underflows, even
 // after each is multiplied by HUGE.
@@ -68,12 +69,4 @@ static void multiply(const Node *node, Column column, Block *out, size_t gap) {
         const double *panel = node->panels + i * node->width;
         WITH_ROWS(node->height - i, multiply_rows(rows, panel, PANEL, column, out + i * gap, gap));
     }
-}
-
-// A stream of random numbers in [0, 1) (Steele, Lea and Flood's SplitMix).
-static inline double uniform(uint64_t *state) {
-    uint64_t z = *state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return ((z ^ z >> 31) >> 11) * 0x1p-53;
 }

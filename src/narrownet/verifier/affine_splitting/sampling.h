@@ -1,7 +1,9 @@
-// Looks for witnesses in plain floats, eight points at a time. It proves nothing.
+// A graph's margin and its gradient, at eight points at a time, for falsification.
+// It proves nothing.
 #pragma once
 
 #include "domains/affine/points.h"
+#include "verifier/falsification/descent.h"
 
 enum { DESCENT_STEPS = 12 };
 
@@ -9,7 +11,7 @@ enum { DESCENT_STEPS = 12 };
 typedef struct {
     Points points;
     const Conditions *conditions;
-    Block *batch, *kept, *gradient;
+    Block *batch, *kept, *drift;
     int waiting;
     double *best, margin;
     uint64_t random;
@@ -18,7 +20,7 @@ typedef struct {
 static void open_sampler(Sampler *s, const Program *program, Pool *pool) {
     open_points(&s->points, program, pool);
     TAKE(pool, s->batch, program->inputs), TAKE(pool, s->kept, program->inputs);
-    TAKE(pool, s->gradient, program->inputs);
+    TAKE(pool, s->drift, program->inputs);
 }
 
 static inline int64_t value_read(const Sampler *s, int64_t row, int64_t k) {
@@ -76,44 +78,37 @@ static double flush(Sampler *s) {
     return __builtin_reduce_min(margins);
 }
 
-// Fill the rest of the batch with corners of a box and points inside it.
-static void scatter(Sampler *s, const interval *sides) {
-    for (; s->waiting < BLOCK; s->waiting++)
-        for (int64_t i = 0; i < s->points.program->inputs; i++) {
-            double share = s->waiting & 1 ? uniform(&s->random) < 0.5 : uniform(&s->random);
-            double x = sides[i].low * (1 - share) + sides[i].high * share;
-            s->batch[i][s->waiting] = clip(x, sides[i].low, sides[i].high);
-        }
+static Descent descent_in(Sampler *s, const interval *sides) {
+    int64_t n = s->points.program->inputs;
+    return (Descent){BLOCK, n, n, 0, (const double *)sides, (double *)s->batch, (double *)s->kept,
+                     (double *)s->drift, .random = s->random};
 }
 
-// From `best` and from random points, take signed gradient steps that shorten where they fail.
-static void descend_in(Sampler *s, const interval *sides, const volatile bool *stop) {
+// Fill the rest of the batch with random points of a box.
+static void scatter(Sampler *s, const interval *sides) {
+    Descent descent = descent_in(s, sides);
+    draw(&descent, s->waiting);
+    s->waiting = BLOCK, s->random = descent.random;
+}
+
+static const double *score_batch(void *context, double *margins, bool with_gradients) {
+    Sampler *s = context;
     const Conditions *conditions = s->conditions;
-    int64_t inputs = s->points.program->inputs, rows[BLOCK];
-    for (int64_t i = 0; i < inputs; i++)
-        s->batch[i][0] = s->best[i] = clip(s->best[i], sides[i].low, sides[i].high);
-    s->waiting = 1, scatter(s, sides), s->waiting = 0;
-    Block least = INFINITY - (Block){0}, strides = 0.5 - (Block){0};
-    for (int step = 0; !*stop; step++) {
-        Block margins = score(s, rows);
-        if (step == DESCENT_STEPS) return;
-        clear_adjoints(&s->points);
-        for (int k = 0; k < BLOCK; k++)
-            for (int64_t row = rows[k], m = row < 0 ? 0 : conditions->row_starts[row];
-                 m < conditions->row_starts[row + 1]; m++)
-                s->points.adjoints[value_read(s, row, m)][k] += conditions->weights[m].low;
-        pull_back(&s->points);
-        for (int k = 0; k < BLOCK; k++) {
-            bool better = margins[k] < least[k] || !step;
-            if (better) least[k] = margins[k];
-            else strides[k] /= 3;
-            for (int64_t i = 0; i < inputs; i++) {
-                if (better)
-                    s->kept[i][k] = s->batch[i][k], s->gradient[i][k] = s->points.adjoints[i][k];
-                double sign = (s->gradient[i][k] > 0) - (s->gradient[i][k] < 0);
-                s->batch[i][k] = clip(s->kept[i][k] - sign * strides[k] * width(sides[i]),
-                                      sides[i].low, sides[i].high);
-            }
-        }
-    }
+    int64_t rows[BLOCK];
+    *(Block *)margins = score(s, rows);
+    if (!with_gradients) return NULL;
+    clear_adjoints(&s->points);
+    for (int k = 0; k < BLOCK; k++)
+        for (int64_t row = rows[k], m = row < 0 ? 0 : conditions->row_starts[row];
+             m < conditions->row_starts[row + 1]; m++)
+            s->points.adjoints[value_read(s, row, m)][k] += conditions->weights[m].low;
+    pull_back(&s->points);
+    return (double *)s->points.adjoints;
+}
+
+// Improve `best`, within a box.
+static void descend_in(Sampler *s, const interval *sides, const volatile bool *stop) {
+    Descent descent = descent_in(s, sides);
+    EACH(i, descent.size) s->best[i] = within(&descent, i, s->best[i]);
+    falsify(descent, s->best, 0, DESCENT_STEPS, score_batch, s, (const volatile char *)stop);
 }

@@ -9,6 +9,7 @@ from narrownet.domains.affine.program import Array, Program
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.problem import Region
+from narrownet.verifier.falsification.descent import Space
 
 
 def floats(box: Box) -> Array:
@@ -23,11 +24,8 @@ def on_cube(size: int, count: int = 2048) -> Array:
 
 
 def inside(box: Box, count: int) -> Array:
-    """Return points of a box. Half are vertices, where conditions tend to fail first."""
-    low, high = floats(box).T
-    shares = np.random.default_rng(1).random((count, len(box)))
-    shares[::2] = shares[::2].round()
-    return np.asarray(low + shares * (high - low))
+    """Return points of a box. Most are on its faces, where conditions tend to fail first."""
+    return Space(floats(box)).samples(count, np.random.default_rng(1))
 
 
 def values(program: Program, *columns: Array) -> Array:

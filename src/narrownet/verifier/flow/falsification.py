@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from narrownet.domains.taylor.integrator import CompiledFlow, Floats
+from narrownet.verifier.falsification.descent import CORNER, INSIDE, Space
 
 # Disturbances are chosen for this many periods; the last choice stays.
 _MOST_CHOICES = 4096
+# Shares are multiples of this, so that a witness has few digits.
+_GRAIN = 2.0**-20
+_CORNERS = 8
 
 
 @dataclass(frozen=True)
@@ -19,13 +23,14 @@ class Trial:
 
 
 class Climber:
-    """Hill climbing on a margin. Disturbances switch between their ends, as worst cases tend to."""
+    """Keeps the best run of a flow so far. The integrator gives a margin, but no gradient."""
 
     def __init__(self, flow: CompiledFlow, periods: int, seed: int = 0) -> None:
         self._random = np.random.default_rng(seed)
         shape = min(periods + 1, _MOST_CHOICES), len(flow.problem.disturbances)
         self.best = Trial(np.full(len(flow.free), 0.5), np.full(shape, 0.5))
-        self.margin = np.inf
+        sides = np.tile([0.0, 1.0], (self.best.start.size + self.best.chosen.size, 1))
+        self._space, self.margin = Space(sides, *shape), np.inf
         self.trials, self.failures = 0, 0.0
 
     def at(self, start: Floats) -> Trial:
@@ -34,23 +39,13 @@ class Climber:
 
     def propose(self) -> Trial:
         """Return the next run to try."""
-        random, start, chosen = self._random, self.best.start.copy(), self.best.chosen.copy()
-        periods, count = chosen.shape
-        if self.margin == np.inf and self.failures > 1:
-            return Trial(random.integers(2**20, size=start.size) / 2**20, chosen)
-        if self.trials < 8 or not (start.size or count):
-            chosen[:] = random.integers(2, size=count) if self.trials > 2 else self.trials % 2
-            return Trial(random.integers(2, size=start.size).astype(float), chosen)
-        if count and (not start.size or random.random() < 0.75):
-            length = int((periods + 1) ** random.random())
-            first, column = int(random.integers(1 - length, periods)), random.integers(count)
-            stretch = chosen[max(first, 0) : first + length, column]
-            stretch[:] = random.random() if random.random() < 0.1 else stretch.mean() < 0.5
+        best, lost = self.best, self.margin == np.inf and self.failures > 1
+        if lost or self.trials < _CORNERS:
+            point = self._space.samples(INSIDE + 1, self._random)[INSIDE if lost else CORNER]
         else:
-            axis = random.integers(start.size)
-            moved = start[axis] + random.normal() * 4.0 ** -random.integers(-1, 3)
-            start[axis] = round(min(max(moved, 0), 1) * 2**20) / 2**20
-        return Trial(start, chosen)
+            (point,) = self._space.perturbed(np.append(best.start, best.chosen)[None], self._random)
+        start, chosen = np.split((point / _GRAIN).round() * _GRAIN, [best.start.size])
+        return Trial(start, chosen.reshape(best.chosen.shape))
 
     def hear(self, trial: Trial, margin: float | None) -> None:
         """Take note of how far a run stayed from being a witness; None if it does not count."""

@@ -23,7 +23,7 @@ from narrownet.verifier.transcript import Page, Transcript
 # Each call bounds its box afresh. Short calls let the queue steer; long ones waste less.
 _LEAST_QUOTA, _MOST_QUOTA = 6, 200
 # Gradient descent gets about one part in this many of the work.
-_DESCENT_SHARE = 12
+_DESCENT_SHARE = 14
 # Past this much memory in open boxes, the deepest goes first, which adds no more.
 _MAX_OPEN_BYTES = 50_000_000
 _BOX_BYTES = 500
@@ -151,7 +151,8 @@ class Explorers:
             pages: list[Page] = []
             try:
                 progress, pages = _written(explorer.explore(box, orders), box.proof)
-                if region is not None and progress.left and progress.status == Status.PAUSED:
+                still_open = progress.left or (region is frontier.whole and frontier.queue)
+                if region is not None and still_open and progress.status == Status.PAUSED:
                     point, margin = explorer.descend(progress.point, region, orders.seed)
                     if margin < progress.margin:
                         progress = replace(progress, point=point, margin=margin)

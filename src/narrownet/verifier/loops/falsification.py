@@ -8,7 +8,8 @@ import numpy as np
 from narrownet.domains.affine.program import Array
 from narrownet.model.budget import Budget
 from narrownet.model.verdict import Sat
-from narrownet.verifier.loops.simulation import Orbits, Scores
+from narrownet.verifier.falsification.descent import Scores
+from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import clamped
 from narrownet.verifier.loops.targets import Targets
 from narrownet.verifier.witness import replay
@@ -29,7 +30,7 @@ class Falsifier:
         self, orbits: Orbits, rounds: int, random: np.random.Generator, budget: Budget
     ) -> Sat | None:
         """Sample orbits and descend from the best of them."""
-        scores = orbits.score(orbits.sample(orbits.room, random), self.targets, budget, 0)
+        scores, _ = orbits.score(orbits.sample(orbits.room, random), self.targets, budget, 0)
         best = np.argsort(scores.values)[: max(orbits.room // 8, 4)]
         return self.descend(orbits, scores.points[best], rounds, budget)
 

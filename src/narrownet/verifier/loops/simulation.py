@@ -1,17 +1,18 @@
-"""Looks for extreme orbits in plain floats, by sampling and gradient descent. It proves nothing.
+"""Runs and scores orbits in plain floats, for falsification. It proves nothing.
 
 A *point* is a row with the parameters of a start, and then the disturbances of each step.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.budget import Budget
+from narrownet.verifier.falsification.descent import Scores, Space
 from narrownet.verifier.loops.loop import Loop, watched
 from narrownet.verifier.loops.starts import Starts
 from narrownet.verifier.loops.targets import Targets
@@ -31,32 +32,19 @@ class Objective(Protocol):
         """Return its gradients at states shaped (point, coordinate)."""
 
 
-class Scores(NamedTuple):
-    """Points, each with its least value, the step at which it is taken, and its gradient."""
-
-    points: Array
-    values: Array
-    steps: Array
-    gradients: Array
-
-
 class Orbits:
     """The orbits from some starts, over steps `first` to `last`. About `room` are run at a time."""
 
     def __init__(self, loop: Loop, starts: Starts, first: int, last: int) -> None:
         self.loop, self.starts, self.first, self.last = loop, starts, first, last
-        self.low, self.high = loop.whole(starts, last)[0].T
+        sides = loop.whole(starts, last)[0]
+        (self.low, self.high), self._space = sides.T, Space(sides, last, loop.inputs)
         self.free = len(starts.box)
         self.room = min(max(_SAMPLED_NUMBERS // (loop.program.graph.size * max(last, 1)), 4), 512)
 
     def sample(self, count: int, random: np.random.Generator) -> Array:
-        """Return the centre, and then as many corners as points inside."""
-        shares = random.random((count, len(self.low)))
-        shares[::2] = shares[::2].round()
-        held = shares[::4, self.free : self.free + self.loop.inputs]
-        shares[::4, self.free :] = np.tile(held, self.last)
-        shares[0] = 0.5
-        return np.asarray(self.low * (1 - shares) + self.high * shares)
+        """Return the centre, and then random points."""
+        return np.vstack([self.low / 2 + self.high / 2, self._space.samples(count - 1, random)])
 
     def candidates(self, cells: Array, gradients: Array) -> Array:
         """Return the corners of cells at which linear functions are least, and their centres."""
@@ -110,8 +98,8 @@ class Orbits:
 
     def score(
         self, points: Array, objective: Objective, budget: Budget, enough: float = -np.inf
-    ) -> Scores:
-        """Return each orbit's least value, or its first that is at most `enough`."""
+    ) -> tuple[Scores, Array]:
+        """Return each orbit's least value, or its first that is at most `enough`; and gradients."""
         starts, simulation = self.run(points, budget)
         x = _joined(starts, simulation)[:, self.first - self.last - 1 :]
         values, each = np.fmin(objective.values(x), np.inf), np.arange(len(points))
@@ -123,25 +111,13 @@ class Orbits:
         excess, inward = self.excess(points)
         gradients[excess > 0, : self.free] = inward[excess > 0]
         values = np.where(excess > 0, OUTSIDE * (1 + excess), values)
-        return Scores(points, values, self.first + at, np.nan_to_num(gradients))
+        return Scores(points, values, self.first + at), gradients
 
     def descend(
         self, points: Array, objective: Objective, budget: Budget, enough: float = -np.inf
     ) -> Iterator[Scores]:
-        """Yield ever better points: signed gradient steps, shortened where they fail."""
-        best = self.score(points, objective, budget, enough)
-        stride = np.ones((len(points), 1))
-        while True:
-            yield best
-            move = np.sign(best.gradients) * stride * (self.high - self.low)
-            moved = np.clip(best.points - move, self.low, self.high)
-            if (moved == best.points).all():
-                return
-            trial = self.score(moved, objective, budget, enough)
-            better = trial.values < best.values
-            pairs = zip(trial, best, strict=True)
-            best = Scores(*(np.where(better, new.T, old.T).T for new, old in pairs))
-            stride[~better] /= 3
+        """Yield ever better points."""
+        return self._space.descend(points, lambda x: self.score(x, objective, budget, enough))
 
 
 def _joined(starts: Array, simulation: Simulation) -> Array:

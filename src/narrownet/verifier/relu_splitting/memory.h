@@ -49,7 +49,7 @@ static uintptr_t lay_out(Explorer *e, Sizes sizes, uintptr_t start) {
     TAKE(e->parts, MAX_PARTS);
     TAKE(s->marks, n + LANES), TAKE(s->places, n), TAKE(s->pending, n),
         TAKE(s->live, sizes.widest + n), TAKE(s->differences, n);
-    TAKE(s->table, n), TAKE(s->factors, n), TAKE(s->pushes, n), TAKE(e->values, n + inputs);
+    TAKE(s->table, n), TAKE(s->factors, n), TAKE(s->pushes, n), TAKE(e->values, n + 3 * inputs);
     TAKE(s->slopes, n), TAKE(s->rests, n);
     TAKE(s->planes, n * (inputs + 1)), TAKE(s->forms, n * (variables + 1));
     TAKE(s->sources, s->room), TAKE(s->weights, s->room);

@@ -1,12 +1,12 @@
-// Looks for witnesses, one point in each lane. Nothing here needs to be rigorous.
+// A circuit's margin and its gradient, at one point in each lane, for falsification.
+// Nothing here needs to be rigorous.
 #pragma once
 
 #include "domains/linear/substitution.h"
 #include "explorer.h"
+#include "verifier/falsification/descent.h"
 
-enum { SAMPLE_ROUNDS = 24, DESCENT_STEPS = 24 };
-#define DECAY 0.8
-#define MOMENTUM 0.6
+enum { DRAWS = 24, DESCENT_STEPS = 24 };
 
 INLINE Lanes activate(const Neuron *neuron, Lanes z) {
     return neuron->kind == UNSTABLE ? maximum(spread(0), z) : z;
@@ -59,23 +59,21 @@ static double evaluate(Explorer *explorer, Circuit net) {
     return margin[best];
 }
 
-INLINE double clamp(double x, double low, double high) { return lesser(greater(x, low), high); }
+// The points are the inputs' `values`. What a descent keeps goes after those of the neurons.
+static Descent descent_in(Explorer *explorer, Circuit net) {
+    int n = explorer->space.inputs;
+    double *points = lanes_of(explorer->values), *spare = points + LANES * net.size;
+    double *sides = spare + 2 * LANES * n;
+    EACH(i, n) sides[2 * i] = net.neurons[i].low, sides[2 * i + 1] = net.neurons[i].high;
+    return (Descent){LANES, n, n, 0, sides, points, spare, spare + LANES * n,
+                     .random = explorer->seed};
+}
 
 // Tries `point` in lane 0 and random points of the box in the others. Returns the best margin.
 static double sample(Explorer *explorer, Circuit net) {
-    uint64_t seed = explorer->seed;
-    EACH(i, explorer->space.inputs) {
-        const Neuron *input = &net.neurons[i];
-        double *lanes = lanes_of(&explorer->values[i]);
-        lanes[0] = explorer->point[i];
-        for (int lane = 1; lane < LANES; lane++) {
-            seed = seed * 6364136223846793005u + 1;
-            // Half of the coordinates land on a side of the box, where optima like to be.
-            lanes[lane] =
-                input->low + clamp((int)(seed >> 40) * 0x1p-23 - 0.5, 0, 1) * width(input);
-        }
-    }
-    explorer->seed = seed;
+    Descent descent = descent_in(explorer, net);
+    EACH(i, explorer->space.inputs) explorer->values[i][0] = explorer->point[i];
+    draw(&descent, 1), explorer->seed = descent.random;
     return evaluate(explorer, net);
 }
 
@@ -112,45 +110,21 @@ static void differentiate(Explorer *explorer, Circuit net) {
     flush(space, net, &batch);
 }
 
-// Starts half of the lanes at `best`, and the others at the best of their random samples.
-static void scatter_starts(Explorer *explorer, Circuit net) {
-    Lanes *values = explorer->values, *kept = explorer->space.table, margins = spread(INFINITY);
-    int n = explorer->space.inputs;
-    EACH(i, n) {
-        explorer->point[i] = clamp(explorer->best[i], net.neurons[i].low, net.neurons[i].high);
-        kept[i] = spread(explorer->point[i]);
-    }
-    for (int round = 0; round < SAMPLE_ROUNDS && !*explorer->space.stop; round++) {
-        sample(explorer, net);
-        EACH(i, n) kept[i] = choose(explorer->margins < margins, values[i], kept[i]);
-        margins = minimum(explorer->margins, margins);
-    }
-    EACH(i, n) {
-        double best = clamp(explorer->best[i], net.neurons[i].low, net.neurons[i].high);
-        values[i] = kept[i];
-        EACH(lane, LANES / 2) lanes_of(&values[i])[lane] = best;
-    }
+typedef struct {
+    Explorer *explorer;
+    Circuit net;
+} Scored;
+
+static const double *score(void *context, double *margins, bool with_gradients) {
+    Scored *s = context;
+    evaluate(s->explorer, s->net);
+    *(Lanes *)margins = s->explorer->margins;
+    if (with_gradients) differentiate(s->explorer, s->net);
+    return lanes_of(s->explorer->space.table);
 }
 
-// Improves `best` by projected gradient descent (Madry et al., 2018) on the signs of the gradient.
+// Improves `best`.
 static void descend_from_best(Explorer *explorer, Circuit net) {
-    Space *space = &explorer->space;
-    Lanes *values = explorer->values, *drift = values + net.size, steps = spread(0.25);
-    // The lanes that start at the same point each take a shorter step.
-    EACH(lane, LANES / 2) steps[lane] /= 1 << 2 * lane;
-    scatter_starts(explorer, net);
-    EACH(i, space->inputs) drift[i] = spread(0);
-    evaluate(explorer, net);
-    for (int step = 0; step < DESCENT_STEPS && !*space->stop; step++, steps *= DECAY) {
-        differentiate(explorer, net);
-        EACH(i, space->inputs) {
-            const Neuron *input = &net.neurons[i];
-            Lanes slope = space->table[i], zero = spread(0);
-            Lanes sign = choose(slope > zero, spread(1), choose(slope < zero, spread(-1), zero));
-            drift[i] = MOMENTUM * drift[i] + (1 - MOMENTUM) * sign;
-            Lanes moved = values[i] - steps * drift[i] * width(input);
-            values[i] = minimum(maximum(moved, spread(input->low)), spread(input->high));
-        }
-        evaluate(explorer, net);
-    }
+    falsify(descent_in(explorer, net), explorer->best, DRAWS, DESCENT_STEPS, score,
+            &(Scored){explorer, net}, explorer->space.stop);
 }

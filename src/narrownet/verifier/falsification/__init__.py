@@ -1,0 +1,1 @@
+"""Falsification: the one strategy by which every method looks for witnesses (descent.h)."""
