@@ -3,7 +3,7 @@
 // Time counts in periods. The variables are the state, the time, the disturbances and the held
 // values. They are the first values of a tape, which `series.py` lays out.
 #include "native/export.h"
-#include "taylor.h"
+#include "merging.h"
 
 // Beside the operators: a sum of terms, and a derivative that is 0 unless its operand may jump.
 enum { SUM = -1, STEADY = -2 };
@@ -420,7 +420,7 @@ EXPORT int begin(Pipe *p, const Interval *box, const int64_t *free, const int64_
 // Returns a pipe in one block of memory, or NULL if that would have more than `limit` bytes.
 EXPORT Pipe *create(const System *f, int64_t limit) {
     int64_t capacity = f->symbols.capacity, models = f->size + f->rows * (MOST_ORDER + 4);
-    int64_t work = f->size + (f->rows + 2) * (f->rows + capacity);
+    int64_t work = f->size + (f->rows + 3) * (f->rows + capacity);
     int64_t numbers = models * capacity + work + 3 * f->rows;
     int64_t bytes = sizeof(Pipe) + models * sizeof(Model) + numbers * sizeof(double);
     Pipe *p = bytes <= limit ? calloc(bytes, 1) : NULL;

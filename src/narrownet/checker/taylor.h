@@ -10,7 +10,6 @@
 // `finish` bounds all that rounding has lost.
 #pragma once
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "operators.h"
@@ -244,61 +243,3 @@ static void add_plane(Model *y, int op, const Model *a, const Model *b) {
     y->own += radius(offset, midpoint(offset));
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
-// Replaces all but about `keep` error symbols of some models by one for each model (Kopetzki,
-// Schürmann and Althoff, Methods for order reduction of zonotopes, 2017). No other model stays valid.
-//
-// Model i's errors are about Σ basis[i][b]·axes[b], where the axes are orthonormal. The dropped part
-// of each axis becomes a symbol. What that leaves of a model goes to its rest, so neither the basis
-// nor the axes need be accurate. `work` has room for (rows + 2) × (rows + capacity) numbers.
-static void reduce(Symbols *s, Model *models, int64_t rows, int64_t keep, double *work) {
-    int64_t first = s->first_error, n = s->used - first, rank = 0;
-    double *cost = work, *left = cost + n, *sides = left + n, *basis = sides + rows;
-    double *axes = basis + rows * rows;
-    memset(basis, 0, rows * rows * sizeof *basis);
-    for (int64_t i = 0; i < rows; i++) {
-        double *axis = axes + rank * n, *row = basis + i * rows, length = 0;
-        memcpy(axis, models[i].c + first, n * sizeof *axis);
-        for (int64_t b = 0; b < rank; b++) {
-            for (int64_t j = 0; j < n; j++) row[b] += axis[j] * axes[b * n + j];
-            for (int64_t j = 0; j < n; j++) axis[j] -= row[b] * axes[b * n + j];
-        }
-        for (int64_t j = 0; j < n; j++) length += axis[j] * axis[j];
-        if (!((length = sqrt(length)) > 1e-10 * norm(models[i].c, first, s->used))) continue;
-        for (int64_t j = 0; j < n; j++) axis[j] /= length;
-        row[rank++] = length;
-    }
-    // A short column costs little to drop, and so does one that lies along an axis.
-    for (int64_t j = 0; j < n; j++) {
-        double sum = 0, largest = 0;
-        for (int64_t b = 0; b < rank; b++)
-            sum += fabs(axes[b * n + j]), largest = greater(largest, fabs(axes[b * n + j]));
-        left[j] = cost[j] = sum - 0.9 * largest;
-    }
-    qsort(left, n, sizeof *left, ascending);
-    double most = left[n - keep - 1];
-    s->used = first + rank;
-    for (int64_t j = 0; j < n; j++) s->used += cost[j] > most;
-    for (int64_t b = 0; b < rank; b++) {
-        for (int64_t j = 0; j < n; j++) left[j] = cost[j] > most ? 0 : axes[b * n + j];
-        sides[b] = safely(norm(left, 0, n));
-    }
-    for (Model *y = models; y < models + rows; y++) {
-        const double *row = basis + (y - models) * rows;
-        double *c = y->c + first, *next = c;
-        if (y->length <= first) continue;
-        memcpy(left, c, n * sizeof *c), memset(c, 0, n * sizeof *c);
-        y->own = 0, y->mass = norm(left, 0, n), y->roundings = rank, y->length = s->used;
-        for (int64_t j = 0; j < n; j++)
-            if (cost[j] > most) *next++ = left[j];
-        for (int64_t b = 0; b < rank; b++) {
-            for (int64_t j = 0; j < n; j++) left[j] -= row[b] * axes[b * n + j];
-            y->mass += fabs(*next++ = row[b] * sides[b]);
-        }
-        for (int64_t j = 0; j < n; j++) y->own += cost[j] > most ? 0 : fabs(left[j]);
-        finish(s, y, y->range);
-    }
-}

@@ -127,21 +127,21 @@ static void measure_error(Parabola *q, Kind kind, interval p, interval x, double
     if (error < q->error) q->a0 += shift, q->error = error;
 }
 
-// Interpolates near the Chebyshev points, at s = 0 and ±7/8. There |s(s² − (7/8)²)| / 3! < 0.043,
+// Interpolates at the Chebyshev points, s = 0 and about ±√3/2. There |s(s² − 3/4)| / 3! < 0.043,
 // and an error in the three values grows by less than 2.
 static Parabola smooth_parabola(Kind kind, interval p, interval x, interval y) {
     Parabola q = parabola_on(x);
     if (is_thin(&q)) return q;
     Derivatives d = derivatives(kind, p, x, y);
     if (!(d.third < INFINITY)) return q;
-    double r = q.radius, f[3], unsure = 0;
+    double r = q.radius, node = 0.8660254, f[3], unsure = 0;
     for (int j = 0; j < 3; j++) {
-        interval value = function_range(kind, p, exactly(q.center + (j - 1) * 0.875 * r));
+        interval value = function_range(kind, p, exactly(q.center + (j - 1) * node * r));
         f[j] = midpoint(value);
         unsure = greatest(unsure, value.high - value.low);
     }
-    unsure += 4 * ROUNDOFF * (d.first * (fabs(q.center) + r) + 4 * magnitude(y));
-    q.a0 = f[1], q.a1 = (f[2] - f[0]) / 1.75, q.a2 = (f[2] + f[0] - 2 * f[1]) / 1.53125;
+    unsure += 8 * ROUNDOFF * (d.first * (fabs(q.center) + r) + 4 * magnitude(y));
+    q.a0 = f[1], q.a1 = (f[2] - f[0]) / (2 * node), q.a2 = (f[2] + f[0] - 2 * f[1]) / (2 * node * node);
     q.error = above(0.043 * d.third * r * r * r + 2 * unsure);
     double bend = d.second + 2 * fabs(q.a2) / r / r;
     if (q.error > bend * r * r / 32 && q.error > 0.01 * fabs(q.a1))

@@ -96,7 +96,7 @@ static void measure(const Symbols *s, Model *a) {
     if (s->margin) a->rest += PROOF_SLIP * size_of(a);
     a->rest = size_of(a) < HUGE_SIZE ? above(a->rest) : INFINITY;
     double radius = above(extent(a)) + 2 * ROUNDOFF * fabs(a->c[0]);
-    if (s->margin) radius += s->margin * (a->errors + a->rest);
+    if (s->margin) radius += s->margin * (a->quadratic / 4 + a->errors + a->rest);
     a->range = radius < INFINITY ? (interval){a->c[0] - radius, a->c[0] + radius} : ENTIRE;
 }
 
