@@ -15,7 +15,8 @@ class Certification:
     them and tend to `at`; if `hole` is not 0, they are only known to come that close to it.
     `function` is the one that was found, if none was given. For a barrier, runs stay in `box`, on
     the starts' side of `level`, which is 0. A condition fails at the state `witness`, under the
-    disturbances `inputs`. `limit` is a state just above the level at which one fails.
+    disturbances `inputs`. `limit` is a state just above the level at which one fails. `proof` is
+    the path of the proof, if one was written.
     """
 
     certified: bool
@@ -31,6 +32,7 @@ class Certification:
     names: tuple[str, ...] = ()
     system: str = ""
     seconds: float = 0.0
+    proof: str | None = None
     _definition: Definition | None = field(default=None, repr=False, compare=False)
     _function: Graph | None = field(default=None, repr=False, compare=False)
     _sign: int = field(default=1, repr=False, compare=False)

@@ -12,7 +12,7 @@ from narrownet.api.question import (
     load_subject,
     pose,
 )
-from narrownet.api.system import System, has_goal, true_flow
+from narrownet.api.system import System, has_goal, is_system, true_flow, with_certificate
 from narrownet.checker.proof import check_proof, checking, claimed_horizon
 from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import reading_proof
@@ -50,14 +50,17 @@ def check(
     """Check that `proof` shows a query about `network`, or a system's property, to be `unsat`.
 
     A proof that covers less than the horizon given, or than a system's own, is rejected.
+    A proof that `certify` wrote is about the system's certificate, and its claim says so.
     """
-    subject = load_subject(query, as_real)
-    block = load_declared(subject, network)
-    asked = asked_horizon(subject, steps, within, forever)
-    goal = isinstance(subject, System) and has_goal(subject)
     with reading_proof(proof) as records:
         try:
             head = next(records, None)
+            if _is_of_certificate(head):
+                return _check_certificate(query, network, (steps, within, forever), head, records)
+            subject = load_subject(query, as_real)
+            block = load_declared(subject, network)
+            asked = asked_horizon(subject, steps, within, forever)
+            goal = isinstance(subject, System) and has_goal(subject)
             if system := true_flow(subject):
                 return _check_flow(system, asked, head, records)
             horizon = _users_horizon(subject, block, claimed_horizon(head))
@@ -98,6 +101,30 @@ def _require_covered(horizon: Horizon, asked: Horizon | None, goal: bool) -> Non
 
 def _claim(goal: bool) -> str:
     return "the property holds for" if goal else "the unsafe set is not reached by"
+
+
+def _is_of_certificate(head: Any) -> bool:
+    match head:
+        case [_, _, {"certificate": True}]:
+            return True
+    return False
+
+
+def _check_certificate(
+    query: Subject,
+    network: Networks | None,
+    options: tuple[Any, Any, bool],
+    head: Any,
+    records: Records,
+) -> Check:
+    from narrownet.api.certificate_proof import check_certificate
+
+    if isinstance(query, Query) or not is_system(query):
+        raise ProofError("the proof is about a system, and not a query")
+    system, asked = with_certificate(query), options != (None, None, False)
+    load_declared(system, network)
+    wanted = asked_horizon(system, *options)
+    return Check(True, check_certificate(system._definition, asked, wanted, head, records))
 
 
 def _expanded_by_an_earlier_release(question: Question, head: Any) -> bool:

@@ -73,11 +73,9 @@ def load_system(source: PathLike | System) -> System:
     return source if isinstance(source, System) else _loaded(source, {})
 
 
-def to_certify(source: PathLike | System) -> Definition:
-    """Return the definition of a system, which counts as having a [certificate] table."""
-    return (
-        source if isinstance(source, System) else _loaded(source, {"certificate": {}})
-    )._definition
+def with_certificate(source: PathLike | System) -> System:
+    """Read a system file, which counts as having a [certificate] table."""
+    return source if isinstance(source, System) else _loaded(source, {"certificate": {}})
 
 
 def _loaded(source: PathLike, defaults: dict[str, Table]) -> System:

@@ -117,9 +117,7 @@ def verify(
     with suppress(Overdue), enforced(budget, grace):
         if delta is None:
             problem = flow.problem if flow else question.problem
-            named = None if proof and not flow else _by_certificate(subject, problem, budget)
-            if proof and isinstance(named, Unsat):
-                named = Unsat("invariant sets of true flows have no proofs")
+            named = _by_certificate(subject, problem, horizon, budget, proof)
             verdict = named or _decide(problem, budget, remote, proof, checkpoint)
         else:
             verdict = _decide_delta(None if flow else question, delta, source, proof, budget)
@@ -141,19 +139,17 @@ def verify(
 
 
 def _by_certificate(
-    subject: object, problem: Problem | FlowProblem, budget: Budget
+    subject: object,
+    problem: Problem | FlowProblem,
+    horizon: Horizon,
+    budget: Budget,
+    proof: PathLike | None,
 ) -> Verdict | None:
-    if isinstance(problem, FlowProblem):
-        if problem.horizon.last is not None or not (system := true_flow(subject)):
-            return None
-        from narrownet.api.forever import of_flow
-
-        return of_flow(system, problem, portfolio.decide, budget)
-    if problem.horizon.last is not None or not (system := with_function(subject)):
+    if horizon.last is not None or not (system := true_flow(subject) or with_function(subject)):
         return None
-    from narrownet.api.forever import of_map
+    from narrownet.api.forever import by_certificate
 
-    return of_map(system, problem, budget)
+    return by_certificate(system, problem, horizon, budget, proof)
 
 
 def _remote(jobs: int | None, scheduler: str | None) -> Remote | None:

@@ -58,6 +58,7 @@ static Interval power(Interval x, Interval p) {
     if (p.lo == p.hi && p.lo == floor(p.lo))
         return whole_power(p.lo < 0 ? divide(point(1), x) : x, fabs(p.lo));
     if (x.lo < 0 || (x.lo == 0 && p.lo < 0)) return UNDEFINED;
+    if (p.lo == p.hi && 2 * p.lo == floor(2 * p.lo)) return power(root(x), point(2 * p.lo));
     // It is monotone in each argument, so the corners give its range.
     Interval y = UNDEFINED;
     for (int k = 0; k < 4; k++) {
@@ -127,6 +128,7 @@ static Interval formula(int op, Interval x, int order) {
         if (order < 2) {
             t = divide(neg(x), root(point(2)));
             s = scale(meet(hull(widened(erfc(t.lo)), widened(erfc(t.hi))), between(0, 2)), 0.5);
+            if (magnitude(x) == 0) s = point(0.5);
             if (!order) return mul(x, s);
         }
         t = divide(exponential(scale(square(x), -0.5)), root(scale(PI, 2)));

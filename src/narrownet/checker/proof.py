@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 RULES = {
     1: {"pieces": "pieces", "boxes": "relaxation"},
     2: {
+        "barrier": "barrier",
         "boxes": "boxes",
         "clauses": "clauses",
         "pieces": "pieces",
         "regular": "regular",
+        "touching": "touching",
     },
 }
 

@@ -32,13 +32,17 @@ class _NoProof(Exception):  # noqa: N818
     """Discards a proof that is not whole."""
 
 
+def require_writable(path: PathLike) -> None:
+    """Report a path that cannot be written now, but leave no draft lying about during a search."""
+    with contextlib.suppress(_NoProof), writing(path):
+        raise _NoProof
+
+
 def write_proof(
     problem: Problem | FlowProblem, path: PathLike, decide: Callable[[Sink], Verdict]
 ) -> Verdict:
     """Return what `decide` does; its records become the file if it is `unsat` and proved."""
-    # A path that cannot be written is reported now, but a long search leaves no draft lying about.
-    with contextlib.suppress(_NoProof), writing(path):
-        raise _NoProof
+    require_writable(path)
     with contextlib.suppress(_NoProof), contextlib.ExitStack() as stack:
 
         @functools.cache

@@ -33,9 +33,11 @@ class Dynamics:
 class Safety:
     """No run from the part of `start` in `initially` may meet `unsafe`.
 
-    `unsafe` reads the state and the disturbances.
+    `unsafe` reads the state and the disturbances. If `late`, it is where the next step meets a
+    target, and so says nothing of step 0.
     """
 
     start: Box
     initially: Region | None
     unsafe: Region
+    late: bool = False

@@ -1,6 +1,6 @@
 """What searches answer: a witness, a proof of none, or how far they got."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
 from narrownet.model.numbers import Box, Point
@@ -25,13 +25,9 @@ class Sat:
 
 @dataclass(frozen=True)
 class Unsat:
-    """No orbit meets a target. `unproved` says why a proof that was asked for is missing.
-
-    A method that writes no proofs may give its grounds in `evidence`, as plain values.
-    """
+    """No orbit meets a target. `unproved` says why a proof that was asked for is missing."""
 
     unproved: str = ""
-    evidence: tuple[object, ...] = field(default=(), compare=False, repr=False)
     status: ClassVar[Literal["unsat"]] = "unsat"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from narrownet.model.dynamics import Dynamics, Safety
 from narrownet.model.graph import Graph
 from narrownet.model.system.definition import CLOCK, PHASE, Definition, Expression
-from narrownet.model.system.lowering import initial_region
+from narrownet.model.system.lowering import describe, initial_region
 from narrownet.model.system.step import Step
 from narrownet.model.system.targets import region_of
 
@@ -51,6 +51,11 @@ def safety_of(system: Definition, unsafe: Expression) -> Safety:
     step = Step(system)
     region = region_of(step.circuit, step.unsafe(unsafe))
     return Safety(system.start, initial_region(system), region)
+
+
+def description(system: Definition) -> str:
+    """Return what a certificate of the system is about."""
+    return describe(system, "pi" in system.read_by(*system.expressions) - system.declared)
 
 
 def _unclocked(system: Definition, *needed: Expression) -> Definition:

@@ -1,52 +1,55 @@
 """The method that seeks an invariant ellipsoid, for a loop with no last step."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
-from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.certificates.barrier import autonomous
 from narrownet.model.dynamics import Dynamics, Safety
 from narrownet.model.numbers import hull
-from narrownet.model.problem import Problem, Region
+from narrownet.model.problem import Problem
+from narrownet.model.proof import Sink
 from narrownet.model.query import stated_box
-from narrownet.model.system.circuit import Circuit
-from narrownet.model.verdict import Unknown
-from narrownet.verifier.certificates.conditions import UNSUITED, inline, patiently
-from narrownet.verifier.certificates.level_sets import confined, ellipsoids, prefix_of_map
+from narrownet.model.verdict import Sat, Unknown, Unsat
+from narrownet.verifier.certificates.conditions import UNSUITED, patiently
+from narrownet.verifier.certificates.draft import Draft
+from narrownet.verifier.certificates.level_sets import Candidate, confined, ellipsoids
 from narrownet.verifier.search import Steps, stepwise
 from narrownet.verifier.transcript import Transcript
 
 
 @stepwise
 def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
-    """Try the ellipsoids of the linearisation in turn. No proof is written."""
-    prefix, attempts = prefix_of_map(problem), []
-    with suppress(*UNSUITED), np.errstate(all="ignore"):
-        dynamics, safety = _autonomous(problem)
-        candidates = ellipsoids(dynamics, safety.start)
-        attempts = [partial(confined, dynamics, safety, found, prefix) for found in candidates]
-    return (yield from patiently(attempts, budget)) or Unknown()
+    """Try the ellipsoids of the linearisation in turn: on all cases, or on each for its section."""
+    parts = [replace(problem, cases=(case,)) for case in problem.cases] if proof else [problem]
+    unproved = ""
+    for part in parts:
+        start = reduce(hull, (stated_box(case.init, part.states) or () for case in part.cases))
+        targets = dict.fromkeys(target for case in part.cases for target in case.targets)
+        attempts = []
+        with suppress(*UNSUITED), np.errstate(all="ignore"):
+            dynamics, safety = autonomous(
+                part, start, part.cases[0].targets if proof else [*targets]
+            )
+            attempt = partial(_attempt, dynamics, safety, part, proof)
+            attempts = [partial(attempt, found) for found in ellipsoids(dynamics, safety.start)]
+        if not isinstance(verdict := (yield from patiently(attempts, budget)), Unsat):
+            return verdict or Unknown()
+        unproved = unproved or verdict.unproved
+    return Unsat(unproved)
 
 
-def _autonomous(problem: Problem) -> tuple[Dynamics, Safety]:
-    """Leave out the last coordinates if the step does not read them, and join the cases."""
-    graph, size = problem.graph, problem.states
-    read = np.concatenate([graph.outputs, *(node.sources.ravel() for node in graph.nodes)])
-    kept = int(read[read < size].max(initial=0)) + 1
-    kept = max(kept, problem.initially.graph.inputs if problem.initially else 0)
-    circuit = Circuit(kept + len(problem.disturbances))
-    unread = (Affine(),) * (size - kept)
-    following = inline(circuit, graph, circuit.inputs[:kept] + unread + circuit.inputs[kept:])
-    targets = tuple(dict.fromkeys(target for case in problem.cases for target in case.targets))
-    if kept == size:
-        unsafe = Region(Circuit(size).graph([]), targets)
-    else:
-        # The targets are then judged at the next step.
-        later = [Affine.variable(len(circuit.inputs) + i) for i in range(size)]
-        moved = tuple(tuple(c.substitute(later) for c in target) for target in targets)
-        unsafe = Region(circuit.graph(following), moved)
-    start = reduce(hull, (stated_box(case.init, size) or () for case in problem.cases))
-    dynamics = Dynamics(circuit.graph(following[:kept]), problem.disturbances, False)
-    return dynamics, Safety(start[:kept], problem.initially, unsafe)
+def _attempt(
+    dynamics: Dynamics,
+    safety: Safety,
+    problem: Problem,
+    sink: Sink | None,
+    candidate: Candidate,
+    budget: Budget,
+) -> Sat | Unsat | None:
+    proof = Draft(bool(sink))
+    verdict = confined(dynamics, safety, problem, candidate, budget, proof)
+    return proof.finished(sink) if isinstance(verdict, Unsat) else verdict

@@ -21,7 +21,8 @@ from flint import arb
 from narrownet.model.activation import GATE, PRODUCT, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.enclosure import ball, derivative, enclose, endpoints
-from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational, as_text, nearest_float
+from narrownet.model.proof import Record
 from narrownet.model.system.circuit import Circuit, at_most_zero, constant, total
 
 # The numbers of the atoms that are multiplied, in order.
@@ -29,6 +30,8 @@ Monomial: TypeAlias = tuple[int, ...]
 Polynomial: TypeAlias = dict[Monomial, Rational]
 
 _MOST_FACTORS, _MOST_PRODUCTS = 6, 300_000
+# The checker works in floats, so a number that is not a float gets this much room.
+_ROOM = 2.0**-36
 
 
 class NoExpansionError(Exception):
@@ -61,6 +64,7 @@ class Expansion:
     """Keeps terms up to `order`. The atoms' forms are in `directions`, a circuit of d.
 
     Inputs after the point's range over `disturbances`, whatever t is. It needs a working precision.
+    `choices` says how each operator was expanded, as checker/expansion.py reads it.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class Expansion:
         self._numbers: dict[Hashable, int] = {}
         self._constants: list[arb] = []
         self._products = 0
+        self.choices: list[Record] = []
         sides = [*zip(point, radii, strict=True)]
         sides += [((low + high) / 2, (high - low) / 2) for low, high in disturbances]
         self._inputs = [
@@ -112,7 +117,7 @@ class Expansion:
         multiply = self.directions.multiply
         return total(
             reduce(multiply, (self.atoms[i].form for i in monomial)) * coefficient
-            for monomial, coefficient in polynomial.items()
+            for monomial, coefficient in sorted(polynomial.items())
         )
 
     def _sizes(self, polynomial: Polynomial, errors: Sequence[arb] = ()) -> list[arb]:
@@ -135,9 +140,13 @@ class Expansion:
     def _ball(self, value: Affine) -> arb:
         return sum((ball(a) * self._constants[i] for i, a in value.terms), ball(value.constant))
 
+    def _argument(self, value: Affine) -> arb:
+        found = self._ball(value)
+        return found if _is_float(found) else found * arb(1, 2.0**-50)
+
     def _constant(self, activation: Activation, *arguments: Affine) -> Affine:
         """Return activation(*arguments): as a rational if it is one, else as a symbol."""
-        value = enclose(activation, *map(self._ball, arguments))
+        value = _roomy(enclose(activation, *map(self._argument, arguments)))
         if not value.is_finite():
             raise NoExpansionError
         if activation.exact and not any(argument.terms for argument in arguments):
@@ -173,11 +182,13 @@ class Expansion:
         """Return factor · (model − its constant) as a part of a sum."""
         varying = Model(Affine(), model.polynomial, model.errors)
         if isinstance(factor, Affine) and not factor.terms:
+            self.choices[-1].append(as_text(factor.constant))
             return factor.constant, varying
         factor = self._ball(factor) if isinstance(factor, Affine) else factor
         if not factor.is_finite():
             raise NoExpansionError
         middle = endpoints(factor.mid())[0]
+        self.choices[-1].append(as_text(middle))
         pairs = zip(model.errors, self._sizes(model.polynomial), strict=True)
         errors = [error * factor.abs_upper() + size * factor.rad() for error, size in pairs]
         return ONE, Model(Affine(), {m: a * middle for m, a in model.polynomial.items()}, errors)
@@ -216,9 +227,10 @@ class Expansion:
         if name == "identity":
             return z
         if name in ("product", "square"):
+            self.choices.append(["product"])
             return self._product(z, arguments[-1])
         spread = self._largest(self._sizes(z.polynomial, z.errors))
-        whole = self._ball(z.constant) + arb(0, spread)
+        whole = self._argument(z.constant) + arb(0, spread * (1 + _ROOM))
         if name == "gate":
             return self._gate(z, whole, arguments[1])
         if activation.arity > 1:
@@ -226,11 +238,15 @@ class Expansion:
         if name in ("relu", "leaky_relu"):
             slope = activation.parameter
             if whole >= 0 or whole <= 0:
+                self.choices.append(["on" if whole >= 0 else "off"])
                 return self._sum([(ONE if whole >= 0 else slope, z)], Affine())
             if z.constant == Affine():
+                self.choices.append(["atom"])
                 return self._sum([(slope, z), (1 - slope, self._kink(z))], Affine())
         if name == "sqrt" and z.constant == Affine() and z.polynomial:
+            self.choices.append(["atom"])
             return self._root(z)
+        self.choices.append(["taylor"])
         return self._smooth(activation, z, whole)
 
     def _kink(self, z: Model) -> Model:
@@ -261,13 +277,16 @@ class Expansion:
 
     def _gate(self, test: Model, whole: arb, value: Model) -> Model:
         if whole >= 0 or whole < 0:
+            self.choices.append(["on" if whole >= 0 else "off"])
             return value if whole >= 0 else Model(Affine(), {}, self._none)
         degree, leading, rest = self.lowest(test)
         offset = test.constant
         if offset.terms or (degree and offset.constant) or not all(size.is_zero() for size in rest):
+            self.choices.append(["error"])
             errors = self._sizes(value.polynomial, value.errors)
             errors[0] += self._ball(value.constant).abs_upper()
             return Model(Affine(), {}, errors)
+        self.choices.append(["atom"])
         atom = self._atom(
             (GATE.name, offset, frozenset(leading.items())),
             0,
@@ -278,7 +297,7 @@ class Expansion:
 
     def _smooth(self, activation: Activation, z: Model, whole: arb) -> Model:
         """Taylor's theorem, with as many terms as the operator's derivatives over `whole` allow."""
-        value, centre = self._constant(activation, z.constant), self._ball(z.constant)
+        value, centre = self._constant(activation, z.constant), self._argument(z.constant)
         if not z.polynomial and z.exact:
             return Model(value, {}, self._none)
         ranges = [derivative(activation, whole, k) for k in range(4)]
@@ -288,6 +307,14 @@ class Expansion:
         parts, power = [], z
         for k in range(1, last + 1):
             factor = ranges[k] if k == last else derivative(activation, centre, k)
-            parts.append(self._scaled(power, factor / math.factorial(k)))
+            parts.append(self._scaled(power, _roomy(factor) / math.factorial(k)))
             power = self._variations(power, z) if k < last else power
         return self._sum(parts, value)
+
+
+def _is_float(x: arb) -> bool:
+    return x.is_finite() and x.is_exact() and nearest_float(value := endpoints(x)[0]) == value
+
+
+def _roomy(x: arb) -> arb:
+    return x if _is_float(x) else x + arb(0, (1 + x.abs_upper()) * _ROOM)

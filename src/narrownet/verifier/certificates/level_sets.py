@@ -5,28 +5,27 @@ horizon cover the steps before the runs are in it. Ellipsoids serve where boxes 
 rotation, or a contraction so slow that no box is mapped into itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from narrownet.domains.affine.program import Array, Program
-from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.certificates.barrier import entered, holds_starts, shifted, until
+from narrownet.model.certificates.conditions import change
 from narrownet.model.dynamics import Dynamics, Safety
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import ZERO, Box, Point, Rational, hull
-from narrownet.model.problem import Case, Horizon, Problem, Region
-from narrownet.model.query import Constraint, box_constraints
-from narrownet.model.system.circuit import Circuit
-from narrownet.model.verdict import Sat, Unsat, Verdict
-from narrownet.passes.chain import network_of
-from narrownet.verifier import portfolio
+from narrownet.model.numbers import Box, Point, Rational, hull
+from narrownet.model.problem import Problem
+from narrownet.model.proof import written_box
+from narrownet.model.verdict import Sat, Unsat
 from narrownet.verifier.certificates import sampling
-from narrownet.verifier.certificates.barrier import holds_starts, invariant, shifted
-from narrownet.verifier.certificates.conditions import Failure, change, inline, outside
+from narrownet.verifier.certificates.barrier import invariant, portable
+from narrownet.verifier.certificates.conditions import Failure, violated
+from narrownet.verifier.certificates.draft import Draft
+from narrownet.verifier.certificates.local import unexcused
 from narrownet.verifier.certificates.quadratics import Linearisation
 
 _RADII = np.geomspace(1e-3, 1e2, 200)
@@ -39,21 +38,6 @@ class Candidate(NamedTuple):
     function: Graph
     centre: Point
     axes: Array
-    evidence: tuple[object, ...]
-
-
-class Prefix(NamedTuple):
-    """Searches over the first steps.
-
-    `safe(k, budget)` covers steps 0 to k. `misses(k, barrier, box, budget)` asks whether a run is,
-    at step k, outside the box or at barrier > 0.
-    """
-
-    safe: Callable[[int, Budget], Verdict]
-    misses: Callable[[int, Graph, Box, Budget], Verdict]
-
-
-FlowDecider: TypeAlias = Callable[[FlowProblem, Budget], Verdict]
 
 
 def ellipsoids(dynamics: Dynamics, start: Box) -> Iterator[Candidate]:
@@ -68,9 +52,7 @@ def ellipsoids(dynamics: Dynamics, start: Box) -> Iterator[Candidate]:
         for quadratic in linear.quadratics(centre, scales):
             matrix = np.array(quadratic.matrix, float)
             axes = np.linalg.cholesky(np.linalg.inv(matrix)) * (np.diag(matrix) @ scales**2) ** 0.5
-            yield Candidate(
-                quadratic.graph(), centre, axes, ("ellipsoid", centre, quadratic.matrix)
-            )
+            yield Candidate(quadratic.graph(), centre, axes)
 
 
 def extent(start: Box, centre: Point) -> Array:
@@ -80,30 +62,46 @@ def extent(start: Box, centre: Point) -> Array:
 
 
 def confined(
-    dynamics: Dynamics, safety: Safety, candidate: Candidate, prefix: Prefix, budget: Budget
+    dynamics: Dynamics,
+    safety: Safety,
+    problem: Problem | FlowProblem,
+    candidate: Candidate,
+    budget: Budget,
+    proof: Draft,
 ) -> Sat | Unsat | None:
-    """Return the verdict, if a sublevel set of this function gives one."""
+    """Return the verdict on a problem with these dynamics, if a sublevel set gives one."""
     for level, box, holds in _levels(dynamics, safety, candidate):
-        barrier = shifted(candidate.function, level)
-        holds = holds and not holds_starts(barrier, safety.start, safety.initially, budget)
-        box = hull(safety.start, box) if holds else box
-        found = invariant(dynamics, barrier, box, safety.unsafe, budget.slice(budget.left / 2))
+        barrier, written = portable(shifted(candidate.function, level))
+        starts, parts = proof.fresh(), proof.fresh()
+        if holds := holds and not violated(
+            unexcused(holds_starts(barrier, safety), starts), budget, starts
+        ):
+            box = hull(safety.start, box)
+            parts.add(starts)
+        found = invariant(
+            dynamics, barrier, box, safety.unsafe, budget.slice(budget.left / 2), parts
+        )
         if isinstance(found, Failure):
             continue
-        step = 0 if holds else _entry(prefix, barrier, found, budget)
-        verdict = None if step is None else prefix.safe(step, budget)
+        if (step := 0 if holds else _entry(problem, barrier, found, budget, parts)) is None:
+            return None
+        before = until(problem, safety, step)
+        verdict = parts.decide(before, budget) if before else Unsat()
         if isinstance(verdict, Unsat):
-            return Unsat(evidence=(*candidate.evidence, level, found, step))
-        if isinstance(verdict, Sat) or step is None:
-            return verdict if isinstance(verdict, Sat) else None
+            proof.add(["barrier", written, written_box(found), step], parts)
+        if isinstance(verdict, Sat | Unsat):
+            return verdict
     return None
 
 
-def _entry(prefix: Prefix, barrier: Graph, box: Box, budget: Budget) -> int | None:
+def _entry(
+    problem: Problem | FlowProblem, barrier: Graph, box: Box, budget: Budget, proof: Draft
+) -> int | None:
     step = 1
     while step <= _LAST_ENTRY:
         budget.check()
-        if isinstance(prefix.misses(step, barrier, box, budget.slice(budget.left / 4)), Unsat):
+        outside = entered(problem, barrier, box, step)
+        if isinstance(proof.decide(outside, budget.slice(budget.left / 4)), Unsat):
             return step
         step *= 2
     return None
@@ -160,51 +158,3 @@ def _levels(
 
 def _spread(levels: Sequence[float], shares: Sequence[float]) -> list[float]:
     return list(dict.fromkeys(levels[int(share * len(levels))] for share in shares if levels))
-
-
-def prefix_of_map(problem: Problem) -> Prefix:
-    """Return the searches of a problem whose leading coordinates the barrier reads."""
-
-    def safe(step: int, budget: Budget) -> Verdict:
-        # What the targets read may come a step late.
-        horizon = Horizon(problem.horizon.first, step + 1)
-        if horizon.first > step + 1:
-            return Unsat()
-        return portfolio.decide(replace(problem, horizon=horizon), budget)
-
-    def misses(step: int, barrier: Graph, box: Box, budget: Budget) -> Verdict:
-        circuit, size = Circuit(problem.graph.inputs + 1), problem.states
-        following = inline(
-            circuit, problem.graph, circuit.inputs[:size] + circuit.inputs[size + 1 :]
-        )
-        following += inline(circuit, barrier, following[: len(box)])
-        targets = _beyond(circuit.inputs[size], circuit.inputs, box)
-        zero = box_constraints([(ZERO, ZERO)], size)
-        cases = tuple(Case(case.init + zero, targets) for case in problem.cases)
-        network = network_of(circuit.graph(following))
-        return portfolio.decide(
-            replace(problem, network=network, cases=cases, horizon=Horizon(step, step)), budget
-        )
-
-    return Prefix(safe, misses)
-
-
-def prefix_of_flow(problem: FlowProblem, decide: FlowDecider) -> Prefix:
-    """Return the searches of a true flow, whose steps are its periods."""
-
-    def safe(step: int, budget: Budget) -> Verdict:
-        if problem.horizon.first > step or not step:
-            return Unsat()
-        return decide(replace(problem, horizon=Horizon(problem.horizon.first, step)), budget)
-
-    def misses(step: int, barrier: Graph, box: Box, budget: Budget) -> Verdict:
-        circuit = Circuit(size := problem.field.inputs)
-        graph = circuit.graph(inline(circuit, barrier, circuit.inputs[: len(box)]))
-        region = Region(graph, _beyond(Affine.variable(size), circuit.inputs, box))
-        return decide(replace(problem, unsafe=region, horizon=Horizon(step, step)), budget)
-
-    return Prefix(safe, misses)
-
-
-def _beyond(barrier: Affine, state: Sequence[Affine], box: Box) -> tuple[tuple[Constraint], ...]:
-    return tuple((way,) for way in (Constraint(-barrier, strict=True), *outside(state, box)))

@@ -16,18 +16,22 @@ from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.certificates.conditions import Condition, faces
+from narrownet.model.certificates.quadratic import squares
 from narrownet.model.enclosure import ball
-from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational, as_text
 from narrownet.model.precision import working_precision
+from narrownet.model.proof import Record
 from narrownet.model.query import Constraint
 from narrownet.model.system.circuit import Circuit
-from narrownet.verifier.certificates.conditions import faces, violated
+from narrownet.verifier.certificates.conditions import violated
+from narrownet.verifier.certificates.draft import Draft, written_squares
 from narrownet.verifier.certificates.expansion import Expansion, NoExpansionError, Polynomial
 from narrownet.verifier.certificates.sampling import on_cube
 
 Matrix: TypeAlias = list[list[Rational]]
 
-_BITS, _NO_ERROR = 96, 2.0**-60
+_BITS, _NO_ERROR = 96, 2.0**-30
 _REACHES = [Rational(1, 2**k) for k in (3, 6, 10, 14, 20)]
 _LEAST_REACH = Rational(1, 2**30)
 
@@ -40,7 +44,13 @@ class Unproved(Enum):
 
 
 def negative_near(
-    circuit: Circuit, form: Affine, point: Point, radii: Point, disturbances: Box, budget: Budget
+    circuit: Circuit,
+    form: Affine,
+    point: Point,
+    radii: Point,
+    disturbances: Box,
+    budget: Budget,
+    proof: Draft,
 ) -> Rational | Unproved:
     """Return r such that form ≤ −m·t^k at point + t·radii·d, for t ≤ r and d on the cube's surface.
 
@@ -64,20 +74,30 @@ def negative_near(
         # A kink nearby leaves errors of too low a degree, or too large. A shorter reach avoids it.
         if not degree or not all(size.is_zero() for size in rest[:degree]):
             continue
-        margin = _margin(expansion, leading, len(point), float(rest[degree].abs_upper()), budget)
-        if margin is Unproved.REFUTED:
-            return margin
-        if isinstance(margin, Rational) and (found := _dominated(rest[degree:], margin, reach)):
+        error, surface = float(rest[degree].abs_upper()), proof.fresh()
+        found = _margin(expansion, leading, len(point), error, budget, surface)
+        if found is Unproved.REFUTED:
             return found
-        if rest[degree] < _NO_ERROR and margin is Unproved.OPEN:
+        if isinstance(found, tuple) and (shorter := _dominated(rest[degree:], found[0], reach)):
+            proof.add(["near", order, expansion.choices, as_text(found[0]), found[1]], surface)
+            return shorter
+        if rest[degree] < _NO_ERROR and found is Unproved.OPEN:
             break
     return Unproved.OPEN
 
 
 def _margin(
-    expansion: Expansion, leading: Polynomial, states: int, error: float, budget: Budget
-) -> Rational | Unproved:
-    """Return m > 0 such that the leading terms are at most −m on the surface of the cube."""
+    expansion: Expansion,
+    leading: Polynomial,
+    states: int,
+    error: float,
+    budget: Budget,
+    proof: Draft,
+) -> tuple[Rational, Record | None] | Unproved:
+    """Return m > 0 such that the leading terms are at most −m on the surface of the cube.
+
+    With it come the squares that show so, unless the proof has sections for that.
+    """
     circuit = expansion.directions
     if all(len(monomial) == 2 and monomial[1] < states for monomial in leading):
         matrix = _matrix(leading, states)
@@ -87,8 +107,8 @@ def _margin(
         shifted = [
             [-a - margin * (i == j) for j, a in enumerate(row)] for i, row in enumerate(matrix)
         ]
-        if margin > 0 and squares(shifted) is not None:
-            return margin
+        if margin > 0 and (found := squares(shifted)) is not None:
+            return margin, written_squares(found)
     else:
         form, extra = expansion.form(leading), len(circuit.inputs) - states
         noise = np.random.default_rng(0).choice([-1.0, 1.0], (len(rays := on_cube(states)), extra))
@@ -98,8 +118,9 @@ def _margin(
         boxes = [face + ((-ONE, ONE),) * extra for face in faces(((-ONE, ONE),) * states)]
         for share in (2, 16, 256) if highest < 0 else ():
             margin = Rational(-highest / share)
-            if not violated(circuit, boxes, [("", (Constraint(-form - margin),))], budget):
-                return margin
+            below = Condition(circuit, boxes, [("", (Constraint(-form - margin),))])
+            if not violated(below, budget, proof):
+                return margin, None
     return Unproved.REFUTED if highest > error + 1e-9 * size else Unproved.OPEN
 
 
@@ -107,14 +128,15 @@ def _dominated(sizes: Sequence[arb], margin: Rational, reach: Rational) -> Ratio
     """Return a reach up to which Σ sizes[k]·t^k stays below the margin."""
     with working_precision(_BITS):
         while reach >= _LEAST_REACH:
-            if sum((size * ball(reach**k) for k, size in enumerate(sizes)), arb(0)) < ball(margin):
+            rest = sum((size * ball(reach**k) for k, size in enumerate(sizes)), arb(0))
+            if rest * (1 + _NO_ERROR) < ball(margin):
                 return reach
             reach /= 2
     return None
 
 
-def never_positive(circuit: Circuit, form: Affine, box: Box) -> bool:
-    """Whether a form is, all over a box, exactly a polynomial that is minus a sum of squares.
+def never_positive(circuit: Circuit, form: Affine, box: Box) -> Record | None:
+    """Return choices and squares that show a form to be minus a sum of squares all over a box.
 
     It must be a quadratic, apart from even monomials, though more may cancel on the way.
     """
@@ -122,18 +144,38 @@ def never_positive(circuit: Circuit, form: Affine, box: Box) -> bool:
     radii = tuple(max(x - a, b - x) for x, (a, b) in zip(centre, box, strict=True))
     with working_precision(_BITS):
         try:
-            model = Expansion(centre, radii, ONE, 6).of(circuit, form)
+            model = (expansion := Expansion(centre, radii, ONE, 6)).of(circuit, form)
         except (NoExpansionError, OverflowError):
-            return False
+            return None
     size = len(box)
     if not model.exact or model.constant.terms:
-        return False
+        return None
     rest = {m: a for m, a in model.polynomial.items() if len(m) < 3 or a > 0 or m[::2] != m[1::2]}
     if any(len(monomial) > 2 or monomial[-1] >= size for monomial in rest):
-        return False
+        return None
     # With a further variable that is 1, it is a quadratic form.
     terms = {(*m, size, size)[:2]: -a for m, a in {**rest, (): model.constant.constant}.items()}
-    return squares(_matrix(terms, size + 1)) is not None
+    if (found := squares(_matrix(terms, size + 1))) is None:
+        return None
+    variables = [*map(Affine.variable, range(size)), Affine((), ONE)]
+    return [
+        expansion.choices,
+        written_squares([(w, line.substitute(variables)) for w, line in found]),
+    ]
+
+
+def unexcused(condition: Condition, proof: Draft) -> Condition:
+    """Return a condition without the violations that its excuses rule out."""
+    (box,), left = condition.boxes, []
+    for violation, forms in zip(condition.violations, condition.excuses, strict=True):
+        for which, form in enumerate(forms):
+            if shown := never_positive(condition.circuit, form, box):
+                proof.add(["excuse", which, *shown])
+                break
+        else:
+            left.append(violation)
+            proof.add(*[["excuse"]] * bool(forms))
+    return Condition(condition.circuit, [box], left)
 
 
 def _matrix(quadratic: Polynomial, size: int) -> Matrix:
@@ -142,18 +184,3 @@ def _matrix(quadratic: Polynomial, size: int) -> Matrix:
         matrix[i][j] += coefficient / 2
         matrix[j][i] += coefficient / 2
     return matrix
-
-
-def squares(matrix: Matrix) -> list[tuple[Rational, Affine]] | None:
-    """Return a symmetric matrix's form as Σ weight · line², or None if it can be negative."""
-    rows, found = [list(row) for row in matrix], []
-    for k in range(len(rows)):
-        pivot = rows[k]
-        if pivot[k] < 0 or (not pivot[k] and any(pivot)):
-            return None
-        if pivot[k]:
-            found.append((pivot[k], Affine.of(enumerate(pivot)) / pivot[k]))
-            rows = [
-                [a - row[k] * b / pivot[k] for a, b in zip(row, pivot, strict=True)] for row in rows
-            ]
-    return found

@@ -1,54 +1,31 @@
-"""Regions of attraction, as sublevel sets of a Lyapunov function V.
+"""The largest sublevel set of a Lyapunov function that can be proved a region of attraction.
 
-Let S be the points of a box with V ≤ level. Outside a small inner box, searches show that on S the
-function is above V(at) and falls, and that no run leaves the box. Inside, local.py shows the same.
-Where it cannot, the inner box is a *hole*: it lies in S, and no step from it leaves S. Every run
-from S then stays in S and enters the hole. See Khalil, Nonlinear Systems, 2002, ch. 4.
+Samples along rays suggest the level. model/certificates/lyapunov.py has the conditions.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from narrownet.domains.affine.program import Array, Program
-from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.certificates.conditions import around, chain_rule_fails
+from narrownet.model.certificates.lyapunov import HOLE_LEAKS, LEAST_HEIGHT, Descent
+from narrownet.model.certificates.quadratic import Quadratic
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.graph import Graph
 from narrownet.model.numbers import ZERO, Box, Point, Rational, rational
-from narrownet.model.query import Constraint
-from narrownet.model.system.circuit import Circuit, constant
+from narrownet.model.proof import Record, written_box
 from narrownet.verifier.certificates import sampling
-from narrownet.verifier.certificates.conditions import (
-    OUT_OF_TIME,
-    Failure,
-    Violation,
-    around,
-    chain_rule_fails,
-    change,
-    faces,
-    inline,
-    may_jump,
-    outside,
-    shell,
-    violated,
-)
+from narrownet.verifier.certificates.conditions import OUT_OF_TIME, Failure, violated
+from narrownet.verifier.certificates.draft import Draft, written_point
 from narrownet.verifier.certificates.local import Unproved, negative_near
-from narrownet.verifier.certificates.quadratics import Linearisation, Quadratic
+from narrownet.verifier.certificates.quadratics import Linearisation
 
-NOT_POSITIVE = "the function is not above its value at the equilibrium"
-NOT_FALLING = "the function does not fall fast enough"
-_NEARLY_LEAST = "the function comes too close to its value at the equilibrium"
-_LEAVES = "the sublevel set, or a step from it, leaves the box"
-_HOLE_LEAKS = "the sublevel set is too small for the hole"
-
-# With no rate, the function must still fall at this one. Without a margin, a run could creep up to
-# a jump or a kink and stay there.
-_LEAST_RATE = Rational(1, 2**40)
-_PRECISION, _LEAST_HEIGHT = 0.004, 1e-100
+_PRECISION, _LEAST_HEIGHT = 0.004, float(LEAST_HEIGHT)
 _ATTEMPTS, _SECONDS_TO_IMPROVE = 40, 10.0
 # As shares of the box: the holes that are tried.
 _LEAST_HOLE, _LARGEST_HOLE, _LARGEST_DISTURBED_HOLE = 2.0**-16, 1 / 16, 3 / 4
@@ -62,13 +39,15 @@ _SAMPLED_PRODUCTS = 3e8
 class Attraction:
     """Runs from the points of `box` with V ≤ `level` stay among them, and tend to the equilibrium.
 
-    If `inner` is a hole, they are only known to enter it. `limit` is why the level is not higher.
+    If `hole` is not 0, they are only known to come that close to it. `limit` is why the level is
+    not higher. `terms` end the first record of the proof, and `proof` has the others.
     """
 
     level: Rational
     box: Box
-    inner: Box
-    hole: bool
+    hole: Rational
+    terms: Record
+    proof: Draft
     limit: Failure | None = None
 
 
@@ -80,13 +59,9 @@ class Lyapunov:
     ) -> None:
         self.dynamics, self.function, self.at, self.box = dynamics, function, at, box
         self.radii = tuple(min(x - a, b - x) for x, (a, b) in zip(at, box, strict=True))
-        self.change, self.rate = change(dynamics, function), rate
-        circuit, value = self.change.circuit, self.change.value
-        self.height = value - inline(circuit, function, list(map(constant, at)))[0]
-        self.excess = self.change.rise + self.height * (rate or _LEAST_RATE)
-        self._program = Program(
-            circuit.graph([value, self.height, self.excess, *self.change.motion])
-        )
+        self.descent = descent = Descent(dynamics, function, at, rate)
+        circuit, _, motion, value, _ = descent.change
+        self._program = Program(circuit.graph([value, descent.height, descent.excess, *motion]))
         self.floor = float(self._sampled(np.array([at], float))[0, 0])
         self._survey()
 
@@ -117,28 +92,31 @@ class Lyapunov:
         stopped[:, -1] = True
         return float(self.passes[stopped].min())
 
-    def largest(self, budget: Budget) -> Attraction | Failure:
+    def largest(self, budget: Budget, proving: bool = False) -> Attraction | Failure:
         """Return the largest region that can be proved, to within a percent."""
-        if failure := chain_rule_fails(self.dynamics, self.function):
-            return failure
+        if cause := chain_rule_fails(self.dynamics, self.function):
+            return Failure(cause)
         if not math.isfinite(self.floor):
             return Failure(
                 "the function or the equations are undefined at the equilibrium", self.at
             )
+        circuit, noise, near = (
+            self.descent.change.circuit,
+            self.dynamics.disturbances,
+            Draft(proving),
+        )
         reaches = [
-            negative_near(
-                self.change.circuit, form, self.at, self.radii, self.dynamics.disturbances, budget
-            )
-            for form in (-self.height, self.change.rise + self.height * self.rate)
+            negative_near(circuit, form, self.at, self.radii, noise, budget, near)
+            for form in self.descent.near
         ]
         proved = [reach for reach in reaches if isinstance(reach, Rational)]
         if len(proved) == len(reaches):
-            return self._search(min(proved), False, budget)
+            return self._search(min(proved), False, near, budget)
         # A hole makes up for disturbances or an inexact equilibrium, not for a wrong function.
         excused = Unproved.REFUTED not in reaches or not self._steady()
         if excused and (hole := self._least_hole()):
-            found = self._search(Rational(hole), True, budget)
-            if isinstance(found, Attraction) or (found.point and found.reason != _HOLE_LEAKS):
+            found = self._search(Rational(hole), True, near.fresh(), budget)
+            if isinstance(found, Attraction) or (found.point and found.reason != HOLE_LEAKS):
                 return found
         return self._counterexample(budget)
 
@@ -172,13 +150,15 @@ class Lyapunov:
         level = Rational(self.floor + max(self.passes[:, -1].min(), 0))
         failure = None
         for reach in (2.0**-k for k in (2, 5, 9, 14, 20, 30)):
-            far = shell(self._inner(Rational(reach)), self.box)
-            failure = self._violated(far, self._descent(level), budget.slice(_SECONDS_TO_IMPROVE))
+            falls = self.descent.falls(level, self.box, self._inner(Rational(reach)))
+            failure = violated(falls, budget.slice(_SECONDS_TO_IMPROVE))
             if failure and failure.point:
                 break
         return failure or Failure("the conditions cannot be proved near the equilibrium")
 
-    def _search(self, reach: Rational, hole: bool, budget: Budget) -> Attraction | Failure:
+    def _search(
+        self, reach: Rational, hole: bool, near: Draft, budget: Budget
+    ) -> Attraction | Failure:
         """Bisect the height, from what the samples suggest. A witness lowers the upper end."""
         low, high = 0.0, self.estimate(float(reach) * hole)
         found: Failure | None = None
@@ -191,22 +171,32 @@ class Lyapunov:
                 height = max(high / (1 + gap), math.sqrt(low * high))
                 level = sampling.short([self.floor + height], height * 1e-4)[0]
                 # The level is reported as a float, and printed as that float's shortest decimal.
-                level = max(level, Rational(float(level)), rational(repr(float(level))))
+                level = rational(repr(float(level)))
+                beyond = max(level, Rational(float(level))) + Rational(height) / 2**30
                 budget.monitor.update(f"trying level {float(level):.6g}")
                 seconds = min(budget.left / 2, _SECONDS_TO_IMPROVE * (1 if best else 3))
                 for box in (self.box, *self._parts(height)):
                     if box is self.box or _omits(box, found):
-                        found = self.check(
-                            level, box, self._inner(reach), hole, budget.slice(seconds)
+                        proof = near.fresh()
+                        proof.add(near)
+                        found = self._check(
+                            level, beyond, box, reach, hole, budget.slice(seconds), proof
                         )
                         if found is None:
                             break
                 if found is None:
-                    best, low = Attraction(level, box, self._inner(reach), hole), height
+                    radius = _radius(self._inner(reach)) if hole else ZERO
+                    terms: Record = [written_point(self.at), *written_point((level, beyond))]
+                    terms += [
+                        written_box(box),
+                        written_point(self.radii),
+                        *written_point((reach, radius)),
+                    ]
+                    best, low = Attraction(level, box, radius, terms, proof), height
                 elif hole and not best and (wider := self._wider(found, reach)):
                     reach, high = wider, max(high, self.estimate(float(wider)))
                     continue
-                elif found.reason == _HOLE_LEAKS and not best:
+                elif found.reason == HOLE_LEAKS and not best:
                     failure = failure or found
                     break
                 else:
@@ -220,7 +210,7 @@ class Lyapunov:
 
     def _wider(self, failure: Failure, reach: Rational) -> Rational | None:
         """Return a hole that takes in a failure just outside this one."""
-        if failure.reason == _HOLE_LEAKS:
+        if failure.reason == HOLE_LEAKS:
             return None
         wider = 2 * reach
         if failure.point:
@@ -244,48 +234,22 @@ class Lyapunov:
     def _inner(self, reach: Rational) -> Box:
         return around(self.at, (reach * radius for radius in self.radii))
 
-    def _descent(self, level: Rational) -> list[Violation]:
-        # A little beyond the level, since the chain rule at a kink rests on the pieces beside it.
-        within = Constraint(self.change.value - level - abs(level - Rational(self.floor)) / 2**30)
-        # Beside a jump, a positive height may tend to 0, and runs may follow it there.
-        nearly = Constraint(self.height - Rational(_LEAST_HEIGHT))
-        return [
-            (NOT_POSITIVE, (Constraint(self.height),)),
-            *[(_NEARLY_LEAST, (nearly,))] * may_jump(self.function),
-            (NOT_FALLING, (within, Constraint(-self.excess, strict=True))),
-        ]
-
-    def _violated(
-        self, boxes: Sequence[Box], violations: Sequence[Violation], budget: Budget
-    ) -> Failure | None:
-        disturbed = [box + self.dynamics.disturbances for box in boxes]
-        return violated(self.change.circuit, disturbed, violations, budget)
-
-    def check(
-        self, level: Rational, box: Box, inner: Box, hole: bool, budget: Budget
+    def _check(
+        self,
+        level: Rational,
+        beyond: Rational,
+        box: Box,
+        reach: Rational,
+        hole: bool,
+        budget: Budget,
+        proof: Draft,
     ) -> Failure | None:
         """Return None if all conditions hold, given those of local.py where there is no hole."""
+        inner = self._inner(reach)
         if not all(a < c and d < b for (a, b), (c, d) in zip(box, inner, strict=True)):
-            return Failure(_HOLE_LEAKS)
-        # This circuit has no gradient, which may be undefined at the equilibrium.
-        circuit = Circuit(self.dynamics.graph.inputs)
-        (value,) = inline(circuit, self.function, circuit.inputs[: len(box)])
-        motion = inline(circuit, self.dynamics.graph, circuit.inputs)
-        within, noise = Constraint(value - level), self.dynamics.disturbances
-        near: list[Violation] = [(_HOLE_LEAKS, (Constraint(level - value),))] * hole
-        far = self._descent(level)
-        if self.dynamics.continuous:
-            sides = [face + noise for face in faces(box)]
-            if failure := violated(circuit, sides, [(_LEAVES, (within,))], budget):
-                return failure
-        else:
-            near += [(_LEAVES, (within, way)) for way in outside(motion, box)]
-            following: Affine = inline(circuit, self.function, motion)[0]
-            near += [(_HOLE_LEAKS, (Constraint(level - following),))] * hole
-            below = Constraint(self.change.value - level)
-            far += [(_LEAVES, (below, way)) for way in outside(self.change.motion, box)]
-        failure = violated(circuit, [inner + noise], near, budget)
-        return failure or self._violated(shell(inner, box), far, budget)
+            return Failure(HOLE_LEAKS)
+        conditions = self.descent.conditions(level, beyond, box, inner, hole)
+        return next(filter(None, (violated(c, budget, proof) for c in conditions)), None)
 
     def volume(self) -> float:
         """Return about how large the region will be, as a share of the box."""
@@ -313,9 +277,7 @@ def candidates(
     return sorted(found, key=lambda pair: -pair[1].volume())
 
 
-def hole_radius(found: Attraction) -> Rational:
-    """Return a short number that no point of the hole is further than from the equilibrium."""
-    if not found.hole:
-        return ZERO
-    radius = math.hypot(*(float(high - low) / 2 for low, high in found.inner))
+def _radius(box: Box) -> Rational:
+    """Return a short number that no point of a box is further than from its centre."""
+    radius = math.hypot(*(float(high - low) / 2 for low, high in box))
     return sampling.short([radius * 1.01], radius / 200)[0]

@@ -1,55 +1,20 @@
 """Quadratic candidates from the linearisation at an equilibrium. They are only suggestions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from narrownet.domains.affine.program import Array, Program
 from narrownet.domains.affine.simulation import Simulation
-from narrownet.model.affine import Affine
+from narrownet.model.certificates.quadratic import Quadratic
 from narrownet.model.dynamics import Dynamics
-from narrownet.model.graph import Graph
-from narrownet.model.numbers import Point, Rational, as_decimal, as_text
-from narrownet.model.system.circuit import Circuit, total
-from narrownet.verifier.certificates.local import squares
+from narrownet.model.numbers import Point, Rational
 from narrownet.verifier.certificates.sampling import floats, short, values
 
 _NEWTON_STEPS, _DOUBLINGS, _ORBIT = 40, 40, 500
 _MARGINAL = 1e-8
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """(x − centre) · matrix · (x − centre), which is positive definite."""
-
-    centre: Point
-    matrix: tuple[Point, ...]
-
-    def graph(self) -> Graph:
-        """Return it as a sum of squares."""
-        circuit = Circuit(len(self.centre))
-        offsets = [x - c for x, c in zip(circuit.inputs, self.centre, strict=True)]
-        parts = squares([list(row) for row in self.matrix]) or []
-        terms = (circuit.power(line.substitute(offsets), 2) * weight for weight, line in parts)
-        return circuit.graph([total(terms)])
-
-    def text(self, names: Sequence[str]) -> str:
-        """Return it as an expression of a system file."""
-        x = [f"({n} - {_text(c)})" if c else n for n, c in zip(names, self.centre, strict=True)]
-        terms = [
-            f"{_text(a)}*{x[i]}^2" if i == j else f"{_text(2 * a)}*{x[i]}*{x[j]}"
-            for i, row in enumerate(self.matrix)
-            for j, a in Affine.of(enumerate(row)).terms
-            if i <= j
-        ]
-        return " + ".join(terms).replace("+ -", "- ").replace("- -", "+ ")
-
-
-def _text(value: Rational) -> str:
-    return (as_decimal(value) or as_text(value)).removesuffix(".0")
 
 
 class Linearisation:
