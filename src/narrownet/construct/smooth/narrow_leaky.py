@@ -16,6 +16,7 @@ from narrownet.model.intervals import bent_range, cube, form_range
 from narrownet.model.linear import LinearProgram, coefficient, in_terms_of, replaced
 from narrownet.model.network import Layer
 from narrownet.model.numbers import ZERO, Rational
+from narrownet.model.query import Constraint
 
 SCRATCH = 2
 
@@ -139,7 +140,8 @@ def _may_be_negative(gadget: _Gadget, register: int, negative: list[int]) -> boo
             argument = replaced(bend, SCRATCH, scratch)
             walls.append(-argument if on else argument)
             scratch = argument if on else Affine()
-        piece, value = LinearProgram(walls, width), replaced(result, SCRATCH, scratch)
-        if piece.feasible and ((lowest := piece.maximiser(-value)) is None or value(lowest) < 0):
+        piece = LinearProgram(map(Constraint, walls), width)
+        value = replaced(result, SCRATCH, scratch)
+        if piece.feasible() and ((lowest := piece.maximiser(-value)) is None or value(lowest) < 0):
             return True
     return False

@@ -8,10 +8,10 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts
+from narrownet.model.linear import refutation
 from narrownet.model.numbers import ONE, Rational, binary_unit
 from narrownet.model.proof import Record, Sink, written, written_terms
 from narrownet.model.query import Constraint, Polytope, box_constraints
-from narrownet.verifier.enumeration.farkas import refutation
 from narrownet.verifier.enumeration.piece import Halfspace, Piece, integers
 from narrownet.verifier.enumeration.transition import polyhedron
 

@@ -2,8 +2,8 @@
 //
 // Points are drawn at random, and each then descends by projected steps along the signs of its
 // gradient (Madry et al., 2018). A step that fails is taken again, shorter and with the failed
-// point's gradient mixed in, which leads along the ridges of a piecewise-linear margin. A point
-// that has no gradient, or cannot follow it, is changed at random instead (hill climbing).
+// point's signs mixed in, so that on a ridge the coordinates on which both sides agree go on.
+// A point that has no gradient, or cannot follow it, is changed at random instead (hill climbing).
 #pragma once
 
 #include <string.h>
@@ -65,7 +65,7 @@ static void perturb(Descent *d, int64_t k) {
         int64_t end = 1 + uniform(random) * (steps + length - 1);
         int64_t i = d->starts + (int64_t)(uniform(random) * d->noise);
         i += (end > length ? end - length : 0) * d->noise;
-        double other = point[i * d->count] < at_share(d, i, 0.5);
+        double other = point[i * d->count] < at_share(d, i, uniform(random));
         double share = uniform(random) < 0.1 ? uniform(random) : other;
         for (; i < d->size && i < d->starts + end * d->noise; i += d->noise)
             point[i * d->count] = at_share(d, i, share);

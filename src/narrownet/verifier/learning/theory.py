@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from narrownet.model.affine import Affine
 from narrownet.model.errors import SoundnessError
+from narrownet.model.linear import LinearProgram
 from narrownet.model.numbers import ONE, ZERO, Interval, Point, Rational, short_inside
 from narrownet.model.query import Constraint
-from narrownet.verifier.learning import simplex
 from narrownet.verifier.learning.encoding import Encoding, Option
 
 _UP, _DOWN = 1, -1
@@ -103,9 +103,9 @@ class Theory:
         point = rows.middle()
         if all(constraint.holds(point) for constraint in constraints):
             return point
-        answer = yield from simplex.solve(constraints, size)
-        if not isinstance(answer, dict):
-            return answer
+        program = LinearProgram(constraints, size)
+        if (answer := (yield from program.solving())) is None:
+            return program.point
         self._bar(picked, [(sources[i], sources[i].scale * a) for i, a in answer.items()])
         return None
 
@@ -167,7 +167,7 @@ class _Rows:
             self._others.append((constraint, source))
 
     def listed(self) -> list[tuple[Constraint, _Source]]:
-        """Return them all, starting with each input's lower bound."""
+        """Return them all, starting with the bounds on single inputs."""
         sides = [
             (Constraint(Affine(((i, ONE if upper else -ONE),), constant), strict), source)
             for (i, upper), (constant, strict, source) in self._sides.items()

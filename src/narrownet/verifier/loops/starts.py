@@ -16,6 +16,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder, Graph
 from narrownet.model.intervals import fails
+from narrownet.model.linear import refutation
 from narrownet.model.numbers import (
     ONE,
     Box,
@@ -26,7 +27,6 @@ from narrownet.model.numbers import (
 )
 from narrownet.model.problem import Region
 from narrownet.model.query import Constraint, Polytope, stated_box
-from narrownet.verifier.enumeration.farkas import refutation
 from narrownet.verifier.input_splitting.starts import float_box
 
 # Beyond this magnitude a set counts as unbounded.

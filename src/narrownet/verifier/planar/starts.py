@@ -25,8 +25,8 @@ class Closure:
         self._box = stated_box(polytope, size) if plain else None
         self._size, self._budget = size, budget
         if self._box is None:
-            self._program = LinearProgram([c.form for c in polytope], size, budget)
-            self.empty = not self._program.feasible
+            self._program = LinearProgram((Constraint(c.form) for c in polytope), size)
+            self.empty = not self._program.feasible(budget)
         else:
             self.empty = any(low > high for low, high in self._box)
 
@@ -36,7 +36,7 @@ class Closure:
         if self._box is not None:
             pairs = zip(self._box, form.dense(self._size), strict=True)
             return tuple([ends[weight > 0] for ends, weight in pairs])
-        if (point := self._program.maximiser(form)) is None:
+        if (point := self._program.maximiser(form, self._budget)) is None:
             raise UnboundedError
         return point
 
@@ -66,8 +66,8 @@ def point_of(polytope: Polytope, size: int, budget: Budget) -> Point | None:
     """Return a point that meets every constraint, the strict ones too, or None if none does."""
     slack = Affine.variable(size)
     forms = [c.form + slack if c.strict else c.form for c in polytope]
-    program = LinearProgram([*forms, slack - 1], size + 1, budget)
-    best = program.maximiser(slack) if program.feasible else None
+    program = LinearProgram(map(Constraint, [*forms, slack - 1]), size + 1)
+    best = program.maximiser(slack, budget) if program.feasible(budget) else None
     return best[:size] if best and best[size] > 0 else None
 
 
