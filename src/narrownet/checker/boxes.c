@@ -25,8 +25,8 @@ typedef struct {
 // The problem, as `_Unrolled` in boxes.py gives it.
 typedef struct {
     const Graph *graph;
-    // The owners of branch.h, and the place in `graph` of each value and neuron that a proof names.
-    const int64_t *owners, *values, *neurons;
+    // The owners of branch.h, and the place in `graph` of all that a proof names.
+    const int64_t *owners, *values, *neurons, *operators;
     // Those of the states at the horizon's `steps` steps, with `width` coordinates each.
     const int64_t *states;
     int64_t steps, width;
@@ -47,11 +47,12 @@ typedef struct {
     // Facts: the number of live targets; the only one that this branch owes, or −1; whether the
     // operators are defined; and for each target, whether it is refuted and whether it has a part.
     int64_t live, focus, defined, *refuted, *clipped;
-    // For each target, a box around the points of the branch that meet it.
+    // For each target, a box around the points of the branch that meet it; and room for one more.
     Interval *parts;
-    // For the next cut: each row's multiplier, and the neurons that have a push.
+    // For the next cut: each row's multiplier, the values that have a push, and the squares.
     double *multipliers;
     int64_t *pushed, pushes;
+    Quadratic curve;
     Split *splits;
     // The branches that are open: this one, and one for each split.
     int64_t open;
@@ -95,6 +96,25 @@ static void miss(Tree *tree) {
         }
 }
 
+// Note that the branch has no start, if the weighted sum of the starts' rows fails on the box.
+static void exclude_starts(Tree *tree) {
+    int64_t inputs = tree->branch.graph->inputs;
+    const int64_t *init = tree->starts + tree->polytopes;
+    Interval total = point(0), *weights = tree->parts + tree->targets * inputs;
+    bool strict = false;
+    memset(weights, 0, inputs * sizeof *weights);
+    for (int64_t r = 0; r < init[1] - init[0]; r++) {
+        const Row *row = &tree->rows[init[0] + r];
+        double multiplier = tree->multipliers[r];
+        if (!(multiplier > 0)) continue;
+        total = add(total, scale(row->constant, multiplier)), strict |= row->strict;
+        for (const Term *term = tree->terms + row->first; term < tree->terms + row->end; term++)
+            weights[term->coordinate] = add(weights[term->coordinate], scale(term->weight, multiplier));
+    }
+    for (int64_t i = 0; i < inputs; i++) total = add(total, mul(weights[i], tree->branch.box[i]));
+    if (total.lo > 0 || (total.lo == 0 && strict)) SET(&tree->branch, tree->branch.empty, true);
+}
+
 // Put in lane 0 the weighted sum of a target's rows, which is at most 0 wherever the target is met.
 static void add_rows(Tree *tree, int64_t k) {
     Sum *sum = &tree->sum;
@@ -123,7 +143,8 @@ static void cut(Tree *tree, int64_t k, bool leaf) {
     advance(branch, branch->graph->count);
     clear(sum), add_rows(tree, k);
     if (tree->pushes) sum->top = branch->graph->count;
-    sum->leaf = leaf, substitute(sum, least), sum->leaf = false;
+    if (branch->forwarded) sum->curve = begin_curve(&tree->curve, branch->pass->reserved);
+    sum->leaf = leaf, substitute(sum, least), sum->leaf = false, sum->curve = NULL;
     if (least[0] > 0) return refute(tree, k);
     if (!tree->clipped[k]) memcpy(part, branch->box, inputs * sizeof *part);
     SET(branch, tree->clipped[k], true);
@@ -136,7 +157,13 @@ static void cut(Tree *tree, int64_t k, bool leaf) {
     }
 }
 
+static void push(Tree *tree, int64_t value, double number, bool expands) {
+    if (isnan(tree->sum.pushes[value])) tree->pushed[tree->pushes++] = value;
+    tree->sum.pushes[value] = number, tree->sum.expands[value] = expands;
+}
+
 static void forget_weights(Tree *tree) {
+    tree->curve.squares = 0;
     memset(tree->multipliers, 0, tree->longest * sizeof(double));
     while (tree->pushes) tree->sum.pushes[tree->pushed[--tree->pushes]] = NAN;
 }
@@ -210,7 +237,7 @@ static void forward_whole(Tree *tree) {
 }
 
 static void take(Tree *tree, int kind, int64_t index, const uint16_t **shares, const double **numbers) {
-    const int64_t *neurons = tree->problem.neurons;
+    const int64_t *neurons = tree->problem.neurons, *operators = tree->problem.operators;
     Batch *batch = &tree->batch;
     if (batch->count && (kind < STEP_LINES || kind > STEP_BOUND)) flush(batch);
     // The proof may go on with a branch on which tighter bounds have left nothing to show.
@@ -236,10 +263,13 @@ static void take(Tree *tree, int kind, int64_t index, const uint16_t **shares, c
         if (owed) claim_value(batch, tree->problem.values[index]);
         return;
     case STEP_ROW: tree->multipliers[index] = *(*numbers)++; return;
-    case STEP_PUSH:
-        if (isnan(tree->sum.pushes[neurons[index]])) tree->pushed[tree->pushes++] = neurons[index];
-        tree->sum.pushes[neurons[index]] = *(*numbers)++;
+    case STEP_PUSH: return push(tree, neurons[index], *(*numbers)++, false);
+    case STEP_SHARE: return push(tree, operators[index], *(*shares)++ / (double)SHARES, false);
+    case STEP_EXPAND: return push(tree, operators[index], *(*numbers)++, true);
+    case STEP_SQUARE:
+        add_square(&tree->curve, index, (*numbers)[0], (*numbers)[1]), *numbers += 2;
         return;
+    case STEP_EMPTY: return exclude_starts(tree), forget_weights(tree);
     case STEP_CUT:
     case STEP_LEAF:
         if (owes(tree, index)) cut(tree, index, kind == STEP_LEAF);
@@ -277,9 +307,9 @@ EXPORT bool plant(Tree *tree, const Interval *box, double gamma, int64_t polytop
     tree->branch.gamma = gamma;
     memcpy(tree->branch.box, box, inputs * sizeof *box), drop_pass(&tree->branch);
     free(tree->refuted);
-    if (!(tree->refuted = calloc(2 * targets * (1 + inputs) + longest + 1, 8))) return false;
+    if (!(tree->refuted = calloc(2 * (targets + 1) * (1 + inputs) + longest, 8))) return false;
     tree->clipped = tree->refuted + targets, tree->parts = (Interval *)(tree->clipped + targets);
-    tree->multipliers = (double *)(tree->parts + targets * inputs);
+    tree->multipliers = (double *)(tree->parts + (targets + 1) * inputs);
     return true;
 }
 
@@ -289,7 +319,7 @@ EXPORT void destroy(Tree *tree) { close_pass(tree->branch.pass), free(tree->refu
 EXPORT Tree *create(const Unrolled *problem) {
     const Graph *graph = problem->graph;
     int64_t values = graph->size + 1;
-    size_t each = sizeof(Lanes) + sizeof(Facts) + sizeof(Interval) + 4 * 8;
+    size_t each = sizeof(Lanes) + sizeof(Facts) + sizeof(Interval) + 4 * 8 + sizeof(bool);
     size_t fixed = sizeof(Tree) + MAX_CHANGES * sizeof(Change) + MAX_SPLITS * sizeof(Split);
     Tree *tree = calloc(1, fixed + values * each + sizeof(Lanes));
     if (!tree) return NULL;
@@ -305,6 +335,7 @@ EXPORT Tree *create(const Unrolled *problem) {
     sum->active = (int64_t *)(sum->pushes + values), tree->pushed = sum->active + values;
     tree->splits = (Split *)(tree->pushed + values);
     branch->trail = (Change *)(tree->splits + MAX_SPLITS);
+    sum->expands = (bool *)(branch->trail + MAX_CHANGES);
     for (int64_t v = -1; v < graph->size; v++) branch->facts[v].range = ALL;
     for (int64_t v = 0; v < graph->size; v++) sum->pushes[v] = NAN;
     if (!(branch->pass = open_pass(graph, graph->inputs))) return destroy(tree), NULL;

@@ -26,6 +26,16 @@ leak·z + (1 − leak)·relu(z) of its argument z. Slopes are those of relu(z), 
   can be at most 0, and if none is left, the target is no longer owed. LEAF k: the same without
   twins, where a neuron with two slopes has the push 0 unless it was given one; then CLOSE.
 - MISS: no target is owed any longer of which a row fails on the ranges of its terms.
+- EMPTY: nothing is owed or need be defined, as the starts' rows, weighted by ROW and numbered from
+  0 for this step, add up to one that fails on the whole box.
+
+After a FORWARD, a cut replaces a value that depends on no symbol by its range, and an operator by
+its band (lines.h), unless a step since the last cut said otherwise. *Operators* are the entries of
+the nodes that apply anything but the identity.
+
+- SHARE m, with a share: use that line of the operator.
+- EXPAND m, with a number for half its second derivative: use its Taylor polynomial (quadratic.h).
+- SQUARE k, with a pivot and a coordinate: complete the square in symbol k, about that point.
 """
 
 import ctypes
@@ -48,16 +58,18 @@ from narrownet.model.numbers import Box, Rational, float_above, float_below
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.query import box_constraints, contradictory, stated_box
-from narrownet.model.steps import KINDS, TYPES, Kind, taken
+from narrownet.model.steps import KINDS, TYPES, Kind, start_rows, taken
 from narrownet.native import library
 
 # Each target may have a box of its own.
 MAX_SIDES = 2**25
+# As in quadratic.h.
+MAX_FREE = 16
 
 
 class _Unrolled(ctypes.Structure):
     _fields_ = (
-        *fields(c_void_p, "graph owners values neurons states"),
+        *fields(c_void_p, "graph owners values neurons operators states"),
         *fields(c_int64, "steps width total"),
     )
 
@@ -83,14 +95,14 @@ class _Tree:
 
     def __init__(self, problem: Problem) -> None:
         whole = unrolled(problem)
-        graph, self.neurons = whole.graph, len(whole.neurons)
+        graph, self.neurons, self.operators = whole.graph, len(whole.neurons), len(whole.operators)
         self.inputs, self.size = graph.inputs, graph.size
         self.steps = (problem.horizon.last or 0) + 1 - problem.horizon.first
         self.width = len(graph.outputs) // self.steps
         sizes = [1 + graph.inputs, *(node.size for node in graph.nodes)]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         self._layout = Layout(graph)
-        arrays = owners, whole.values, whole.neurons, graph.outputs
+        arrays = owners, whole.values, whole.neurons, whole.operators, graph.outputs
         self._arrays = [np.ascontiguousarray(array, np.int64) for array in arrays]
         addresses = self._layout.address, *(array.ctypes.data for array in self._arrays)
         self._most_terms = _most_terms(graph)
@@ -101,8 +113,7 @@ class _Tree:
 
     def plant(self, case: Case, box: Box, states: int) -> tuple[int, ...]:
         """Begin a case, and return the counts that its steps' indices must be below."""
-        init = [c for c in case.init if len(c.form.terms) != 1]
-        init += [c for c in case.init if len(c.form.terms) == 1 and c.strict]
+        init = start_rows(case.init)
         starts, rows, terms, most = [0], [], list[bytes](), 0
         for k, polytope in enumerate((*case.targets, init)):
             width, first = self.width if k < len(case.targets) else states, len(terms)
@@ -123,7 +134,7 @@ class _Tree:
         gamma = (self._most_terms + 2 * most + 16) * 2.0**-52
         planted = _kernel().plant(self.handle, root, gamma, len(case.targets), longest, *self._case)
         require(planted, "there is too little memory")
-        return self.inputs, self.neurons, self.size, targets, longest
+        return self.inputs, self.neurons, self.operators, self.size, targets, longest
 
     def box(self) -> Box:
         """Return the box of the current branch."""
@@ -148,14 +159,15 @@ def _around(number: Rational) -> tuple[float, float]:
 @lru_cache(maxsize=1)
 def _steps(counts: tuple[int, ...], *written: Any) -> tuple[int, bytes, bytes, bytes]:
     """Return the number of steps in a record, and its arrays, of which no index is out of range."""
-    inputs, neurons, values, targets, rows = counts
+    inputs, neurons, operators, values, targets, rows = counts
     words, shares, numbers = (unpacked(*pair) for pair in zip(written, TYPES, strict=True))
     limits = np.zeros(KINDS, np.int64)
-    limits[[Kind.CLOSE, Kind.FRESH, Kind.MISS, Kind.FORWARD]] = 1
+    limits[[Kind.CLOSE, Kind.FRESH, Kind.MISS, Kind.FORWARD, Kind.EMPTY]] = 1
     limits[[Kind.LOW, Kind.HIGH]], limits[[Kind.BELOW, Kind.ABOVE]] = inputs, inputs + neurons
     limits[[Kind.LINES, Kind.CLAIM, Kind.TWIN, Kind.PUSH]] = neurons
     limits[[Kind.FOCUS, Kind.CUT, Kind.LEAF]] = targets
     limits[Kind.BOUND], limits[Kind.ROW] = values, rows
+    limits[[Kind.SHARE, Kind.EXPAND]], limits[Kind.SQUARE] = operators, MAX_FREE
     require(bool((words // KINDS < limits[words % KINDS]).all()), "a step is out of range")
     require(taken(words) == (len(shares), len(numbers)), "steps and their arrays do not match")
     require(bool(np.isfinite(numbers).all()), "a step has an infinite number")

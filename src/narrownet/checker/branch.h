@@ -89,6 +89,11 @@ INLINE double size_in(Interval x) {
     return x.lo > -LARGE && x.hi < LARGE ? greater(-x.lo, x.hi) : INFINITY;
 }
 
+// Whether a whole pass has left a value without symbols, so that its range says all there is.
+INLINE bool is_fixed(const Branch *branch, int64_t value) {
+    return branch->forwarded && !branch->pass->forms[value].count;
+}
+
 INLINE bool is_rectifier(const Node *node) {
     return node->kind == APPLY && (node->op == OP_RELU || node->op == OP_LEAKY_RELU);
 }
@@ -130,7 +135,9 @@ static void rectify(Branch *branch, const Node *node, int64_t p) {
 // Set the errors of the values that row p of an affine node's sources gives.
 static void set_errors(Branch *branch, const Node *node, int64_t p) {
     double *errors = branch->errors + node->first + p * node->height, gamma = branch->gamma;
-    int64_t row = row_of(node, p, 0);
+    int64_t row = row_of(node, p, 0), fixed = 0;
+    while (fixed < node->height && is_fixed(branch, node->first + p * node->height + fixed)) fixed++;
+    if (fixed == node->height) return;
     for (int64_t i = 0; i < node->height; i++) {
         Interval bias = node->bias[row + i];
         errors[i] = gamma * size_in(bias) + 2 * width(bias) + TINY;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "branch.h"
+#include "quadratic.h"
 
 // So many sums are bounded at once.
 enum { LANES = 16 };
@@ -23,6 +24,10 @@ typedef struct {
     Lanes constant, loss;
     // For each neuron, what its argument's coefficient gets in place of a line's share; or NaN.
     double *pushes;
+    // In a cut of a whole pass, which has lane 0 alone, this is the quadratic part; else NULL. An
+    // operator's push is then the `half` of its expansion if it `expands`, and else its line's share.
+    Quadratic *curve;
+    bool *expands;
     // At a leaf there are no twins, and a neuron with two slopes and no push has the push 0.
     bool leaf;
     // Room for the values of one row of a node that have a coefficient.
@@ -47,12 +52,24 @@ INLINE void add_constant(Sum *sum, int l, double term) {
     sum->constant[l] += term, sum->loss[l] += sum->branch->gamma * fabs(term);
 }
 
+// Replace a value by its range.
+static void substitute_range(Sum *sum, int64_t value) {
+    Interval range = range_of(sum->branch, value);
+    double *own = sum->table[value];
+    EACH_LANE if (own[l] != 0) add_constant(sum, l, own[l] * (own[l] < 0 ? range.hi : range.lo));
+    memset(own, 0, sizeof(Lanes));
+}
+
 // Replace the values that row p of an affine node's sources gives by their terms.
 static void substitute_affine(Sum *sum, const Node *node, int64_t p) {
     int64_t first = node->first + p * node->height, row = row_of(node, p, 0), count = 0;
     Lanes *factors = sum->table + first, constant = {0}, loss = {0};
     for (int64_t i = 0; i < node->height; i++) {
         if (!any(factors[i])) continue;
+        if (is_fixed(sum->branch, first + i)) {
+            substitute_range(sum, first + i);
+            continue;
+        }
         double bias = node->bias[row + i].lo, error = sum->branch->errors[first + i];
         EACH_LANE constant[l] += factors[i][l] * bias, loss[l] += fabs(factors[i][l]) * error;
         sum->active[count++] = i;
@@ -115,15 +132,40 @@ static void substitute_neuron(Sum *sum, const Neuron *f, int64_t value) {
     }
 }
 
+// The band of an operator: the one that the proof chose for this cut, or else that of the pass.
+static Band chosen_band(Sum *sum, const Neuron *f, int64_t value) {
+    Branch *branch = sum->branch;
+    const Band *band = &branch->pass->bands[value];
+    double choice = sum->pushes[value], c = sum->table[value][0];
+    if (!sum->curve || isnan(choice)) return *band;
+    Interval x = range_of(branch, f->sources[0]), z = range_of(branch, f->sources[1]);
+    if (sum->expands[value]) return expand(sum->curve, branch->pass, f, x, c, choice);
+    return line_of(f, band, x, z, range_of(branch, value), c > 0, choice);
+}
+
 // Replace an operator of a whole pass, or one that is no neuron, by its band.
 static void substitute_band(Sum *sum, const Neuron *f, int64_t value) {
-    const Band *band = &sum->branch->pass->bands[value];
+    Band band = chosen_band(sum, f, value);
     EACH_LANE {
         double c = sum->table[value][l];
         if (c == 0) continue;
         for (int k = 0; k < 2; k++)
-            if (band->slopes[k] != 0) add_value(sum, l, f->sources[k], c * band->slopes[k]);
-        add_constant(sum, l, c * (c < 0 ? band->offset.hi : band->offset.lo));
+            if (band.slopes[k] != 0) add_value(sum, l, f->sources[k], c * band.slopes[k]);
+        add_constant(sum, l, c * (c < 0 ? band.offset.hi : band.offset.lo));
+    }
+}
+
+// Replace the quadratic part by a plane over the inputs. A symbol that no input has may be 0.
+static void substitute_curve(Sum *sum) {
+    const Pass *pass = sum->branch->pass;
+    double slopes[MAX_FREE];
+    add_constant(sum, 0, plane_below(sum->curve, slopes));
+    sum->loss[0] += sum->branch->gamma * sum->curve->size;
+    for (int64_t i = 0; i < pass->graph->inputs; i++) {
+        const Form *form = &pass->forms[i];
+        if (!form->count || form->symbols[0] >= MAX_FREE) continue;
+        double weight = slopes[form->symbols[0]] / form->terms[0];
+        add_value(sum, 0, i, weight), add_constant(sum, 0, -weight * form->center);
     }
 }
 
@@ -138,12 +180,14 @@ static void substitute(Sum *sum, Lanes least) {
             if (node->kind != APPLY) substitute_affine(sum, node, p);
             else if (any(sum->table[value]) || !isnan(sum->pushes[value])) {
                 Neuron f = neuron_at(node, p);
-                if (branch->forwarded || !is_rectifier(node)) substitute_band(sum, &f, value);
+                if (is_fixed(branch, value)) substitute_range(sum, value);
+                else if (branch->forwarded || !is_rectifier(node)) substitute_band(sum, &f, value);
                 else substitute_neuron(sum, &f, value);
                 memset(sum->table[value], 0, sizeof(Lanes));
             }
         }
     }
+    if (sum->curve && sum->curve->size != 0) substitute_curve(sum);
     for (int64_t i = 0; i < branch->graph->inputs; i++) {
         const double *slopes = sum->table[i];
         Interval side = branch->box[i];

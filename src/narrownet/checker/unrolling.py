@@ -17,13 +17,14 @@ MAX_SIZE = 2**22
 class Unrolled:
     """A graph from the start and each step's disturbances to the states of the horizon.
 
-    A proof numbers values and neurons step by step, as the problem's graph has them. `values` and
-    `neurons` say where each is in `graph`.
+    A proof numbers values, neurons and operators step by step, as the problem's graph has them.
+    The three arrays say where each is in `graph`.
     """
 
     graph: Graph
     values: Ids
     neurons: Ids
+    operators: Ids
 
 
 def unrolled(problem: Problem) -> Unrolled:
@@ -54,10 +55,13 @@ def unrolled(problem: Problem) -> Unrolled:
     for node in (whole.nodes[k] for k in sorted(range(len(ranks)), key=place)):
         renumbered = replace(node, first=ordered.size, sources=moved[node.sources])
         moved[node.first : node.first + node.size] = ordered.add(renumbered)
-    bent = (n for n in whole.nodes if isinstance(n, Apply) and n.activation.name in RECTIFIERS)
-    neurons = np.hstack([moved[:0], *(moved[n.first : n.first + n.size] for n in bent)])
+    applied = [n for n in whole.nodes if isinstance(n, Apply) and n.activation.name != "identity"]
+    neurons, operators = (
+        np.hstack([moved[:0], *(moved[n.first : n.first + n.size] for n in nodes)])
+        for nodes in ([n for n in applied if n.activation.name in RECTIFIERS], applied)
+    )
     graph = Graph(whole.inputs, tuple(ordered.nodes), moved[whole.outputs])
-    return Unrolled(graph, moved[:-1], neurons)
+    return Unrolled(graph, moved[:-1], neurons, operators)
 
 
 def _without_zeros(node: Node) -> Node:

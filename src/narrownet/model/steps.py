@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from narrownet.model.graph import Apply, Graph
 from narrownet.model.proof import Record, packed
+from narrownet.model.query import Polytope
 
 KINDS = 32
 TYPES = ("u4", "u2", "f8")
@@ -26,11 +27,13 @@ class Kind(IntEnum):
     BELOW, ABOVE, FOCUS, CLOSE, LOW, HIGH = range(6)
     FRESH, LINES, CLAIM, TWIN, BOUND = range(6, 11)
     ROW, PUSH, CUT, LEAF, MISS, FORWARD = range(11, 17)
+    SHARE, EXPAND, SQUARE, EMPTY = range(17, 21)
 
 
 _SHARES, _NUMBERS = np.zeros((2, KINDS), np.int64)
 _SHARES[[Kind.LINES, Kind.CLAIM, Kind.TWIN]] = 2
 _NUMBERS[[Kind.BELOW, Kind.ABOVE, Kind.LOW, Kind.HIGH, Kind.ROW, Kind.PUSH]] = 1
+_SHARES[Kind.SHARE], _NUMBERS[Kind.EXPAND], _NUMBERS[Kind.SQUARE] = 1, 1, 2
 
 
 def taken(words: NDArray[Any]) -> tuple[int, int]:
@@ -46,6 +49,12 @@ def written_steps(words: Any, shares: Any = (), numbers: Any = ()) -> Iterator[R
         i, j = taken(first) if len(words) else (len(shares), len(numbers))
         yield ["steps", *map(packed, (first, shares[:i], numbers[:j]), TYPES)]
         shares, numbers = shares[i:], numbers[j:]
+
+
+def start_rows(init: Polytope) -> Polytope:
+    """Return the constraints of the starts that their box does not state, as steps number them."""
+    strict = (c for c in init if len(c.form.terms) == 1 and c.strict)
+    return (*(c for c in init if len(c.form.terms) != 1), *strict)
 
 
 def depths(graph: Graph) -> list[int]:

@@ -221,7 +221,7 @@ def _legs(problem: FlowProblem) -> Role | None:
 METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
     Method("learning", "learning.search", _learning, proves=True),
-    Method("affine", "affine_splitting.engine", _affine, bounds=True),
+    Method("affine", "affine_splitting.engine", _affine, proves=True, bounds=True),
     Method("loops", "loops.engine", _loops, bounds=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
     Method("touching", "certificates.touching", _touching, proves=True),

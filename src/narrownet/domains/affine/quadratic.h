@@ -11,6 +11,9 @@
 typedef struct {
     Lanes rows[LANES];
     bool used;
+    // For a proof: the coordinates in the order in which `convexify` took them, and their pivots.
+    int order[LANES];
+    double pivots[LANES];
 } Quadratic;
 
 INLINE double lanes_sum(Lanes a) { return block_sum(((Block *)&a)[0] + ((Block *)&a)[1]); }
@@ -26,7 +29,8 @@ INLINE void add_product(Quadratic *q, int n, double weight, const Lanes *a, cons
 // Replace a quadratic by a sum of squares, and return the most by which that is higher. Prices
 // says how much of it is due to each coordinate. This is Cholesky's method, with pivots raised
 // where they would spoil the rest; whatever it finds, the remainder is bounded entry by entry.
-static double convexify(Quadratic *q, int n, double *prices) {
+// No pivot is below `smallest`.
+static double convexify(Quadratic *q, int n, double smallest, double *prices) {
     Lanes rest[LANES], squares[LANES], open = {0}, diagonal = {0};
     for (int i = 0; i < n; i++)
         rest[i] = q->rows[i], squares[i] = (Lanes){0}, open[i] = 1, diagonal[i] = rest[i][i];
@@ -40,6 +44,7 @@ static double convexify(Quadratic *q, int n, double *prices) {
         for (int i = 0; i < n; i++)
             needed = greater(column[i] * column[i] / greater(diagonal[i], TINY), needed);
         double pivot = greater(diagonal[k], lesser(needed, lanes_sum(absolute(column))));
+        q->order[round] = k, q->pivots[round] = pivot = greater(smallest, pivot);
         if (!(pivot > TINY)) continue;
         column[k] = pivot, column *= 1 / sqrt(pivot);
         for (int i = 0; i < n; i++) rest[i] -= column[i] * column, squares[i] += column[i] * column;

@@ -7,7 +7,24 @@
 #pragma once
 
 #include "forward.h"
+#include "model/steps.h"
 #include "quadratic.h"
+
+// The checker's ranges differ a little from these, and so do its lines. A proof's bound gives away
+// this share of what the operators' bands would lose.
+#define PROOF_MARGIN 0x1p-16
+
+// What replaced an operator, if not its band: an expansion with this `half`, or this share of lines.
+typedef struct {
+    uint32_t operator;
+    bool expanded;
+    double number;
+} Choice;
+
+typedef struct {
+    Choice *list;
+    int64_t count;
+} Choices;
 
 typedef struct {
     Pass *pass;
@@ -22,6 +39,12 @@ typedef struct {
     float (*shifts)[2];
     bool tuned;
     double *values, *row, work;
+    // The sum of the widths of the bands that were met, each times its weight.
+    double bend;
+    // For a proof, and else NULL: the choices of the last bound. The caller gives the room.
+    Choices *choices;
+    // For each node, how many operators other than the identity come before it.
+    int64_t *operators;
 } Backward;
 
 static void open_backward(Backward *back, Pass *pass) {
@@ -31,8 +54,14 @@ static void open_backward(Backward *back, Pass *pass) {
     back->pass = pass;
     TAKE(pool, back->inputs, program->inputs), TAKE(pool, back->row, program->widest);
     TAKE(pool, back->weights, values), TAKE(pool, back->values, values);
-    TAKE(pool, back->shifts, values);
-    if (!pool->failed) back->weights++, back->values++;
+    TAKE(pool, back->shifts, values), TAKE(pool, back->operators, program->count + 1);
+    if (pool->failed) return;
+    back->weights++, back->values++;
+    for (int64_t n = 0; n < program->count; n++) {
+        const Node *node = &program->nodes[n];
+        bool counts = node->kind == APPLY && node->operator.code != IDENTITY;
+        back->operators[n + 1] = back->operators[n] + counts * node->rows;
+    }
 }
 
 static inline double size_at(const Pass *pass, int64_t value) {
@@ -43,7 +72,7 @@ static inline double size_at(const Pass *pass, int64_t value) {
 
 static inline void begin_sum(Backward *back) {
     memset(back->weights - 1, 0, (back->pass->program->size + 1) * sizeof(double));
-    back->constant = back->bulk = 0;
+    back->constant = back->bulk = back->bend = 0;
 }
 
 INLINE void add_constant(Backward *back, double term) {
@@ -115,9 +144,10 @@ INLINE double input_part(const Backward *back, const Form *form, Lanes *part, do
 }
 
 // Replace an operator by its expansion around its arguments' centers, and return what that loses.
-// If that would be `limit` or more, do nothing and return −1.
+// If that would be `limit` or more, do nothing and return −1. `used` is set to what stands for half
+// the second derivative.
 static double expand(Backward *back, const Operator *op, int64_t value, const int64_t pair[2],
-                     double limit, Quadratic *q) {
+                     double limit, Quadratic *q, double *used) {
     const Form *x = &back->pass->forms[pair[0]], *z = &back->pass->forms[pair[1]];
     double weight = back->weights[value], a_reach, b_reach;
     Lanes a, b;
@@ -136,7 +166,7 @@ static double expand(Backward *back, const Operator *op, int64_t value, const in
     interval m = exactly(clip(x->center, x->range.low, x->range.high));
     interval curvature = enclose_curvature(op, x->range, back->pass->forms[value].range);
     double reach = radius_about(x->range, m.low);
-    double half = (weight > 0 ? curvature.low : curvature.high) / 2;
+    double half = *used = (weight > 0 ? curvature.low : curvature.high) / 2;
     a_rest += fabs(x->center - m.low);
     double error = fabs(half) * a_rest * (2 * a_reach + (weight * half > 0 ? 0 : a_rest));
     double loss = 2 * error + width(curvature) / 2 * reach * reach;
@@ -169,8 +199,14 @@ INLINE bool choose_lines(const Backward *back, const Operator *op, int64_t value
     double a = midpoint(x), b = midpoint(z);
     *share =
         op->code == PRODUCT ? 0.5 : (line_at(&lines[1], a, b) > line_at(&lines[0], a, b)) == below;
-    if (back->tuned) *share = clip(*share + back->shifts[value][below], 0, 1);
+    if (back->tuned)
+        *share = nearest_whole(clip(*share + back->shifts[value][below], 0, 1) * SHARES) / SHARES;
     return false;
+}
+
+INLINE bool is_band(const Band *band, const Line lines[2], double share) {
+    return (1 - share) * lines[0].slopes[0] + share * lines[1].slopes[0] == band->slopes[0] &&
+           (1 - share) * lines[0].slopes[1] + share * lines[1].slopes[1] == band->slopes[1];
 }
 
 INLINE void apply_backward(Backward *back, const Node *node, int64_t p, Quadratic *q) {
@@ -179,12 +215,19 @@ INLINE void apply_backward(Backward *back, const Node *node, int64_t p, Quadrati
     const int64_t pair[2] = {sources[0], sources[node->width - 1]};
     const Operator *op = operator_at(node, sources);
     const Form *form = &back->pass->forms[value];
-    double weight = back->weights[value], share, loss = -1,
+    double weight = back->weights[value], share, half = 0, loss = -1,
            whole = width(back->pass->bands[value].offset);
     Line lines[2];
     bool linear = choose_lines(back, op, value, pair, weight > 0, lines, &share);
     if (q && !linear && (op->code == PRODUCT || is_smooth(op)))
-        loss = expand(back, op, value, pair, whole, q), back->work += 200;
+        loss = expand(back, op, value, pair, whole, q, &half), back->work += 200;
+    if (back->choices && !linear) {
+        uint32_t operator = back->operators[node - back->pass->program->nodes] + p;
+        if (loss >= 0 || !is_band(&back->pass->bands[value], lines, share))
+            back->choices->list[back->choices->count++] =
+                (Choice){operator, loss >= 0, loss >= 0 ? half : share};
+        back->bend += fabs(weight) * whole;
+    }
     for (int k = 0; k < 2 && loss < 0; k++) {
         double part = k ? share : 1 - share;
         if (part == 0) continue;
@@ -198,12 +241,25 @@ INLINE void apply_backward(Backward *back, const Node *node, int64_t p, Quadrati
     back->constant -= fabs(weight) * TINY, back->work += 20;
 }
 
+// Make the quadratic part convex, and pay for that. The checker repeats this on a slightly different
+// one, which a tiny pivot would magnify. It then rounds the tangent as a plane over the inputs.
+static void settle_curve(Backward *back, Quadratic *q) {
+    double smallest = back->choices ? back->bend * 0x1p-24 + back->bulk * ROUNDOFF : 0;
+    add_constant(back, -convexify(q, back->free, smallest, back->losses));
+    for (int k = 0; back->choices && k < back->free; k++) {
+        const Form *form = &back->pass->forms[back->inputs[k]];
+        if (form->own == 0) continue;
+        back->bulk += 2 * lanes_sum(absolute(q->rows[k])) * size_of(form) / form->own;
+    }
+}
+
 // Bound the sum, whose values come from the first `nodes` nodes, from below by plane + q. If `q` is
 // NULL the bound is of first order. Otherwise q is convex, and there are at most LANES free inputs.
 static void substitute(Backward *back, int64_t nodes, Plane *plane, Quadratic *q) {
     const Pass *pass = back->pass;
     memset(back->losses, 0, pass->symbols * sizeof(double));
     if (q) q->used = false;
+    if (back->choices) back->choices->count = 0;
     for (const Node *node = pass->program->nodes + nodes; node-- != pass->program->nodes;)
         for (int64_t p = 0, value = node->first; p < node->rows; p++, value += node->height) {
             double weight = back->weights[value];
@@ -231,7 +287,8 @@ static void substitute(Backward *back, int64_t nodes, Plane *plane, Quadratic *q
             add_constant(back, weight * form->center),
                 ((double *)plane->slopes)[form->symbol] = weight * form->own;
     }
-    if (q && q->used) add_constant(back, -convexify(q, back->free, back->losses));
+    if (q && q->used) settle_curve(back, q);
+    back->constant -= back->bend * PROOF_MARGIN;
     plane->constant = back->constant - back->bulk * pass->program->pass_error - TINY;
     if (back->bulk < HUGE && plane->constant > -HUGE) return;
     plane->constant = -INFINITY, memset(plane->slopes, 0, back->blocks * sizeof(Block));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "domains/affine/substitution.h"
+#include "domains/steps.h"
 
 // At most GROUP rows of a target, and GROUP cuts, are combined. SLOTS rows' bounds are remembered.
 enum { GROUP = 16, SLOTS = 4 * GROUP, MOST_TUNING = 16 };
@@ -14,6 +15,7 @@ typedef struct {
     Plane plane, tangent;
     Quadratic curve;
     double *losses;
+    Choices choices;
 } RowBound;
 
 typedef struct {
@@ -30,6 +32,12 @@ typedef struct {
     interval *part, *parts;
     // Where the last bound is least.
     double *point;
+    // The steps of a proof, the target in hand, and where its steps begin.
+    Log log;
+    int64_t target;
+    Mark begun;
+    // The checker's symbol for each of the first free inputs; −1 for one that has become thin.
+    int symbols[LANES];
 } Bounder;
 
 static void open_bounder(Bounder *b, const Program *program) {
@@ -42,11 +50,14 @@ static void open_bounder(Bounder *b, const Program *program) {
     Block *slopes = take(pool, 2 * (SLOTS + 1) * blocks, sizeof(Block));
     int64_t symbols = lesser(program->size, MAX_SYMBOLS) + 2 * BLOCK;
     double *losses = take(pool, (SLOTS + 1) * symbols, sizeof(double));
+    Choice *choices = take(pool, program->margin ? (SLOTS + 1) * program->size : 0, sizeof(Choice));
+    b->log.on = program->margin;
     for (int slot = 0; slot <= SLOTS && !pool->failed; slot++) {
         RowBound *bound = slot < SLOTS ? &b->bounds[slot] : &b->sum;
         bound->plane.slopes = slopes + 2 * slot * blocks,
         bound->tangent.slopes = bound->plane.slopes + blocks;
         bound->losses = losses + slot * symbols;
+        if (b->log.on) bound->choices.list = choices + slot * program->size;
     }
 }
 
@@ -86,6 +97,8 @@ static bool bound_values(Bounder *b, const interval *sides) {
     begin_pass(&b->pass, blocks_for(back->free) * BLOCK);
     for (int k = 0; k < back->free; k++)
         set_interval(&b->pass, back->inputs[k], sides[back->inputs[k]], k);
+    for (int k = 0, next = 0; k < back->free && k < LANES; k++)
+        b->symbols[k] = is_thin(sides[back->inputs[k]]) ? -1 : next++;
     b->bounded = 0, back->work = 0;
     return forward(&b->pass, b->stop);
 }
@@ -100,6 +113,7 @@ static void bound_sum(Bounder *b, const int64_t *rows, const double *factors, in
         if (rows[r] >= b->conditions->cuts) nodes = b->pass.program->count;
     }
     bound->curve.used = false, b->back.losses = bound->losses;
+    b->back.choices = b->log.on ? &bound->choices : NULL;
     substitute(&b->back, nodes, &bound->plane, b->curved ? &bound->curve : NULL);
 }
 
@@ -118,18 +132,73 @@ static Plane *plane_below(const Bounder *b, RowBound *bound) {
     return &bound->tangent;
 }
 
-// Shrink `part` to where a plane may be at most 0. Return whether anything is left.
-static bool clip_to(Bounder *b, const Plane *plane) {
+// Shrink `part` to where a plane may be at most 0. Return whether anything is left, and set
+// `shrunk` if it is less than before.
+static bool clip_to(Bounder *b, const Plane *plane, bool *shrunk) {
     double room = -least_of_plane(plane, b->back.blocks);
     bool left = room >= 0;
     for (int k = 0; k < b->back.free && left; k++) {
         double slope = ((double *)plane->slopes)[k];
         if (!(room < 2 * fabs(slope))) continue;
         double end = room / fabs(slope) - 1 + 8 * ROUNDOFF;
+        *shrunk |= slope > 0 ? end < b->part[k].high : -end > b->part[k].low;
         if (slope > 0) b->part[k].high = lesser(end, b->part[k].high);
         else b->part[k].low = greater(-end, b->part[k].low);
         left = b->part[k].low <= b->part[k].high;
     }
+    return left;
+}
+
+// Σ factors[r]·rows[r].
+typedef struct {
+    const int64_t *rows;
+    const double *factors;
+    int count;
+} RowSum;
+
+// A proof numbers the rows of the target in hand, and then the cuts.
+static void note_rows(Bounder *b, RowSum sum) {
+    const int64_t *starts = b->conditions->target_starts + (b->target < 0 ? 0 : b->target);
+    int64_t own = b->target < 0 ? 0 : starts[1] - starts[0];
+    for (int r = 0; r < sum.count; r++) {
+        int64_t place = sum.rows[r] < b->conditions->cuts ? own + sum.rows[r] : 0;
+        while (place < own && b->conditions->members[starts[0] + place] != sum.rows[r]) place++;
+        if (sum.factors[r] > 0) note_with(&b->log, STEP_ROW, place, sum.factors[r]);
+    }
+}
+
+// Note how a bound was made, with the point at which its tangent touches it.
+static void note_cut(Bounder *b, RowSum sum, const RowBound *bound, const double *point) {
+    Log *log = &b->log;
+    note_rows(b, sum);
+    if (b->target < 0) return note(log, STEP_EMPTY, 0);
+    for (int64_t k = 0; k < bound->choices.count; k++) {
+        Choice choice = bound->choices.list[k];
+        if (choice.expanded) note_with(log, STEP_EXPAND, choice.operator, choice.number);
+        else note(log, STEP_SHARE, choice.operator), note_share(log, choice.number * SHARES);
+    }
+    for (int round = 0; bound->curve.used && round < b->back.free; round++) {
+        int k = bound->curve.order[round];
+        if (b->symbols[k] < 0 || !(bound->curve.pivots[round] > TINY)) continue;
+        note_with(log, STEP_SQUARE, b->symbols[k], bound->curve.pivots[round]);
+        note_number(log, point[k]);
+    }
+    note(log, STEP_CUT, b->target);
+}
+
+// Clip `part` to a plane that touches the bound of a sum at `point`, and return whether anything is
+// left. A proof gets the cuts that matter.
+static bool cut_by(Bounder *b, RowSum sum, const RowBound *bound, const Plane *plane,
+                   const double *point) {
+    bool shrunk = false;
+    if (least_of_plane(plane, b->back.blocks) > 0) {
+        if (b->log.on) b->log.mark = b->begun, note_cut(b, sum, bound, point);
+        return false;
+    }
+    // Only a target has a part in a proof.
+    if (b->log.on && b->target < 0) return true;
+    bool left = clip_to(b, plane, &shrunk);
+    if (b->log.on && shrunk) note_cut(b, sum, bound, point);
     return left;
 }
 
@@ -139,20 +208,25 @@ static bool weigh_rows(Bounder *b, const int64_t *rows, int count, int soft, dou
     RowBound *bounds[count];
     Plane *planes[count];
     Quadratic *curves[count];
-    bool curved = false;
+    bool curved = false, shrunk = false;
+    static const double one = 1, middle[LANES];
     if (b->bounded + count > SLOTS) b->bounded = 0;
     for (int r = 0; r < count; r++) {
         bounds[r] = bound_of_row(b, rows[r]);
         planes[r] = &bounds[r]->plane, curves[r] = &bounds[r]->curve, curved |= curves[r]->used;
-        if (least_of_plane(planes[r], b->back.blocks) > 0) return false;
+        if (least_of_plane(planes[r], b->back.blocks) > 0)
+            return cut_by(b, (RowSum){rows + r, &one, 1}, bounds[r], planes[r], middle);
     }
     if (curved) balance(planes, curves, factors, count, b->back.free, (Lanes *)b->point);
-    for (int r = 0; r < count; r++)
-        if (!clip_to(b, planes[r] = plane_below(b, bounds[r]))) return false;
+    for (int r = 0; r < count; r++) {
+        planes[r] = plane_below(b, bounds[r]);
+        if (!cut_by(b, (RowSum){rows + r, &one, 1}, bounds[r], planes[r], b->point)) return false;
+    }
     b->back.work += 400 * count;
     separate(&b->simplex, planes, count, soft, b->back.blocks, factors, curved ? NULL : b->point,
              &b->sum.plane);
-    return clip_to(b, &b->sum.plane);
+    // A proof has no sum of planes. The plane of the sum, which comes next, is about as good.
+    return b->log.on || clip_to(b, &b->sum.plane, &shrunk);
 }
 
 // Return a bound from below on Σ factors·rows, or ∞ if nothing is left of `part`. Where passes back
@@ -171,7 +245,7 @@ static double bound_below(Bounder *b, const int64_t *rows, const double *factors
             for (int k = 0; k < back->free; k++) b->point[k] = (slopes[k] < 0) - (slopes[k] > 0);
         }
         Plane *plane = plane_below(b, &b->sum);
-        if (!clip_to(b, plane)) return INFINITY;
+        if (!cut_by(b, (RowSum){rows, factors, count}, &b->sum, plane, b->point)) return INFINITY;
         best = greater(least_of_plane(plane, back->blocks), best);
         double each = (back->work - began) / (2 * round + 1);
         if (round == MOST_TUNING || best == -INFINITY || *b->stop ||
@@ -213,7 +287,7 @@ static bool may_meet(Bounder *b, int64_t target, const int64_t *cuts, int cut_co
     int64_t rows[2 * GROUP];
     double factors[2 * GROUP] = {1}, depths[GROUP], total = 0;
     int count = 0;
-    *contact = (Contact){-INFINITY, false};
+    *contact = (Contact){-INFINITY, false}, b->target = target, b->begun = b->log.mark;
     for (int64_t m = target < 0 ? 0 : conditions->target_starts[target];
          m < conditions->target_starts[target + 1]; m++) {
         interval range =

@@ -6,15 +6,15 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Unknown
-from narrownet.verifier.affine_splitting.explorer import AffineDomain
+from narrownet.verifier.affine_splitting.explorer import AffineDomain, ProvingDomain
 from narrownet.verifier.input_splitting.search import InputSplitting
 from narrownet.verifier.search import RangeSteps, Search, finish
 from narrownet.verifier.transcript import Transcript
 
 
 def search(problem: Problem, proof: Transcript | None) -> Search:
-    """Begin to decide a problem. No proof is written."""
-    return InputSplitting(problem, None, AffineDomain)
+    """Begin to decide a problem."""
+    return InputSplitting(problem, proof, ProvingDomain if proof else AffineDomain)
 
 
 def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:

@@ -11,15 +11,18 @@ import numpy as np
 from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import Program, address, fields
 from narrownet.domains.affine.reach import images
+from narrownet.domains.steps import Log
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record
 from narrownet.model.query import stated_box
-from narrownet.model.steps import Kind, written_steps
+from narrownet.model.steps import Kind, start_rows, written_steps
 from narrownet.native import library
 from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
 from narrownet.verifier.input_splitting.starts import float_box
 
 _FRAMES = 64
+# Small, so that the checker's forms are all but the same as the search's.
+_PROOF_MARGIN = 2.0**-28
 _FORWARD = tuple(written_steps([Kind.FORWARD]))
 # In vector operations: a unit of quota, and a descent's cost for each weight and each value.
 _UNIT, _DESCENT_PER_WEIGHT, _DESCENT_PER_VALUE = 1e6, 50, 1000
@@ -41,6 +44,7 @@ def _kernels() -> ctypes.CDLL:
     code.create.argtypes, code.create.restype = (c_void_p, c_int64), c_void_p
     code.destroy.argtypes = (c_void_p,)
     code.explore.argtypes = code.descend.argtypes = (c_void_p, c_void_p)
+    code.log_of.argtypes, code.log_of.restype = (c_void_p,), ctypes.POINTER(Log)
     return code
 
 
@@ -50,8 +54,7 @@ class AffineExplorer:
     def __init__(self, program: Program, case: Case, stop: Array) -> None:
         self._program, graph = program, program.graph
         self._exact = all(activation.piecewise_linear for activation in graph.activations)
-        cuts = tuple(c for c in case.init if len(c.form.terms) != 1 or c.strict)
-        self._conditions = Conditions(case.targets, cuts)
+        self._conditions = Conditions(case.targets, start_rows(case.init))
         self._whole = float_box(stated_box(case.init, graph.inputs) or ())
         self._frames, self._sides = np.empty(_FRAMES, _FRAME), np.empty((_FRAMES, graph.inputs, 2))
         self._best, self._stop = np.empty(graph.inputs), stop
@@ -67,11 +70,12 @@ class AffineExplorer:
         self._frames[0], self._sides[0] = (1, box.margin, box.floor, box.wait), box.sides
         with self._program.memory(_kernels()) as memory:
             _kernels().explore(memory, ctypes.byref(call))
+            records = _kernels().log_of(memory).contents.records()
         frames = zip(self._sides, self._frames[: call.height].tolist(), strict=False)
         left = [OpenBox(s.copy(), box.path + bin(path)[3:], *rest) for s, (path, *rest) in frames]
         reason = self._program.undefined(call.undefined) if call.undefined >= 0 else ""
-        best, work = self._best.copy(), call.work / _UNIT
-        return Progress(Status(call.status), left, best, call.margin, call.boxes, work, reason)
+        best, work, status = self._best.copy(), call.work / _UNIT, Status(call.status)
+        return Progress(status, left, best, call.margin, call.boxes, work, reason, records)
 
     def descend(self, point: Array, sides: Array, seed: int) -> tuple[Array, float]:
         """Return a point of a box and its margin, as low as gradient descent from `point` finds."""
@@ -85,8 +89,10 @@ class AffineExplorer:
 class AffineDomain:
     """Affine forms and back-substitution, for one step of a network with no disturbances."""
 
+    _margin = 0.0
+
     def __init__(self, problem: Problem) -> None:
-        self._program = Program(problem.graph)
+        self._program = Program(problem.graph, self._margin)
 
     def explorer(self, case: Case, stop: Array) -> AffineExplorer:
         """Return an explorer of a case."""
@@ -99,3 +105,9 @@ class AffineDomain:
     def enclosure(self, sides: Array) -> tuple[Record, ...]:
         """Return the steps of a proof that bound the states as `enclose` does."""
         return _FORWARD
+
+
+class ProvingDomain(AffineDomain):
+    """The same, with explorers that write the steps of a proof."""
+
+    _margin = _PROOF_MARGIN

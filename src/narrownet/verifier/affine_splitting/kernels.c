@@ -37,7 +37,7 @@ typedef struct {
 } Explorer;
 
 EXPORT void destroy(Explorer *e) {
-    release(&e->bounder.pass.pool);
+    release(&e->bounder.pass.pool), free_log(&e->bounder.log);
     free(e);
 }
 
@@ -52,6 +52,9 @@ EXPORT Explorer *create(const Program *program, int64_t unused) {
     return e;
 }
 
+// The steps of the last call of `explore`.
+EXPORT const Log *log_of(const Explorer *e) { return &e->bounder.log; }
+
 static void begin_sampling(Sampler *s, const Call *call) {
     s->conditions = call->conditions, s->best = call->best, s->margin = INFINITY;
     s->random = call->seed, s->waiting = 0;
@@ -65,12 +68,13 @@ EXPORT void descend(Explorer *e, Call *call) {
 
 typedef enum { CLEARED, OPEN, TOUCHING, UNDEFINED_IN_BOX, STOPPED } Outcome;
 
-// List the cuts that may fail in the box, and return how many; −1 if one fails all over it.
+// List the cuts that may fail in the box, and return how many. If one fails all over it, list that
+// alone and return −1.
 static int open_cuts(const Bounder *b, int64_t *cuts, uint64_t *random) {
     int count = 0;
     for (int64_t row = 0, seen = 0; row < b->conditions->cuts; row++) {
         interval range = range_of_row(&b->pass, b->conditions, row, NULL);
-        if (fails_from(b->conditions, row, range.low)) return -1;
+        if (fails_from(b->conditions, row, range.low)) return cuts[0] = row, -1;
         if (range.high <= 0) continue;
         // Of many, each has its chance in some box.
         int64_t slot = seen++ < GROUP ? count++ : (int64_t)(uniform(random) * seen);
@@ -109,20 +113,23 @@ static Outcome examine(Explorer *e, Frame *frame, interval *sides) {
     bool defined = bound_values(b, sides);
     int cut_count = open_cuts(b, cuts, &e->sampler.random);
     Contact contact, deepest = {INFINITY};
-    if (cut_count < 0) return CLEARED;
+    Log *log = &b->log;
+    Mark begun = log->mark;
+    if (cut_count < 0) return note_with(log, STEP_ROW, cuts[0], 1), note(log, STEP_EMPTY, 0), CLEARED;
     if (!defined && pass->undefined < 0) return STOPPED;
     if (!defined) {
         if (cut_count > 1 && !may_meet(b, -1, cuts, cut_count, &contact)) return CLEARED;
         return note_undefined(e), UNDEFINED_IN_BOX;
     }
-    bool open = false;
+    note(log, STEP_FORWARD, 0), note(log, STEP_MISS, 0);
+    bool open = false, gained = false;
     double floor = INFINITY;
     for (int64_t t = 0; t < b->conditions->targets; t++) {
         int64_t bit = t < TRACKED ? (int64_t)1 << t : 0;
         if (*b->stop) return STOPPED;
         if (frame->cleared & bit) continue;
         if (!may_meet(b, t, cuts, cut_count, &contact)) {
-            frame->cleared |= bit;
+            frame->cleared |= bit, gained = true;
             continue;
         }
         for (int k = 0; k < b->back.free; k++)
@@ -141,10 +148,13 @@ static Outcome examine(Explorer *e, Frame *frame, interval *sides) {
         const Form *form = &pass->forms[b->back.inputs[k]];
         if (width(part) == 2 || form->own == 0) continue;
         interval shrunk = plus(interval_scale(part, form->own), form->center);
-        *side = (interval){clip(shrunk.low, side->low, side->high),
-                           clip(shrunk.high, side->low, side->high)};
-        e->losses[k] *= width(part) / 2;
+        shrunk = (interval){clip(shrunk.low, side->low, side->high),
+                            clip(shrunk.high, side->low, side->high)};
+        if (shrunk.low > side->low) note_with(log, STEP_LOW, b->back.inputs[k], shrunk.low);
+        if (shrunk.high < side->high) note_with(log, STEP_HIGH, b->back.inputs[k], shrunk.high);
+        *side = shrunk, e->losses[k] *= width(part) / 2, gained = true;
     }
+    if (!gained) log->mark = begun;
     return deepest.touching ? TOUCHING : OPEN;
 }
 
@@ -170,12 +180,13 @@ static int64_t choose_input(const Explorer *e, const Call *call, const interval 
 }
 
 // Replace the top box by its halves, with the one that holds the likeliest point on top.
-static void split(const Explorer *e, Call *call, int64_t input) {
+static void split(Explorer *e, Call *call, int64_t input) {
     int64_t n = e->bounder.pass.program->inputs;
     Frame *frames = call->frames + call->height++ - 1;
     interval *under = call->sides + (call->height - 2) * n, *over = under + n;
     double middle = midpoint(under[input]);
     bool upper = e->point[input] > middle;
+    note_with(&e->bounder.log, upper ? STEP_ABOVE : STEP_BELOW, input, middle);
     memcpy(over, under, n * sizeof *over), frames[1] = frames[0];
     (upper ? under : over)[input].high = (upper ? over : under)[input].low = middle;
     frames[0].path = 2 * frames[0].path + !upper, frames[1].path = 2 * frames[1].path + upper;
@@ -213,7 +224,7 @@ EXPORT void explore(Explorer *e, Call *call) {
     int64_t n = b->pass.program->inputs;
     prepare(b, call->conditions, call->sides, call->stop), begin_sampling(s, call);
     for (int64_t i = 0; i < n; i++) s->best[i] = e->point[i] = midpoint(call->sides[i]);
-    call->height = 1, call->undefined = -1;
+    call->height = 1, call->undefined = -1, b->log.mark = (Mark){0};
     // A few points cost less than a first bound, and often do.
     if (!call->depth && call->frames->margin == INFINITY)
         call->frames->margin = sample(e, call, call->sides, true);
@@ -226,7 +237,7 @@ EXPORT void explore(Explorer *e, Call *call) {
         call->boxes++, call->work += b->pass.work + b->back.work + 1000;
         if (outcome == STOPPED) break;
         if (outcome == CLEARED) {
-            call->height--;
+            call->height--, note(&b->log, STEP_CLOSE, 0);
             continue;
         }
         int64_t input = choose_input(e, call, sides, outcome == TOUCHING);
