@@ -219,7 +219,7 @@ def _legs(problem: FlowProblem) -> Role | None:
 
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
-    Method("planar", "planar.engine", _planar, bounds=True),
+    Method("planar", "planar.engine", _planar, proves=True, bounds=True),
     Method("learning", "learning.search", _learning, proves=True),
     Method("affine", "affine_splitting.engine", _affine, proves=True, bounds=True),
     Method("loops", "loops.engine", _loops, bounds=True),

@@ -14,6 +14,7 @@ from narrownet.model.numbers import Box, Point, Rational, hull, nearest_float
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Ranges, Sat, Unknown, Unsat, Verdict
+from narrownet.verifier.planar import prover
 from narrownet.verifier.planar.polygons import Polygon, centre, clipped
 from narrownet.verifier.planar.stages import Chain, Stage
 from narrownet.verifier.planar.starts import Closure, UnboundedError, compact, enough_bits, point_of
@@ -27,6 +28,7 @@ MAX_TUBE = 10_000
 # The way back works the images out again from every so many layers, to save memory.
 _STRIDE = 128
 _SHORT_BITS = 20
+_NO_PROOF = "images of polygons prove only starts that are bounded, and safe with their faces"
 
 _Work: TypeAlias = Generator[None, None, Verdict]
 
@@ -94,18 +96,34 @@ def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
     chain = Chain.of(problem.network)
     verdict: Verdict = Unsat()
     for case in problem.cases:
-        verdict = both(verdict, (yield from _decide(problem, chain, case, budget)))
+        verdict = both(verdict, (yield from _proved(problem, chain, case, budget, proof)))
         if isinstance(verdict, Sat):
             break
+    return verdict
+
+
+def _proved(
+    problem: Problem, chain: Chain, case: Case, budget: Budget, proof: Transcript | None
+) -> _Work:
+    """Decide a case. Where a proof is wanted, making it is the first attempt."""
+    for target in case.targets if 0 in problem.horizon else ():
+        if (start := point_of(case.init + target, problem.states, budget)) is not None:
+            return _confirmed(problem, start, 0)
+    if proof and problem.horizon.last != 0:
+        starts = Closure(case.init, problem.states, budget)
+        steps = _last_step(problem) or min(_STEPS_IF_FAR, problem.horizon.last or _STEPS_IF_FAR)
+        following = prover.follow(problem, case, chain.entry, starts, steps, proof)
+        if not starts.empty and (yield from following):
+            return Unsat()
+    verdict = yield from _decide(problem, chain, case, budget)
+    if proof and isinstance(verdict, Unsat) and not prover.without_steps(problem, case, proof):
+        return Unsat(_NO_PROOF)
     return verdict
 
 
 def _decide(problem: Problem, chain: Chain, case: Case, budget: Budget) -> _Work:
     """Try the closure of the starts. If that is no answer, a compact part of them gives one."""
     size, last = problem.states, _last_step(problem)
-    for target in case.targets if 0 in problem.horizon else ():
-        if (start := point_of(case.init + target, size, budget)) is not None:
-            return _confirmed(problem, start, 0)
     if problem.horizon.last == 0:
         return Unsat()
     verdict = yield from _follow(problem, chain, case, case.init, budget)

@@ -4,9 +4,10 @@ A vertex may have further coordinates, such as the point that it came from. A cu
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
+from narrownet.model.affine import Affine
 from narrownet.model.numbers import ZERO, Point, Rational
 
 Polygon: TypeAlias = tuple[Point, ...]
@@ -33,32 +34,60 @@ def centre(polygon: Polygon) -> Point:
     return tuple([sum(column, ZERO) / len(polygon) for column in zip(*polygon, strict=True)])
 
 
-def merged(polygons: Iterable[Polygon]) -> list[Polygon]:
+def edges(part: Polygon) -> list[Affine]:
+    """Return forms that are all at most 0 on just one part of a `merged` list."""
+    x, y = Affine.variable(0), Affine.variable(1)
+    if len(part) > 2:
+        middle, sides = centre(part), dict.fromkeys(map(_through, part, (*part[1:], part[0])))
+        return [side if side(middle) < 0 else -side for side in sides if side.terms]
+    (a, b), (c, d) = part[0], part[-1]
+    if a == c:
+        return [a - x, x - a, b - y, y - d]
+    line = y - x * ((d - b) / (c - a))
+    line -= line(part[0])
+    return [a - x, x - c, line, -line]
+
+
+def _through(start: Point, end: Point) -> Affine:
+    """Return a form that is 0 at two points, in short numbers; without terms if they are one."""
+    form = Affine.of([(0, end[1] - start[1]), (1, start[0] - end[0])])
+    return (form - form(start)) / form.terms[0][1] if form.terms else form
+
+
+def merged(polygons: Sequence[Polygon]) -> list[Polygon]:
     """Return the same set, with segments joined where they lie on one line and meet."""
-    whole: list[Polygon] = []
-    points: dict[Point, None] = {}
-    lines: dict[tuple[Rational, ...], list[Polygon]] = defaultdict(list)
-    for polygon in polygons:
+    return [part for part, _ in grouped(polygons)]
+
+
+def grouped(polygons: Sequence[Polygon]) -> list[tuple[Polygon, list[int]]]:
+    """Return the parts of `merged`, each with the numbers of the polygons that make it up."""
+    parts: list[tuple[Polygon, list[int]]] = []
+    points: dict[Point, list[int]] = defaultdict(list)
+    lines: dict[tuple[Rational, ...], list[tuple[Point, Point, int]]] = defaultdict(list)
+    for number, polygon in enumerate(polygons):
         low, high = min(polygon), max(polygon)
         run, rise = high[0] - low[0], high[1] - low[1]
         if low == high:
-            points[low] = None
+            points[low].append(number)
         elif len(polygon) > 2 and any(
             (x - low[0]) * rise != (y - low[1]) * run for x, y in polygon
         ):
-            whole.append(polygon)
+            parts.append((polygon, [number]))
         elif run:
             slope = rise / run
-            lines[slope, low[1] - slope * low[0]].append((low, high))
+            lines[slope, low[1] - slope * low[0]].append((low, high, number))
         else:
-            lines[low[:1]].append((low, high))
-    segments: list[Polygon] = []
+            lines[low[:1]].append((low, high, number))
     for line in lines.values():
-        first = len(segments)
-        for low, high in sorted(line):
-            if len(segments) > first and low <= segments[-1][1]:
-                segments[-1] = segments[-1][0], max(high, segments[-1][1])
+        first = len(parts)
+        for low, high, number in sorted(line):
+            if len(parts) > first and low <= parts[-1][0][1]:
+                (start, end), members = parts[-1]
+                members.append(number)
+                parts[-1] = (start, max(high, end)), members
             else:
-                segments.append((low, high))
-    ends = {end for segment in segments for end in segment} if points else ()
-    return [*whole, *segments, *((point,) for point in points if point not in ends)]
+                parts.append(((low, high), [number]))
+    for part, members in parts if points else ():
+        for end in part if len(part) == 2 else ():
+            members += points.pop(end, ())
+    return parts + [((point,), members) for point, members in points.items()]

@@ -1,0 +1,334 @@
+"""Follows the image of the starts as the branches of a "pieces" proof.
+
+Each branch is a polygon on which the layers so far are affine. Where the images of several join in
+one segment, they cite it as a lemma, and its tree goes on for them all. So there are as few
+branches as the image has parts.
+"""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import TypeAlias
+
+from narrownet.model.affine import Affine
+from narrownet.model.errors import SoundnessError
+from narrownet.model.facts import Facts
+from narrownet.model.network import Layer
+from narrownet.model.numbers import ONE, Point, Rational
+from narrownet.model.problem import Case, Problem
+from narrownet.model.proof import Record, written, written_terms
+from narrownet.model.query import Constraint, Polytope
+from narrownet.verifier.enumeration.farkas import refutation
+from narrownet.verifier.planar.polygons import Polygon, clipped, edges, grouped, merged
+from narrownet.verifier.planar.starts import Closure, UnboundedError
+from narrownet.verifier.transcript import Transcript
+
+_PLANE = Affine.variable(0), Affine.variable(1)
+# A branch with this many more facts than it needs starts afresh, as the checker scans them all.
+_SPARE_FACTS = 64
+
+# Records, in which a split is followed by a pair of such lists.
+_Tree: TypeAlias = "list[Record | tuple[_Tree, _Tree]]"
+# For each image at the end of a step, the number of each part's lemma.
+_Seen: TypeAlias = dict[frozenset[frozenset[Point]], dict[frozenset[Point], int]]
+
+
+@dataclass(slots=True)
+class _Branch:
+    """The runs from a polygon, whose two coordinates are the forms `plane` of the facts' variables.
+
+    `values` and `edges` are forms on the plane. An edge is a numbered fact, or evident if None.
+    """
+
+    polygon: Polygon
+    edges: list[tuple[int | None, Affine]]
+    plane: Sequence[Affine]
+    facts: Polytope
+    values: Sequence[Affine]
+    # Whether the facts' box is the polygon, so that whatever holds on it is evident.
+    boxed: bool
+    root: int
+    tree: _Tree = field(default_factory=list)
+
+    def split(self, form: Affine, values: Sequence[Rational]) -> list["_Branch"]:
+        """Return the parts where a form, with these values at the vertices, is ≤ 0 and > 0."""
+        cut = Constraint(form.substitute(self.plane))
+        parts = [
+            replace(
+                self,
+                polygon=clipped(self.polygon, signed),
+                edges=[*self.edges, (len(self.facts), edge)],
+                facts=(*self.facts, fact),
+                tree=[],
+            )
+            for edge, fact, signed in (
+                (form, cut, values),
+                (-form, cut.negated(), [-value for value in values]),
+            )
+        ]
+        self.tree += ["split", written(cut)], (parts[0].tree, parts[1].tree)
+        return parts
+
+    def show(self, form: Affine) -> None:
+        """Make form ≤ 0 evident. It holds on the polygon, by the edges at the highest vertex."""
+        fact = Constraint(form.substitute(self.plane))
+        if not fact.form.terms:
+            return
+        vertex, (a, b) = max(self.polygon, key=form), form.dense(2)
+        tight = [(number, edge.dense(2)) for number, edge in self.edges if not edge(vertex)]
+        for (i, (p, q)), (j, (r, s)) in combinations(tight, 2):
+            if area := p * s - q * r:
+                weights = (i, (a * s - b * r) / area), (j, (p * b - q * a) / area)
+                if weights[0][1] >= 0 and weights[1][1] >= 0:
+                    used = [(k, weight) for k, weight in weights if weight and k is not None]
+                    self.derive(fact, (*used, (len(self.facts), ONE)))
+                    return
+        raise SoundnessError("the edges of a polygon do not bound it")
+
+    def derive(self, fact: Constraint, multipliers: tuple[tuple[int, Rational], ...]) -> None:
+        """Add a fact whose negation the multipliers refute."""
+        self.tree.append(["derive", written(fact), written_terms(multipliers)])
+        self.facts += (fact,)
+
+    def signed(self, z: Sequence[Affine], bends: int) -> list[tuple["_Branch", list[int]]]:
+        """Return parts on which each neuron evidently keeps its sign, and those signs."""
+        parts: list[tuple[_Branch, list[int]]] = [(self, [])]
+        for form in z[:bends]:
+            before, parts = parts, []
+            for part, signs in before:
+                values = list(map(form, part.polygon))
+                low, high = min(values), max(values)
+                if low < 0 < high:
+                    off, on = part.split(form, values)
+                    parts += (off, [*signs, -1]), (on, [*signs, 1])
+                    continue
+                if not part.boxed:
+                    part.show(form if low < 0 else -form)
+                parts.append((part, [*signs, -1 if low < 0 else int(high > 0)]))
+        return parts
+
+    def through(self, layer: Layer, z: Sequence[Affine], signs: list[int], number: int) -> None:
+        """Pass the layer with this number, whose pre-activations are `z`."""
+        values = list(z)
+        for i, sign in enumerate(signs):
+            # A neuron that is 0 throughout has both sides, and the checker's choice counts.
+            if sign < 0 or (not sign and z[i].terms and not self._is_on(layer, z, i)):
+                values[i] = Affine()
+        self.values = values
+        last = self.tree[-1] if self.tree else None
+        if number and isinstance(last, list) and last[0] == "layers":
+            last[1] += 1
+        else:
+            self.tree.append(["layers", 1])
+
+    def _is_on(self, layer: Layer, z: Sequence[Affine], neuron: int) -> bool | None:
+        forms = [form.substitute(self.plane) for form in z]
+        return Facts(0).assume(self.facts).is_on(layer, forms, neuron)
+
+    def misses(self, number: int, target: Polytope) -> bool:
+        """Show that the values lie outside a target, or return False."""
+        inside = [c.substitute(self.values) for c in target]
+        for constraint in inside:
+            if not any(map(constraint.holds, self.polygon)) and self.boxed:
+                return True
+        facts = {-k - 1: Constraint(edge) for k, (_, edge) in enumerate(self.edges)}
+        found = refutation(facts | dict(enumerate(inside, len(self.facts))))
+        numbered = [(k if k >= 0 else self.edges[-k - 1][0], a) for k, a in found or ()]
+        used = tuple((k, weight) for k, weight in numbered if k is not None)
+        self.tree.append(["miss", number, written_terms(used)])
+        return found is not None
+
+
+def follow(
+    problem: Problem,
+    case: Case,
+    entry: Sequence[Affine],
+    starts: Closure,
+    steps: int,
+    proof: Transcript,
+) -> Generator[None, None, bool]:
+    """Write a case's section if the closure of its starts is bounded and misses the targets.
+
+    It is followed for at most so many steps. `entry` has the arguments of the first neurons.
+    """
+    try:
+        polygon = starts.projection(*entry)
+    except UnboundedError:
+        return False
+    # A proof by a cycle numbers no steps, so it cannot end at the horizon instead.
+    attempts = [(steps // 4, True), (steps, False)]
+    for most, cycle in attempts if steps == problem.horizon.last else [(steps, True)]:
+        prover = _Prover(problem, case)
+        if most and (yield from prover.follow(entry, polygon, most, cycle)):
+            prover.write(proof)
+            return True
+    return False
+
+
+def without_steps(problem: Problem, case: Case, proof: Transcript) -> bool:
+    """Write the section for a case that misses its targets, if it has no start or no step."""
+    if problem.horizon.last == 0:
+        tree = [*_at_start(problem, case), ["end"]]
+    elif found := refutation(dict(enumerate(case.init))):
+        tree = [["absurd", written_terms(found)]]
+    else:
+        return False
+    for record in [["pieces"], *tree]:
+        proof(record)
+    return True
+
+
+class _Prover:
+    """One attempt at the section for a case. It is written only if it succeeds."""
+
+    def __init__(self, problem: Problem, case: Case) -> None:
+        self._problem, self._case = problem, case
+        self._declarations, self._trees = Transcript(), Transcript()
+        # The trees that are not written yet, and the count of all trees.
+        self._roots: deque[_Tree] = deque()
+        self._count = 0
+
+    def follow(
+        self, entry: Sequence[Affine], starts: Polygon, steps: int, cycle: bool
+    ) -> Generator[None, None, bool]:
+        """Return whether the targets are missed for so many steps, or until there is a `cycle`.
+
+        `starts` is the polygon of the forms `entry`, which are the first neurons' arguments.
+        """
+        layers, horizon = self._problem.network.layers, self._problem.horizon
+        bending = [i for i, layer in enumerate(layers) if layer.bends]
+        branches = [self._first(entry, starts)]
+        seen: _Seen = {}
+        for step in range(steps):
+            for i in range(0 if step else bending[0], len(layers)):
+                first = not step and i == bending[0]
+                branches = [
+                    part for branch in branches for part in _passed(branch, layers[i], i, first)
+                ]
+                now, place = divmod(step * len(layers) + i + 1, len(layers))
+                if not place and now in horizon:
+                    for branch in branches:
+                        if not all(branch.misses(*each) for each in enumerate(self._case.targets)):
+                            return False
+                        yield
+                if layers[i].bends and (now < steps or cycle):
+                    timeless = cycle and now + 1 >= horizon.first
+                    lemma = ["lemma", place, None if timeless else str(now)]
+                    whole = timeless and i == bending[-1]
+                    branches = self._joined(
+                        branches, lemma, first or whole, seen if whole else None
+                    )
+                    if not branches:
+                        return True
+                    self._flush(min(branch.root for branch in branches))
+                yield
+        for branch in branches:
+            branch.tree.append(["end"])
+        return not cycle
+
+    def write(self, proof: Transcript) -> None:
+        """Write the section, after `follow` has succeeded."""
+        self._flush(self._count)
+        proof(["pieces"])
+        for part in (self._declarations, self._trees):
+            proof.include(part.name)
+            proof.adopt(part)
+
+    def _first(self, entry: Sequence[Affine], starts: Polygon) -> _Branch:
+        """Return the case's branch, with the polygon's edges made evident."""
+        facts = Facts(self._problem.states).assume(self._case.init)
+        plane = [form.substitute(facts.variables()) for form in entry]
+        (polygon,) = merged([tuple(vertex[:2] for vertex in starts)])
+        branch = self._rooted(_Branch(polygon, [], plane, facts.constraints, _PLANE, False, 0))
+        branch.tree += _at_start(self._problem, self._case)
+        for edge in edges(polygon):
+            fact = Constraint(edge.substitute(plane))
+            if replace(facts, constraints=()).evident(fact):
+                branch.edges.append((None, edge))
+                continue
+            number = len(branch.facts)
+            found = refutation(dict(enumerate(facts.constraints)) | {number: fact.negated()})
+            branch.derive(fact, found or ())
+            branch.edges.append((number, edge))
+        return branch
+
+    def _rooted(self, branch: _Branch) -> _Branch:
+        self._roots.append(branch.tree)
+        self._count += 1
+        return branch
+
+    def _joined(
+        self,
+        branches: list[_Branch],
+        lemma: Record,
+        every: bool,
+        seen: _Seen | None,
+    ) -> list[_Branch]:
+        """Return a branch for each part of the image; none if the image has been `seen`."""
+        size, images = len(branches[0].values), []
+        for branch in branches:
+            u, v = (*branch.values, Affine())[:2]
+            images.append(tuple([(u(p), v(p)) for p in branch.polygon]))
+        parts, joined = grouped(images), []
+        known = (
+            {} if seen is None else seen.setdefault(frozenset(frozenset(p) for p, _ in parts), {})
+        )
+        for part, members in parts:
+            lone = branches[members[0]]
+            boxed = len(part) < 3 and (part[0][0] == part[-1][0] or part[0][1] == part[-1][1])
+            worn = boxed or len(lone.facts) > _SPARE_FACTS + 4 * len(part)
+            if len(members) == 1 and not every and (lone.boxed or not worn):
+                joined.append(lone)
+                continue
+            sides = [edge for edge in edges(part) if edge.terms[-1][0] < size]
+            if (key := frozenset(part)) not in known:
+                known[key] = self._count - 1
+                joined.append(self._lemma(lemma, part, sides, size, boxed))
+            for branch in map(branches.__getitem__, members):
+                for side in () if branch.boxed else sides:
+                    branch.show(side.substitute(branch.values))
+                branch.tree.append(["cite", known[key]])
+        return joined
+
+    def _lemma(
+        self, start: Record, part: Polygon, sides: list[Affine], size: int, boxed: bool
+    ) -> _Branch:
+        """Declare a part of the image as a lemma, and return the root of its tree."""
+        facts = tuple(map(Constraint, sides))
+        self._declarations([*start, list(map(written, facts))])
+        fixed = [boxed and part[0][i] == part[-1][i] for i in (0, 1)]
+        plane = [Affine((), part[0][i]) if fixed[i] else _PLANE[i] for i in (0, 1)]
+        numbered: list[tuple[int | None, Affine]] = list(enumerate(sides))
+        return self._rooted(_Branch(part, numbered, plane, facts, plane[:size], boxed, self._count))
+
+    def _flush(self, unfinished: int) -> None:
+        """Write the trees that come before the first unfinished one."""
+        while self._count - len(self._roots) < unfinished:
+            reading = [iter(self._roots.popleft())]
+            while reading:
+                if isinstance(entry := next(reading[-1], None), list):
+                    self._trees(entry)
+                else:
+                    reading[-1:] = map(iter, reversed(entry or ()))
+
+
+def _passed(branch: _Branch, layer: Layer, number: int, first: bool) -> Iterator[_Branch]:
+    """Yield a branch's parts after a layer. The `first` with neurons reads the plane itself."""
+    z = _PLANE[: layer.size] if first else [row.substitute(branch.values) for row in layer.rows]
+    for part, signs in branch.signed(z, layer.bends):
+        if first and number:
+            part.tree.append(["layers", number])
+        part.through(layer, z, signs, number)
+        yield part
+
+
+def _at_start(problem: Problem, case: Case) -> list[Record]:
+    """Return the records that show that no start is in a target, if step 0 counts."""
+    facts, records = Facts(problem.states).assume(case.init), []
+    for number, target in enumerate(case.targets if 0 in problem.horizon else ()):
+        if not facts.misses(target, facts.variables()):
+            inside = (c.substitute(facts.variables()) for c in target)
+            found = refutation(dict(enumerate((*case.init, *inside))))
+            records.append(["miss", number, written_terms(found or ())])
+    return records
