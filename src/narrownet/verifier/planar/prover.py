@@ -27,7 +27,10 @@ from narrownet.verifier.transcript import Transcript
 _PLANE = Affine.variable(0), Affine.variable(1)
 # A branch with this many more facts than it needs starts afresh, as the checker scans them all.
 _SPARE_FACTS = 64
+_FEW = 3
 
+# The number of a fact, or None if it is evident, and that fact as a form on the plane.
+_Edge: TypeAlias = tuple[int | None, Affine]
 # Records, in which a split is followed by a pair of such lists.
 _Tree: TypeAlias = "list[Record | tuple[_Tree, _Tree]]"
 # For each image at the end of a step, the number of each part's lemma.
@@ -38,11 +41,11 @@ _Seen: TypeAlias = dict[frozenset[frozenset[Point]], dict[frozenset[Point], int]
 class _Branch:
     """The runs from a polygon, whose two coordinates are the forms `plane` of the facts' variables.
 
-    `values` and `edges` are forms on the plane. An edge is a numbered fact, or evident if None.
+    `values` are forms on the plane, and `corners` has the edges through each vertex.
     """
 
     polygon: Polygon
-    edges: list[tuple[int | None, Affine]]
+    corners: list[list[_Edge]]
     plane: Sequence[Affine]
     facts: Polytope
     values: Sequence[Affine]
@@ -51,32 +54,40 @@ class _Branch:
     root: int
     tree: _Tree = field(default_factory=list)
 
+    @property
+    def due(self) -> bool:
+        """Whether the image is parallel to an axis, or the facts have become too many."""
+        flat = len(self.values) < 2 or not all(value.terms for value in self.values)
+        return flat or (not self.boxed and len(self.facts) > _SPARE_FACTS + 4 * len(self.polygon))
+
     def split(self, form: Affine, values: Sequence[Rational]) -> list["_Branch"]:
         """Return the parts where a form, with these values at the vertices, is ≤ 0 and > 0."""
         cut = Constraint(form.substitute(self.plane))
         parts = [
-            replace(
-                self,
-                polygon=clipped(self.polygon, signed),
-                edges=[*self.edges, (len(self.facts), edge)],
-                facts=(*self.facts, fact),
-                tree=[],
-            )
-            for edge, fact, signed in (
-                (form, cut, values),
-                (-form, cut.negated(), [-value for value in values]),
-            )
+            self._part(cut, form, values),
+            self._part(cut.negated(), -form, [-x for x in values]),
         ]
         self.tree += ["split", written(cut)], (parts[0].tree, parts[1].tree)
         return parts
 
-    def show(self, form: Affine) -> None:
+    def _part(self, fact: Constraint, form: Affine, values: Sequence[Rational]) -> "_Branch":
+        edge, corners = (len(self.facts), form), []
+        # These come in the order of the clipped vertices.
+        for i, (value, corner) in enumerate(zip(values, self.corners, strict=True)):
+            if values[i - 1] < 0 < value or (value < 0 < values[i - 1] and len(values) > 2):
+                corners.append([*(old for old in corner if old in self.corners[i - 1]), edge])
+            if value <= 0:
+                corners.append(corner if value else [*corner, edge])
+        polygon, facts = clipped(self.polygon, values), (*self.facts, fact)
+        return _Branch(polygon, corners, self.plane, facts, self.values, self.boxed, self.root)
+
+    def show(self, form: Affine, heights: list[Rational] | None = None) -> None:
         """Make form ≤ 0 evident. It holds on the polygon, by the edges at the highest vertex."""
         fact = Constraint(form.substitute(self.plane))
         if not fact.form.terms:
             return
-        vertex, (a, b) = max(self.polygon, key=form), form.dense(2)
-        tight = [(number, edge.dense(2)) for number, edge in self.edges if not edge(vertex)]
+        heights, (a, b) = heights or list(map(form, self.polygon)), form.dense(2)
+        tight = [(k, edge.dense(2)) for k, edge in self.corners[heights.index(max(heights))]]
         for (i, (p, q)), (j, (r, s)) in combinations(tight, 2):
             if area := p * s - q * r:
                 weights = (i, (a * s - b * r) / area), (j, (p * b - q * a) / area)
@@ -104,7 +115,7 @@ class _Branch:
                     parts += (off, [*signs, -1]), (on, [*signs, 1])
                     continue
                 if not part.boxed:
-                    part.show(form if low < 0 else -form)
+                    part.show(*((form, values) if low < 0 else (-form, [-x for x in values])))
                 parts.append((part, [*signs, -1 if low < 0 else int(high > 0)]))
         return parts
 
@@ -132,9 +143,10 @@ class _Branch:
         for constraint in inside:
             if not any(map(constraint.holds, self.polygon)) and self.boxed:
                 return True
-        facts = {-k - 1: Constraint(edge) for k, (_, edge) in enumerate(self.edges)}
+        sides = list(dict.fromkeys(edge for corner in self.corners for edge in corner))
+        facts = {-k - 1: Constraint(edge) for k, (_, edge) in enumerate(sides)}
         found = refutation(facts | dict(enumerate(inside, len(self.facts))))
-        numbered = [(k if k >= 0 else self.edges[-k - 1][0], a) for k, a in found or ()]
+        numbered = [(k if k >= 0 else sides[-k - 1][0], a) for k, a in found or ()]
         used = tuple((k, weight) for k, weight in numbered if k is not None)
         self.tree.append(["miss", number, written_terms(used)])
         return found is not None
@@ -188,6 +200,7 @@ class _Prover:
         # The trees that are not written yet, and the count of all trees.
         self._roots: deque[_Tree] = deque()
         self._count = 0
+        self._crowd = _FEW
 
     def follow(
         self, entry: Sequence[Affine], starts: Polygon, steps: int, cycle: bool
@@ -242,15 +255,17 @@ class _Prover:
         (polygon,) = merged([tuple(vertex[:2] for vertex in starts)])
         branch = self._rooted(_Branch(polygon, [], plane, facts.constraints, _PLANE, False, 0))
         branch.tree += _at_start(self._problem, self._case)
+        sides: list[_Edge] = []
         for edge in edges(polygon):
             fact = Constraint(edge.substitute(plane))
             if replace(facts, constraints=()).evident(fact):
-                branch.edges.append((None, edge))
+                sides.append((None, edge))
                 continue
             number = len(branch.facts)
             found = refutation(dict(enumerate(facts.constraints)) | {number: fact.negated()})
             branch.derive(fact, found or ())
-            branch.edges.append((number, edge))
+            sides.append((number, edge))
+        branch.corners = _corners(polygon, sides)
         return branch
 
     def _rooted(self, branch: _Branch) -> _Branch:
@@ -266,19 +281,23 @@ class _Prover:
         seen: _Seen | None,
     ) -> list[_Branch]:
         """Return a branch for each part of the image; none if the image has been `seen`."""
-        size, images = len(branches[0].values), []
+        size, images, joined = len(branches[0].values), [], []
+        # Lemmas on an axis are cheap, and nearly all joining happens there. Other parts can wait.
+        crowded = every or len(branches) > self._crowd
+        if not crowded:
+            joined = [branch for branch in branches if not branch.due]
+            branches = [branch for branch in branches if branch.due]
         for branch in branches:
             u, v = (*branch.values, Affine())[:2]
             images.append(tuple([(u(p), v(p)) for p in branch.polygon]))
-        parts, joined = grouped(images), []
+        parts = grouped(images)
         known = (
             {} if seen is None else seen.setdefault(frozenset(frozenset(p) for p, _ in parts), {})
         )
         for part, members in parts:
             lone = branches[members[0]]
             boxed = len(part) < 3 and (part[0][0] == part[-1][0] or part[0][1] == part[-1][1])
-            worn = boxed or len(lone.facts) > _SPARE_FACTS + 4 * len(part)
-            if len(members) == 1 and not every and (lone.boxed or not worn):
+            if len(members) == 1 and not every and (lone.boxed or not (boxed or lone.due)):
                 joined.append(lone)
                 continue
             sides = [edge for edge in edges(part) if edge.terms[-1][0] < size]
@@ -289,6 +308,8 @@ class _Prover:
                 for side in () if branch.boxed else sides:
                     branch.show(side.substitute(branch.values))
                 branch.tree.append(["cite", known[key]])
+        if crowded:
+            self._crowd = 2 * len(joined) + _FEW
         return joined
 
     def _lemma(
@@ -299,8 +320,8 @@ class _Prover:
         self._declarations([*start, list(map(written, facts))])
         fixed = [boxed and part[0][i] == part[-1][i] for i in (0, 1)]
         plane = [Affine((), part[0][i]) if fixed[i] else _PLANE[i] for i in (0, 1)]
-        numbered: list[tuple[int | None, Affine]] = list(enumerate(sides))
-        return self._rooted(_Branch(part, numbered, plane, facts, plane[:size], boxed, self._count))
+        corners = _corners(part, list(enumerate(sides)))
+        return self._rooted(_Branch(part, corners, plane, facts, plane[:size], boxed, self._count))
 
     def _flush(self, unfinished: int) -> None:
         """Write the trees that come before the first unfinished one."""
@@ -311,6 +332,10 @@ class _Prover:
                     self._trees(entry)
                 else:
                     reading[-1:] = map(iter, reversed(entry or ()))
+
+
+def _corners(polygon: Polygon, sides: Sequence[_Edge]) -> list[list[_Edge]]:
+    return [[edge for edge in sides if not edge[1](vertex)] for vertex in polygon]
 
 
 def _passed(branch: _Branch, layer: Layer, number: int, first: bool) -> Iterator[_Branch]:
