@@ -21,7 +21,7 @@ from narrownet.checker import chain
 from narrownet.checker.curves import Circuit, Curve, Line, hull, moved
 from narrownet.checker.terms import Section, index, number, require, unpacked
 from narrownet.model.affine import Affine
-from narrownet.model.numbers import ONE, ZERO, Interval
+from narrownet.model.numbers import ONE, ZERO, Interval, Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.query import Constraint, contradictory, stated_box, stated_ends
@@ -59,7 +59,7 @@ def check(problem: Problem, case: Case, first: Record, records: Records, section
         _Refutation(circuit, starts + [c.substitute(outputs) for c in target]).check(records)
 
 
-def _met(cells: Iterable[Interval], low: Any, high: Any) -> list[Interval]:
+def _met(cells: Iterable[Interval], low: Rational, high: Rational) -> list[Interval]:
     """Return the parts of an interval in some cells."""
     return [(max(a, low), min(b, high)) for a, b in cells if a <= high and low <= b]
 
@@ -196,7 +196,8 @@ class _Refutation:
         """Add a clause without which a weighted sum, at most 0 for the start, would be positive."""
         true = {i for literal in clause for i in self.implied.get(-literal, [-literal])}
         # The sum has terms in atoms, from the definitions, and terms in variables.
-        atoms, slopes, least, strict = [], {}, ZERO, False
+        slopes: dict[int, Rational] = {}
+        atoms, least, strict = [], ZERO, False
         for written, weight in definitions:
             v, factor = index(written, len(self.cells)), number(weight)
             atoms += [(atom, a * factor) for atom, a in self.circuit.definitions[v].terms]

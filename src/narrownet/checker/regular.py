@@ -86,14 +86,14 @@ class _Invariant:
 
         self.nodes = [(_box([h], 1)[0], terms(e)) for h, e in _declared(records, "node", nodes)]
         self.members = [terms(product) for (product,) in _declared(records, "member", members)]
+        if self.trap is not None:
+            require(self._misses(self.trap), "the trap may meet a target")
+            require(self._caught(self.trap), "the trap may be left")
         self.pieces = [self._piece(*piece) for piece in _declared(records, "piece", pieces)]
 
     def check(self, records: Records) -> None:
         for hull, edges in self.nodes:
             require(all(_inside((self._hull(e),), (hull,)) for e in edges), "a hull is wrong")
-        if self.trap is not None:
-            require(self._misses(self.trap), "the trap may meet a target")
-            require(self._caught(self.trap), "the trap may be left")
         lows, highs = stated_ends(self.case.init)
         for i, term in zip(self.coordinates, self.members[0], strict=True):
             require(self._holds(term, Term(highs[i] - lows[i], lows[i])), "a start is left out")

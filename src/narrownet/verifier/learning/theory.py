@@ -109,7 +109,7 @@ class Theory:
         self._bar(picked, [(sources[i], sources[i].scale * a) for i, a in answer.items()])
         return None
 
-    def _bar(self, picked: Mapping[int, Option], rows: Sequence[tuple[_Source, Rational]]) -> None:
+    def _bar(self, picked: dict[int, Option], rows: Sequence[tuple[_Source, Rational]]) -> None:
         """Forbid the options behind weighted rows that add up to a falsehood."""
         encoding, definitions = self._encoding, []
         weights: defaultdict[int, Rational] = defaultdict(Rational)

@@ -1,155 +1,34 @@
 """Follows the image of the starts as the branches of a "pieces" proof.
 
 Each branch is a polygon on which the layers so far are affine. Where the images of several join in
-one segment, they cite it as a lemma, and its tree goes on for them all. So there are as few
+one segment, they cite it as a lemma, and its tree goes on for them all. So there are about as few
 branches as the image has parts.
 """
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import combinations
+from dataclasses import replace
 from typing import TypeAlias
 
 from narrownet.model.affine import Affine
-from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts
 from narrownet.model.network import Layer
-from narrownet.model.numbers import ONE, Point, Rational
+from narrownet.model.numbers import Point
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record, written, written_terms
-from narrownet.model.query import Constraint, Polytope
+from narrownet.model.query import Constraint
 from narrownet.verifier.enumeration.farkas import refutation
-from narrownet.verifier.planar.polygons import Polygon, clipped, edges, grouped, merged
+from narrownet.verifier.planar.branch import Branch, Edge, Tree
+from narrownet.verifier.planar.polygons import Polygon, edges, grouped, merged
 from narrownet.verifier.planar.starts import Closure, UnboundedError
 from narrownet.verifier.transcript import Transcript
 
 _PLANE = Affine.variable(0), Affine.variable(1)
-# A branch with this many more facts than it needs starts afresh, as the checker scans them all.
-_SPARE_FACTS = 64
+# All branches are joined when there are so many more than twice those that were left last time.
 _FEW = 3
 
-# The number of a fact, or None if it is evident, and that fact as a form on the plane.
-_Edge: TypeAlias = tuple[int | None, Affine]
-# Records, in which a split is followed by a pair of such lists.
-_Tree: TypeAlias = "list[Record | tuple[_Tree, _Tree]]"
 # For each image at the end of a step, the number of each part's lemma.
 _Seen: TypeAlias = dict[frozenset[frozenset[Point]], dict[frozenset[Point], int]]
-
-
-@dataclass(slots=True)
-class _Branch:
-    """The runs from a polygon, whose two coordinates are the forms `plane` of the facts' variables.
-
-    `values` are forms on the plane, and `corners` has the edges through each vertex.
-    """
-
-    polygon: Polygon
-    corners: list[list[_Edge]]
-    plane: Sequence[Affine]
-    facts: Polytope
-    values: Sequence[Affine]
-    # Whether the facts' box is the polygon, so that whatever holds on it is evident.
-    boxed: bool
-    root: int
-    tree: _Tree = field(default_factory=list)
-
-    @property
-    def due(self) -> bool:
-        """Whether the image is parallel to an axis, or the facts have become too many."""
-        flat = len(self.values) < 2 or not all(value.terms for value in self.values)
-        return flat or (not self.boxed and len(self.facts) > _SPARE_FACTS + 4 * len(self.polygon))
-
-    def split(self, form: Affine, values: Sequence[Rational]) -> list["_Branch"]:
-        """Return the parts where a form, with these values at the vertices, is ≤ 0 and > 0."""
-        cut = Constraint(form.substitute(self.plane))
-        parts = [
-            self._part(cut, form, values),
-            self._part(cut.negated(), -form, [-x for x in values]),
-        ]
-        self.tree += ["split", written(cut)], (parts[0].tree, parts[1].tree)
-        return parts
-
-    def _part(self, fact: Constraint, form: Affine, values: Sequence[Rational]) -> "_Branch":
-        edge, corners = (len(self.facts), form), []
-        # These come in the order of the clipped vertices.
-        for i, (value, corner) in enumerate(zip(values, self.corners, strict=True)):
-            if values[i - 1] < 0 < value or (value < 0 < values[i - 1] and len(values) > 2):
-                corners.append([*(old for old in corner if old in self.corners[i - 1]), edge])
-            if value <= 0:
-                corners.append(corner if value else [*corner, edge])
-        polygon, facts = clipped(self.polygon, values), (*self.facts, fact)
-        return _Branch(polygon, corners, self.plane, facts, self.values, self.boxed, self.root)
-
-    def show(self, form: Affine, heights: list[Rational] | None = None) -> None:
-        """Make form ≤ 0 evident. It holds on the polygon, by the edges at the highest vertex."""
-        fact = Constraint(form.substitute(self.plane))
-        if not fact.form.terms:
-            return
-        heights, (a, b) = heights or list(map(form, self.polygon)), form.dense(2)
-        tight = [(k, edge.dense(2)) for k, edge in self.corners[heights.index(max(heights))]]
-        for (i, (p, q)), (j, (r, s)) in combinations(tight, 2):
-            if area := p * s - q * r:
-                weights = (i, (a * s - b * r) / area), (j, (p * b - q * a) / area)
-                if weights[0][1] >= 0 and weights[1][1] >= 0:
-                    used = [(k, weight) for k, weight in weights if weight and k is not None]
-                    self.derive(fact, (*used, (len(self.facts), ONE)))
-                    return
-        raise SoundnessError("the edges of a polygon do not bound it")
-
-    def derive(self, fact: Constraint, multipliers: tuple[tuple[int, Rational], ...]) -> None:
-        """Add a fact whose negation the multipliers refute."""
-        self.tree.append(["derive", written(fact), written_terms(multipliers)])
-        self.facts += (fact,)
-
-    def signed(self, z: Sequence[Affine], bends: int) -> list[tuple["_Branch", list[int]]]:
-        """Return parts on which each neuron evidently keeps its sign, and those signs."""
-        parts: list[tuple[_Branch, list[int]]] = [(self, [])]
-        for form in z[:bends]:
-            before, parts = parts, []
-            for part, signs in before:
-                values = list(map(form, part.polygon))
-                low, high = min(values), max(values)
-                if low < 0 < high:
-                    off, on = part.split(form, values)
-                    parts += (off, [*signs, -1]), (on, [*signs, 1])
-                    continue
-                if not part.boxed:
-                    part.show(*((form, values) if low < 0 else (-form, [-x for x in values])))
-                parts.append((part, [*signs, -1 if low < 0 else int(high > 0)]))
-        return parts
-
-    def through(self, layer: Layer, z: Sequence[Affine], signs: list[int], number: int) -> None:
-        """Pass the layer with this number, whose pre-activations are `z`."""
-        values = list(z)
-        for i, sign in enumerate(signs):
-            # A neuron that is 0 throughout has both sides, and the checker's choice counts.
-            if sign < 0 or (not sign and z[i].terms and not self._is_on(layer, z, i)):
-                values[i] = Affine()
-        self.values = values
-        last = self.tree[-1] if self.tree else None
-        if number and isinstance(last, list) and last[0] == "layers":
-            last[1] += 1
-        else:
-            self.tree.append(["layers", 1])
-
-    def _is_on(self, layer: Layer, z: Sequence[Affine], neuron: int) -> bool | None:
-        forms = [form.substitute(self.plane) for form in z]
-        return Facts(0).assume(self.facts).is_on(layer, forms, neuron)
-
-    def misses(self, number: int, target: Polytope) -> bool:
-        """Show that the values lie outside a target, or return False."""
-        inside = [c.substitute(self.values) for c in target]
-        for constraint in inside:
-            if not any(map(constraint.holds, self.polygon)) and self.boxed:
-                return True
-        sides = list(dict.fromkeys(edge for corner in self.corners for edge in corner))
-        facts = {-k - 1: Constraint(edge) for k, (_, edge) in enumerate(sides)}
-        found = refutation(facts | dict(enumerate(inside, len(self.facts))))
-        numbered = [(k if k >= 0 else sides[-k - 1][0], a) for k, a in found or ()]
-        used = tuple((k, weight) for k, weight in numbered if k is not None)
-        self.tree.append(["miss", number, written_terms(used)])
-        return found is not None
 
 
 def follow(
@@ -172,7 +51,9 @@ def follow(
     attempts = [(steps // 4, True), (steps, False)]
     for most, cycle in attempts if steps == problem.horizon.last else [(steps, True)]:
         prover = _Prover(problem, case)
-        if most and (yield from prover.follow(entry, polygon, most, cycle)):
+        if most >= max(problem.horizon.first, 1) and (
+            yield from prover.follow(entry, polygon, most, cycle)
+        ):
             prover.write(proof)
             return True
     return False
@@ -198,7 +79,7 @@ class _Prover:
         self._problem, self._case = problem, case
         self._declarations, self._trees = Transcript(), Transcript()
         # The trees that are not written yet, and the count of all trees.
-        self._roots: deque[_Tree] = deque()
+        self._roots: deque[Tree] = deque()
         self._count = 0
         self._crowd = _FEW
 
@@ -248,14 +129,14 @@ class _Prover:
             proof.include(part.name)
             proof.adopt(part)
 
-    def _first(self, entry: Sequence[Affine], starts: Polygon) -> _Branch:
+    def _first(self, entry: Sequence[Affine], starts: Polygon) -> Branch:
         """Return the case's branch, with the polygon's edges made evident."""
         facts = Facts(self._problem.states).assume(self._case.init)
         plane = [form.substitute(facts.variables()) for form in entry]
         (polygon,) = merged([tuple(vertex[:2] for vertex in starts)])
-        branch = self._rooted(_Branch(polygon, [], plane, facts.constraints, _PLANE, False, 0))
+        branch = self._rooted(Branch(polygon, [], plane, facts.constraints, _PLANE, False, 0))
         branch.tree += _at_start(self._problem, self._case)
-        sides: list[_Edge] = []
+        sides: list[Edge] = []
         for edge in edges(polygon):
             fact = Constraint(edge.substitute(plane))
             if replace(facts, constraints=()).evident(fact):
@@ -268,18 +149,18 @@ class _Prover:
         branch.corners = _corners(polygon, sides)
         return branch
 
-    def _rooted(self, branch: _Branch) -> _Branch:
+    def _rooted(self, branch: Branch) -> Branch:
         self._roots.append(branch.tree)
         self._count += 1
         return branch
 
     def _joined(
         self,
-        branches: list[_Branch],
+        branches: list[Branch],
         lemma: Record,
         every: bool,
         seen: _Seen | None,
-    ) -> list[_Branch]:
+    ) -> list[Branch]:
         """Return a branch for each part of the image; none if the image has been `seen`."""
         size, images, joined = len(branches[0].values), [], []
         # Lemmas on an axis are cheap, and nearly all joining happens there. Other parts can wait.
@@ -291,9 +172,9 @@ class _Prover:
             u, v = (*branch.values, Affine())[:2]
             images.append(tuple([(u(p), v(p)) for p in branch.polygon]))
         parts = grouped(images)
-        known = (
-            {} if seen is None else seen.setdefault(frozenset(frozenset(p) for p, _ in parts), {})
-        )
+        known: dict[frozenset[Point], int] = {}
+        if seen is not None:
+            known = seen.setdefault(frozenset(frozenset(part) for part, _ in parts), known)
         for part, members in parts:
             lone = branches[members[0]]
             boxed = len(part) < 3 and (part[0][0] == part[-1][0] or part[0][1] == part[-1][1])
@@ -314,14 +195,14 @@ class _Prover:
 
     def _lemma(
         self, start: Record, part: Polygon, sides: list[Affine], size: int, boxed: bool
-    ) -> _Branch:
+    ) -> Branch:
         """Declare a part of the image as a lemma, and return the root of its tree."""
         facts = tuple(map(Constraint, sides))
         self._declarations([*start, list(map(written, facts))])
         fixed = [boxed and part[0][i] == part[-1][i] for i in (0, 1)]
         plane = [Affine((), part[0][i]) if fixed[i] else _PLANE[i] for i in (0, 1)]
         corners = _corners(part, list(enumerate(sides)))
-        return self._rooted(_Branch(part, corners, plane, facts, plane[:size], boxed, self._count))
+        return self._rooted(Branch(part, corners, plane, facts, plane[:size], boxed, self._count))
 
     def _flush(self, unfinished: int) -> None:
         """Write the trees that come before the first unfinished one."""
@@ -334,11 +215,11 @@ class _Prover:
                     reading[-1:] = map(iter, reversed(entry or ()))
 
 
-def _corners(polygon: Polygon, sides: Sequence[_Edge]) -> list[list[_Edge]]:
+def _corners(polygon: Polygon, sides: Sequence[Edge]) -> list[list[Edge]]:
     return [[edge for edge in sides if not edge[1](vertex)] for vertex in polygon]
 
 
-def _passed(branch: _Branch, layer: Layer, number: int, first: bool) -> Iterator[_Branch]:
+def _passed(branch: Branch, layer: Layer, number: int, first: bool) -> Iterator[Branch]:
     """Yield a branch's parts after a layer. The `first` with neurons reads the plane itself."""
     z = _PLANE[: layer.size] if first else [row.substitute(branch.values) for row in layer.rows]
     for part, signs in branch.signed(z, layer.bends):
