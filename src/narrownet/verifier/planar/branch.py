@@ -8,11 +8,11 @@ from typing import TypeAlias
 from narrownet.model.affine import Affine
 from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts
+from narrownet.model.linear import refutation
 from narrownet.model.network import Layer
 from narrownet.model.numbers import ONE, Rational
 from narrownet.model.proof import Record, written, written_terms
 from narrownet.model.query import Constraint, Polytope
-from narrownet.verifier.enumeration.farkas import refutation
 from narrownet.verifier.planar.polygons import Polygon, clipped
 
 # A branch with this many more facts than it needs starts afresh, as the checker scans them all.

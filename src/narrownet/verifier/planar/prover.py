@@ -12,12 +12,12 @@ from typing import TypeAlias
 
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
+from narrownet.model.linear import refutation
 from narrownet.model.network import Layer
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record, written, written_terms
 from narrownet.model.query import Constraint
-from narrownet.verifier.enumeration.farkas import refutation
 from narrownet.verifier.planar.branch import Branch, Edge, Tree
 from narrownet.verifier.planar.polygons import Polygon, edges, grouped, merged
 from narrownet.verifier.planar.starts import Closure, UnboundedError
