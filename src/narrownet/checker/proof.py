@@ -26,11 +26,17 @@ if TYPE_CHECKING:
 RULES = {
     1: {"pieces": "pieces", "boxes": "relaxation"},
     2: {
+        "apart": "starts",
+        "balls": "balls",
         "barrier": "barrier",
         "boxes": "boxes",
+        "cells": "cells",
         "clauses": "clauses",
+        "empty": "starts",
+        "grid": "grid",
         "pieces": "pieces",
         "regular": "regular",
+        "start": "starts",
         "touching": "touching",
     },
 }

@@ -222,7 +222,7 @@ METHODS = (
     Method("planar", "planar.engine", _planar, proves=True, bounds=True),
     Method("learning", "learning.search", _learning, proves=True),
     Method("affine", "affine_splitting.engine", _affine, proves=True, bounds=True),
-    Method("loops", "loops.engine", _loops, bounds=True),
+    Method("loops", "loops.engine", _loops, proves=True, bounds=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
     Method("touching", "certificates.touching", _touching, proves=True),
     Method("ellipsoids", "certificates.ellipsoids", _ellipsoids, proves=True),

@@ -83,7 +83,7 @@ class Program:
     """
 
     def __init__(self, graph: Graph, margin: float = 0.0) -> None:
-        self.graph = graph
+        self.graph, self.margin = graph, margin
         self._arrays: list[Array] = []
         self._weights: dict[tuple[int, int, bool], dict[str, Any]] = {}
         self._nodes = (_Node * len(graph.nodes))(*map(self._node, graph.nodes))

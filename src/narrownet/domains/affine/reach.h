@@ -23,6 +23,9 @@ typedef struct {
     double *margins, *directions, *blame, *gradients;
     interval *tube;
     const volatile bool *stop;
+    // Rows of five for `sums`: how many there is room for, and how many there are.
+    double *sums;
+    int64_t room, *summands;
 } Task;
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
     // The cuts' planes, those of a target's rows, and their sum.
     Plane planes[2 * COMBINED_ROWS + 1];
     int cuts;
+    int64_t cut_rows[COMBINED_ROWS];
     Block *carried;
 } Follower;
 
@@ -90,10 +94,25 @@ static void add_direction(const Conditions *conditions, int64_t row, double fact
         direction[conditions->coordinates[k]] += factor * conditions->weights[k].low;
 }
 
+// Note the factors that refute a target: those of `count` members of it, and then of the cuts.
+// A row that does so alone is not worth noting.
+static void note_sum(const Follower *f, const Task *task, int64_t cell, int64_t step, int64_t target,
+                     const int64_t *members, int count, const double *factors) {
+    const int64_t *ends = task->conditions->target_starts + target;
+    int used = 0;
+    for (int r = 0; r < count + f->cuts; r++) used += factors[r] > 0;
+    for (int r = 0; used > 1 && r < count + f->cuts; r++) {
+        int64_t row = (r < count ? members[r] : ends[1] + f->cut_rows[r - count]) - ends[0];
+        double summand[5] = {cell, step, target, row, factors[r]};
+        if (factors[r] > 0 && ++*task->summands <= task->room)
+            memcpy(task->sums + 5 * (*task->summands - 1), summand, sizeof summand);
+    }
+}
+
 // Whether the state, which is `values` or else the inputs, may meet a target. If so, `margin` and
 // `direction` are of the sum of rows that comes nearest to keeping it from the deepest one.
-static bool may_meet(Follower *f, const Task *task, const int64_t *values, double *margin,
-                     double *direction) {
+static bool may_meet(Follower *f, const Task *task, int64_t cell, int64_t step,
+                     const int64_t *values, double *margin, double *direction) {
     const Conditions *conditions = task->conditions;
     const Pass *pass = &f->pass;
     int blocks = blocks_for(pass->symbols), start_blocks = blocks_for(task->kept);
@@ -101,14 +120,15 @@ static bool may_meet(Follower *f, const Task *task, const int64_t *values, doubl
     for (int64_t t = 0; t < conditions->targets; t++) {
         Plane *planes[2 * COMBINED_ROWS];
         double factors[2 * COMBINED_ROWS] = {0}, total = 0;
-        int64_t rows[COMBINED_ROWS];
+        int64_t rows[COMBINED_ROWS], members[COMBINED_ROWS];
         int count = 0;
         bool apart = false;
         for (int64_t k = conditions->target_starts[t];
              k < conditions->target_starts[t + 1] && !apart; k++) {
             interval range = range_of_row(pass, conditions, conditions->members[k], values);
             apart = fails_from(conditions, conditions->members[k], range.low);
-            if (range.high >= 0 && count < COMBINED_ROWS) rows[count++] = conditions->members[k];
+            if (range.high >= 0 && count < COMBINED_ROWS)
+                members[count] = k, rows[count++] = conditions->members[k];
         }
         if (apart) continue;
         for (int r = 0; r < count; r++)
@@ -121,6 +141,7 @@ static bool may_meet(Follower *f, const Task *task, const int64_t *values, doubl
         double low = !count ? -INFINITY
                             : separate(&f->simplex, planes, count + f->cuts, count, blocks, factors,
                                        NULL, &f->planes[2 * COMBINED_ROWS]);
+        if (low > 0 && task->sums) note_sum(f, task, cell, step, t, members, count, factors);
         if (low > 0) continue;
         for (int r = 0; r < count; r++) total += factors[r];
         low = total > 0 ? low / total : -INFINITY;
@@ -141,6 +162,7 @@ static bool note_cuts(Follower *f, const Task *task) {
         interval range = range_of_row(&f->pass, conditions, row, NULL);
         if (fails_from(conditions, row, range.low)) return false;
         if (range.high <= 0 || f->cuts == COMBINED_ROWS) continue;
+        f->cut_rows[f->cuts] = row;
         plane_of_row(&f->pass, conditions, row, NULL, task->kept, &f->planes[f->cuts]);
         if (least_of_plane(&f->planes[f->cuts++], blocks_for(task->kept)) > 0) return false;
     }
@@ -259,7 +281,7 @@ static void follow_cell(Follower *f, const Task *task, int64_t cell) {
     load_state(pass, &start, task->states), f->taped = 0;
     bool empty = !note_cuts(f, task);
     bool touching = !empty && task->conditions && task->first <= 0 &&
-                    may_meet(f, task, NULL, margin, direction);
+                    may_meet(f, task, cell, 0, NULL, margin, direction);
     for (; !empty && !touching && step < task->steps; step++) {
         if (step) load_state(pass, &f->state, task->states);
         for (int64_t j = 0; j < count; j++) {
@@ -274,7 +296,7 @@ static void follow_cell(Follower *f, const Task *task, int64_t cell) {
             task->tube[(cell * task->steps + step) * n + i] =
                 pass->forms[program->results[i]].range;
         touching = task->conditions && step + 1 >= task->first &&
-                   may_meet(f, task, program->results, margin, direction);
+                   may_meet(f, task, cell, step + 1, program->results, margin, direction);
         bool last = touching || step + 1 == task->steps;
         if (!last) store_state(pass, &f->reduction, &f->state, task->kept, task->limit);
         if (last && task->ends.centers) {

@@ -7,8 +7,9 @@ Each set of starts, with any ranges of its own for the first steps' disturbances
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import c_int64, c_void_p
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from narrownet.domains.affine.program import (
 
 # A box of more coordinates gets no symbols that last, so that memory stays linear in its size.
 MAX_KEPT = 512
+_SUMMANDS = 2**16
 _ENTIRE = (-np.inf, np.inf)
 
 
@@ -72,6 +74,8 @@ class Reach(NamedTuple):
     nothing is known. So is `ends`, the state at the last step taken. For each kept symbol and then
     each disturbance of `split_noise`, `blame` says how much of the looseness along the direction it
     causes, and `gradients` how far half its range moves the state along it. They only steer.
+    `sums` has the multipliers that kept cells from a target: (cell, step, target, row, factor) for
+    each, where a target's rows are its constraints and then the cuts.
     """
 
     steps: Array
@@ -83,6 +87,7 @@ class Reach(NamedTuple):
     ends: Zonotopes | None
     blame: Array | None
     gradients: Array | None
+    sums: Array | None = None
 
 
 class _Zonotope(ctypes.Structure):
@@ -97,7 +102,9 @@ class _Task(ctypes.Structure):
         *fields(c_int64, "cells states steps first kept limit split_steps"),
         *fields(_Zonotope, "starts ends"),
         *fields(c_void_p, "noise split_noise conditions reached undefined touching"),
-        *fields(c_void_p, "margins directions blame gradients tube stop"),
+        *fields(c_void_p, "margins directions blame gradients tube stop sums"),
+        ("room", c_int64),
+        ("summands", c_void_p),
     )
 
 
@@ -123,7 +130,7 @@ def follow(
     `noise` (disturbance, 2) holds at every step after those of `split_noise` (cell, step,
     disturbance, 2). The first `kept` symbols keep their meaning, and about `symbols` others are
     carried from step to step. Without `conditions`, `blame` explains `directions` at the last step.
-    Another thread may set the byte `stop[0]`.
+    A program with a margin also gives `sums`. Another thread may set the byte `stop[0]`.
     """
     (cells, size), outputs = starts.centers.shape, len(program.graph.outputs)
     fresh = program.graph.inputs - size
@@ -132,8 +139,7 @@ def follow(
     split = np.ascontiguousarray(split, float)
     if noise.size != 2 * fresh or (steps > 1 and outputs != size) or kept > starts.terms.shape[2]:
         raise ValueError("the starts, the disturbances and the graph do not fit together")
-    if symbols is None:
-        symbols = min(max(20 * size, 48) + 8 * fresh, 256 + 2 * min(size, MAX_KEPT))
+    symbols = usual_symbols(size, fresh) if symbols is None else symbols
     stride = _whole_blocks(kept + symbols) if steps > 1 or ends else BLOCK
     if short := -starts.terms.shape[2] % BLOCK:
         starts = starts._replace(terms=np.pad(starts.terms, ((0, 0), (0, 0), (0, short))))
@@ -161,7 +167,34 @@ def follow(
         stop_address(stop),
     )
     with program.memory(kernels(), stride) as memory:
-        kernels().follow(memory, ctypes.byref(task))
+        if not program.margin:
+            kernels().follow(memory, ctypes.byref(task))
+            return found
+        count = np.array([_SUMMANDS])
+        while count[0] > task.room:
+            sums = np.empty((count[0], 5))
+            task.sums, task.room, task.summands = address(sums), len(sums), address(count)
+            count[0] = 0
+            kernels().follow(memory, ctypes.byref(task))
+    return found._replace(sums=sums[: count[0]].copy())
+
+
+def usual_symbols(states: int, disturbances: int) -> int:
+    """Return how many symbols are worth carrying from step to step."""
+    return min(max(20 * states, 48) + 8 * disturbances, 256 + 2 * min(states, MAX_KEPT))
+
+
+def joined(parts: Sequence[Reach]) -> Reach:
+    """Return the results for several batches of cells as one."""
+    if len(parts) == 1:
+        return parts[0]
+    arrays: list[Any] = [
+        None if p[0] is None else np.concatenate(p) for p in zip(*parts, strict=True)
+    ]
+    found = Reach(*arrays)
+    if found.sums is not None:
+        firsts = np.cumsum([0, *(len(part.steps) for part in parts[:-1])])
+        found.sums[:, 0] += np.repeat(firsts, [len(cast(Array, part.sums)) for part in parts])
     return found
 
 

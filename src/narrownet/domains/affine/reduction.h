@@ -171,6 +171,7 @@ static void store_state(const Pass *pass, Reduction *r, Zonotope *state, int kep
         if (merges)
             size +=
                 norm_of((Block *)(state->terms + i * state->stride), blocks_for(state->columns));
-        state->slacks[i] += size * (symbols + 8) * (2 * ROUNDOFF) + TINY;
+        // The checker keeps more symbols, so a search that writes a proof allows for more rounding.
+        state->slacks[i] += size * (symbols + 8) * (pass->program->margin ? 32 : 2) * ROUNDOFF + TINY;
     }
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from narrownet.domains.affine.program import Array
+from narrownet.model.proof import Sink
 
 # The open cells of one search hold at most this many numbers.
 MAX_NUMBERS = 2**25
@@ -17,11 +18,15 @@ _DISTURBANCES = 1 / 16
 
 @dataclass(frozen=True)
 class Cells:
-    """Boxes, each with a score for splitting each side, and a row of what is known of it."""
+    """Boxes, each with a score for splitting each side, and a row of what is known of it.
+
+    For a proof each has a path: a 0 or a 1 for each halving that led to it.
+    """
 
     boxes: Array
     scores: Array
     known: Array
+    paths: Array | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -36,7 +41,8 @@ class Cells:
 
     @property
     def _parts(self) -> tuple[Array, ...]:
-        return self.boxes, self.scores, self.known
+        parts = self.boxes, self.scores, self.known
+        return parts if self.paths is None else (*parts, self.paths)
 
     @property
     def crowded(self) -> bool:
@@ -67,7 +73,7 @@ class Cells:
         scores[:, free:] *= _DISTURBANCES
         return replace(self, scores=scores)
 
-    def halved(self, room: int, most: int) -> Cells:
+    def halved(self, room: int, most: int, proof: Sink | None = None) -> Cells:
         """Return the cells split up to `most` times, for as long as they fit in `room`."""
         cells = self
         for _ in range(most):
@@ -76,7 +82,11 @@ class Cells:
             low, high = cells.boxes[at].T
             lower[*at, 1] = upper[*at, 0] = np.clip(low / 2 + high / 2, low, high)
             scores[at] /= 2
-            cells = Cells(lower, scores, cells.known) + Cells(upper, scores, cells.known)
+            halves = [replace(cells, boxes=half, scores=scores) for half in (lower, upper)]
+            if proof and (paths := cells.paths) is not None:
+                proof(["halve", paths.tolist(), at[1].tolist()])
+                halves = [replace(half, paths=paths + str(k)) for k, half in enumerate(halves)]
+            cells = halves[0] + halves[1]
             if 2 * len(cells) > room:
                 break
         return cells

@@ -23,8 +23,8 @@ _UNSUPPORTED = "the network has an activation with no known bounds"
 
 
 def search(problem: Problem, proof: Transcript | None) -> Search:
-    """Begin to decide a problem. No proof is written."""
-    return LoopSearch(problem) if supports(problem.graph) else _refusal(problem, None)
+    """Begin to decide a problem."""
+    return LoopSearch(problem, proof) if supports(problem.graph) else _refusal(problem, None)
 
 
 @stepwise

@@ -10,10 +10,11 @@ import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import Array
-from narrownet.domains.affine.reach import Reach, Zonotopes, follow
+from narrownet.domains.affine.reach import Reach, Zonotopes, follow, joined
 from narrownet.model.budget import Budget
 from narrownet.verifier.invariants.grids import Boxes, Ends, Grid, SpiltError
 from narrownet.verifier.loops.loop import Loop, watched
+from narrownet.verifier.loops.proofs import Cover
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import HUGE, Starts
 
@@ -24,6 +25,8 @@ _TILE = 32
 _DIVISIONS = [2**k for k in range(3, 11)]
 _ROOM = 8
 _SAMPLED_STEPS = 256
+# In a proof, an end that is not exactly on the grid leaves the checker this share of a unit.
+_SPARE = 1 / 8
 
 
 class FloatGrid(Grid):
@@ -47,26 +50,45 @@ class FloatGrid(Grid):
         self._unit, self._origin = unit[:, None], origin[:, None]
 
     def images(
-        self, last: float, budget: Budget, conditions: Conditions | None = None
+        self,
+        last: float,
+        budget: Budget,
+        conditions: Conditions | None = None,
+        cover: Cover | None = None,
     ) -> Iterator[Array | None]:
         """Yield boxes around the states at each step from 1 in batches, and None after a step.
 
         It also stops when from step `gathered` on they may meet the `conditions`' targets.
+        `cover` gets the boxes.
         """
         image = self.start
+        if cover:
+            edges = ((self._origin - self.reach - self.shift) * self._unit)[:, 0].tolist()
+            widths, count = (
+                (_TILE * self._unit[:, 0]).tolist(),
+                2 * int(self.reach[0, 0]) // _TILE + 2,
+            )
+            tiles = [[side, edges[side], width, count] for side, width in enumerate(widths)]
+            cover.begin(self.start[0], np.flatnonzero(self.read), int(self.gathered), tiles)
 
         def mapped(boxes: Boxes) -> Iterator[Ends]:
             nonlocal image
             room, counts = 4 * self.loop.batch(1) * budget.jobs, self.step >= self.gathered
             for first in range(0, len(boxes.keys), room):
                 ends = np.stack([part[:, first : first + room] for part in (boxes.low, boxes.high)])
-                image = self._image(ends, conditions if counts else None, budget)
-                yield self._in_units(image)
+                sides = ((ends + self._origin) * self._unit).T
+                found = self._image(sides, conditions if counts else None, budget)
+                image = cast(Array, found.tube)[:, 0]
+                if cover:
+                    cover.add(sides, found)
+                yield self._in_units(image, _SPARE if cover else 0)
+            if cover:
+                cover.step()
 
         for stepped in self.follow([self._in_units(self.start)], mapped, last):
             yield None if stepped else image
 
-    def _image(self, ends: Array, conditions: Conditions | None, budget: Budget) -> Array:
+    def _image(self, sides: Array, conditions: Conditions | None, budget: Budget) -> Reach:
         loop = self.loop
 
         def image(cells: Array, stop: Array) -> Reach:
@@ -81,17 +103,20 @@ class FloatGrid(Grid):
                 stop=stop,
             )
 
-        cells = np.zeros((ends.shape[2], loop.states, 2))
-        cells[:, self.read] = ((ends + self._origin) * self._unit).T
+        cells = np.zeros((len(sides), loop.states, 2))
+        cells[:, self.read] = sides
         parts = np.array_split(cells, min(budget.jobs, 1 + len(cells) // 256))
-        found = watched([partial(image, part) for part in parts], budget)
+        found = joined(watched([partial(image, part) for part in parts], budget))
         budget.check()
-        if any(part.touching.any() for part in found):
+        if found.touching.any():
             raise SpiltError
-        return np.concatenate([cast(Array, part.tube)[:, 0] for part in found])
+        return found
 
-    def _in_units(self, boxes: Array) -> Ends:
+    def _in_units(self, boxes: Array, spare: float = 0) -> Ends:
         least, most = boxes[:, self.read].T
+        if spare:
+            least = least - spare * self._unit * (least % self._unit != 0)
+            most = most + spare * self._unit * (most % self._unit != 0)
         floor, ceiling = np.floor(least / self._unit), np.ceil(most / self._unit)
         # The quotient is exact unless it underflowed.
         floor -= (floor * self._unit > least) + self._origin

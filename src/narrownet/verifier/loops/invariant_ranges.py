@@ -53,4 +53,4 @@ def _keeps(problem: Problem, box: Box, first: int, budget: Budget) -> bool:
     outside = tuple((side.negated(),) for side in box_constraints(box))
     cases = tuple(Case(case.init, outside) for case in problem.cases)
     question = replace(problem, cases=cases, horizon=Horizon(first, None))
-    return finish(lambda *_: LoopSearch(question), question, budget).status == "unsat"
+    return finish(LoopSearch, question, budget).status == "unsat"

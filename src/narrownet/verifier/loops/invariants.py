@@ -19,12 +19,14 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Horizon
 from narrownet.verifier.invariants import boxes
+from narrownet.verifier.loops import proofs
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.parallelotopes import Frame, Invariant, frames
 from narrownet.verifier.loops.reachability import Reachability
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import HUGE, Starts
 from narrownet.verifier.loops.targets import Targets
+from narrownet.verifier.transcript import Transcript
 
 FIRST_REACH = 64
 MAX_REACH = 2**14
@@ -34,7 +36,12 @@ _FIRST_BATCHES = 12
 
 
 def search(
-    loop: Loop, starts: Starts, targets: Targets, patient: Callable[[int], bool], budget: Budget
+    loop: Loop,
+    starts: Starts,
+    targets: Targets,
+    patient: Callable[[int], bool],
+    budget: Budget,
+    proof: Transcript | None = None,
 ) -> Iterator[tuple[Invariant, int] | None]:
     """Yield None while working, then an invariant that sampled orbits enter, and about how soon.
 
@@ -50,7 +57,7 @@ def search(
             if any(_touches(loop, part, conditions, budget) for part in guess.parts()):
                 guess = replace(guess, delay=_DELAY)
             if _plausible(loop, guess, targets, reach, budget):
-                for proved in induction(loop, guess, conditions, reach, batches, budget):
+                for proved in induction(loop, guess, conditions, reach, batches, budget, proof):
                     yield guess if proved else None
 
     while read.any():
@@ -104,15 +111,27 @@ def _plausible(loop: Loop, guess: Invariant, targets: Targets, reach: int, budge
 
 
 def induction(
-    loop: Loop, guess: Invariant, conditions: Conditions, reach: int, batches: int, budget: Budget
+    loop: Loop,
+    guess: Invariant,
+    conditions: Conditions,
+    reach: int,
+    batches: int,
+    budget: Budget,
+    proof: Transcript | None = None,
 ) -> Iterator[bool]:
-    """Yield False after each batch, and True at the end if the set is proved."""
+    """Yield False after each batch, and True once the set is proved and written to `proof`."""
+    draft = proof and Transcript()
+    if draft:
+        draft(proofs.invariant(guess))
     for part in guess.parts():
-        cells = Reachability(loop, part, Horizon(guess.delay, None))
+        cells = Reachability(loop, part, Horizon(guess.delay, None), proof=draft)
         cells.rely_on(guess, 2 * reach)
         while cells.safe_steps is not None:
             if not cells.busy or len(cells.stuck + cells.waiting) or cells.batches >= batches:
                 return
             cells.advance(loop, conditions, budget)
             yield False
+    if proof and draft:
+        proof.include(draft.name)
+        proof.adopt(draft)
     yield True

@@ -7,13 +7,13 @@ shape (cell, side, 2).
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import Array, Program
-from narrownet.domains.affine.reach import Reach, follow
+from narrownet.domains.affine.reach import Reach, follow, joined
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Apply, Builder, Dense, Graph
@@ -33,10 +33,10 @@ _T = TypeVar("_T")
 
 
 class Loop:
-    """The step of a problem, and the box of its disturbances."""
+    """The step of a problem, and the box of its disturbances. A proof needs a `margin`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.program = problem, Program(problem.graph)
+    def __init__(self, problem: Problem, margin: float = 0.0) -> None:
+        self.problem, self.program = problem, Program(problem.graph, margin)
         self.states, self.inputs = problem.states, len(problem.disturbances)
         self.outputs = problem.network.outputs
         self.noise = float_box(problem.disturbances)
@@ -97,7 +97,7 @@ class Loop:
         threads = budget.jobs if 8 * len(cells) > self.batch(steps) else 1
         parts = np.array_split(np.arange(len(cells)), max(min(threads, len(cells)), 1))
         results = watched([partial(job, part) for part in parts], budget)
-        found = Reach(*(_joined(arrays) for arrays in zip(*results, strict=True)))
+        found = joined(results)
         if found.blame is None or found.gradients is None or starts.kept == free:
             return found
         margin = ((0, 0), (free, 0))
@@ -111,7 +111,8 @@ class Loop:
         x = builder.inline(graph, np.r_[:size, size + added : builder.inputs])
         outputs = np.concatenate([x, builder.forms(forms, x)])
         network = network_of(Graph(builder.inputs, tuple(builder.nodes), outputs))
-        return Loop(Problem(network, (), self.problem.horizon, self.problem.disturbances))
+        problem = Problem(network, (), self.problem.horizon, self.problem.disturbances)
+        return Loop(problem, self.program.margin)
 
     def feeding(self, coordinates: Array) -> Array:
         """Return which coordinates bear, over one step, on these or on an operator's domain."""
@@ -146,7 +147,3 @@ def watched(jobs: list[Callable[[Array], _T]], budget: Budget) -> list[_T]:
 
     run_watched([partial(run, number) for number in range(len(jobs))], stop, budget)
     return [results[number] for number in range(len(jobs))]
-
-
-def _joined(arrays: tuple[Any, ...]) -> Any:
-    return arrays[0] if len(arrays) == 1 or arrays[0] is None else np.concatenate(arrays)

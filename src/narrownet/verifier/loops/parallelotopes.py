@@ -39,6 +39,7 @@ class Frame:
         inverse = None if axes is None else exact_inverse(axes)
         self.forms, self._loop = [Affine()] * len(read), list[Loop]()
         self._added: list[Affine] = []
+        self.coordinates, self.axes = moved, None if inverse is None else axes
         if axes is None or inverse is None:
             self.columns, self._weights = moved, None
             for slot, i in enumerate(moved):
@@ -48,7 +49,7 @@ class Frame:
             self.forms[i] = Affine.of(enumerate(map(Rational, row)))
         self._added = [Affine.of(zip(moved, row, strict=True)) for row in inverse]
         self.columns = [len(read) + slot for slot in range(len(moved))]
-        self._weights, self._moved = matrix(self._added, len(read))[0][:, moved], moved
+        self._weights = matrix(self._added, len(read))[0][:, moved]
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_loop": []}
@@ -57,7 +58,7 @@ class Frame:
         """Return about the coordinates of states, along the last axis."""
         if self._weights is None:
             return x[..., self.columns]
-        return np.asarray(x[..., self._moved] @ self._weights.T)
+        return np.asarray(x[..., self.coordinates] @ self._weights.T)
 
     def observing(self, loop: Loop) -> Loop:
         """Return the loop with y among its state, in `columns`."""

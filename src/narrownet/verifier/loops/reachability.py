@@ -3,6 +3,7 @@
 A cell is followed to the end of the horizon, or until it lies in an invariant that has been proved.
 """
 
+import copy
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -13,10 +14,12 @@ from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Reach
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
+from narrownet.verifier.loops import proofs
 from narrownet.verifier.loops.cells import Cells
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.parallelotopes import Invariant
 from narrownet.verifier.loops.starts import Starts
+from narrownet.verifier.transcript import Transcript
 
 _SAFE, _MARGIN = range(2)
 # A cell wider than this share of an invariant will not enter it by going on.
@@ -42,13 +45,23 @@ class Reachability:
 
     Those that get so far, short of the horizon's end and of `invariant`, are `waiting`. Those that
     splitting cannot help are `stuck`: by rounding if it has `grazed`, or at an operator that may be
-    `undefined`. Steps below `safe` are known to miss the targets.
+    `undefined`. Steps below `safe` are known to miss the targets. A `proof` gets each halving and
+    each cell that is settled, as checker/cells.py reads them.
     """
 
-    def __init__(self, loop: Loop, starts: Starts, horizon: Horizon, safe: int = 0) -> None:
-        self.starts, self.horizon = starts, horizon
+    def __init__(
+        self,
+        loop: Loop,
+        starts: Starts,
+        horizon: Horizon,
+        safe: int = 0,
+        proof: Transcript | None = None,
+    ) -> None:
+        self.starts, self.horizon, self.proof = starts, horizon, proof
+        self._first = max(horizon.first, safe)
         self.root = loop.root(starts, horizon.last)
-        self.fresh = Cells(self.root, np.zeros(self.root.shape[:2]), np.array([[safe, 0.0]]))
+        paths = np.array([""], object) if proof else None
+        self.fresh = Cells(self.root, np.zeros(self.root.shape[:2]), np.array([[safe, 0.0]]), paths)
         self.open = self.waiting = self.stuck = self.fresh[:0]
         self.invariant: Invariant | None = None
         self.reach = self.batches = self.followed = 0
@@ -63,18 +76,32 @@ class Reachability:
     def safe_steps(self) -> int | None:
         """No step below this meets a target; None if no step does."""
         parts = (self.fresh, self.open, self.waiting, self.stuck)
-        return min((int(c.known[:, _SAFE].min()) for c in parts if len(c)), default=None)
+        safe = min((int(c.known[:, _SAFE].min()) for c in parts if len(c)), default=None)
+        # A cell may have been followed to the end just as time ran out, before it was written.
+        return min(safe, self.horizon.last) if safe and self.proof and self.horizon.last else safe
 
     def extend(self, reach: int) -> None:
         """Follow cells further from now on, the waiting ones too."""
         self.reach = reach if self.horizon.last is None else min(reach, self.horizon.last)
         self.fresh, self.waiting = self.fresh + self.waiting, self.waiting[:0]
 
-    def rely_on(self, invariant: Invariant, reach: int) -> None:
-        """Let cells end in an invariant, and give those that were stuck another try."""
-        self.invariant = invariant
+    def retry(self) -> None:
+        """Give the cells that were stuck another try."""
         self.fresh, self.stuck = self.fresh + self.stuck, self.stuck[:0]
+
+    def rely_on(self, invariant: Invariant, reach: int) -> None:
+        """Let cells end in an invariant."""
+        self.invariant = invariant
+        self.retry()
         self.extend(reach + invariant.delay)
+
+    def halve(self) -> "Reachability":
+        """Give away every other open cell."""
+        other = copy.copy(self)
+        self.open, other.open = self.open[::2], self.open[1::2]
+        other.fresh = other.waiting = other.stuck = self.open[:0]
+        other.proof = self.proof and self.proof.fork()
+        return other
 
     def advance(self, loop: Loop, conditions: Conditions, budget: Budget) -> Suspects:
         """Follow one batch of cells per job. If time runs out, they stay open."""
@@ -83,10 +110,7 @@ class Reachability:
             # Batches alternate between the deepest contact and the earliest, for fairness.
             urgency = -self.open.known[:, _MARGIN if self.batches % 2 else _SAFE]
             chosen, self.open = self.open.taken(urgency, room // 2)
-            self.fresh = chosen.halved(min(room, 16 * len(chosen)), 4)
-            self.fresh = self.fresh[
-                ~self.starts.outside(self.fresh.boxes[:, : len(self.starts.box)])
-            ]
+            self.fresh = self._inside(chosen.halved(min(room, 16 * len(chosen)), 4, self.proof))
         cells, rest = self.fresh[:room], self.fresh[room:]
         suspects, waiting = Suspects(cells, cells.scores), cells
         if len(cells):
@@ -98,6 +122,17 @@ class Reachability:
         self.batches, self.followed = self.batches + 1, self.followed + len(cells)
         return suspects
 
+    def _inside(self, cells: Cells) -> Cells:
+        """Return the cells that may have a start in the region."""
+        if self.starts.region is None:
+            return cells
+        found = self.starts.against_region(cells.boxes[:, : len(self.starts.box)])
+        outside = ~found.touching
+        if self.proof and outside.any():
+            paths = cast(Array, cells.paths)[outside].tolist()
+            self.proof(["outside", paths, proofs.sums(found, outside, lag=1)])
+        return cells[~outside]
+
     def _follow(
         self, loop: Loop, conditions: Conditions, cells: Cells, budget: Budget
     ) -> tuple[Suspects, Cells]:
@@ -105,7 +140,8 @@ class Reachability:
         starts, invariant, known = self.starts, self.invariant, cells.known
         if invariant:
             loop, starts = invariant.frame.observing(loop), invariant.frame.padded(starts)
-        first = max(self.horizon.first, int(known[:, _SAFE].min()))
+        # In a proof, a cell does not inherit the steps that a larger one was seen to be safe at.
+        first = self._first if self.proof else max(self._first, int(known[:, _SAFE].min()))
         found = loop.follow(
             starts, cells.boxes, self.reach, budget, conditions, first, tube=bool(invariant)
         )
@@ -114,11 +150,13 @@ class Reachability:
         budget.check()
         known[:, _MARGIN] = np.nan_to_num(found.margins)
         done = (found.steps < 0) | (~found.touching & (self.reach == self.horizon.last))
-        suspect = found.touching & ~done
+        suspect, entries = found.touching & ~done, np.zeros(len(cells))
         looseness, gradients = cast(Array, found.blame), cast(Array, found.gradients)
         if invariant:
             visits = invariant.visits(cast(Array, found.tube))
-            done |= visits.entered + invariant.delay <= found.steps + ~found.touching
+            entered = visits.entered + invariant.delay <= found.steps + ~found.touching
+            entered &= (visits.entered <= proofs.MAX_ENTRY) | (not self.proof)
+            done, entries = done | entered, np.where(entered, visits.entered, 0)
             missed = np.isinf(visits.entered) & ~done
             suspect = (suspect | (missed & (visits.width > _ROOMY))) & ~done
             # Disturbances drown the start in the end, so look where a split can still bring it in.
@@ -135,6 +173,9 @@ class Reachability:
         reached = len(starts.box) + found.steps * loop.inputs
         cells = cells.scored(looseness, self.root, len(starts.box), reached)
         cells = replace(cells, scores=np.where(grazing[:, None], 0, cells.scores))
+        if self.proof and done.any():
+            paths, steps = cast(Array, cells.paths)[done], entries[done].astype(int)
+            self.proof(["follow", paths.tolist(), steps.tolist(), proofs.sums(found, done)])
         return Suspects(cells[suspect], gradients[suspect]), cells[~suspect & ~done]
 
     def _grazing(

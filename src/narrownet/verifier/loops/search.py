@@ -1,8 +1,8 @@
 """Decides a loop: shares the work on each case among falsification and the ways of proving."""
 
-import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -15,16 +15,25 @@ from narrownet.model.budget import Budget
 from narrownet.model.intervals import misses
 from narrownet.model.network import Layer, Network
 from narrownet.model.problem import Case, Horizon, Problem
+from narrownet.model.proof import Record
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.interleaving import interleaved
-from narrownet.verifier.loops import falsification, grids, invariants, single_orbit, widening
+from narrownet.verifier.loops import (
+    falsification,
+    grids,
+    invariants,
+    proofs,
+    single_orbit,
+    widening,
+)
 from narrownet.verifier.loops.falsification import Falsifier
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.reachability import Reachability
 from narrownet.verifier.loops.simulation import Orbits
-from narrownet.verifier.loops.starts import Starts, UnboundedError
+from narrownet.verifier.loops.starts import MARGIN, Starts, UnboundedError
 from narrownet.verifier.loops.targets import Targets
-from narrownet.verifier.search import Parts, Search, finish
+from narrownet.verifier.search import NO_TIME_TO_PROVE, Parts, Search, finish
+from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
 UNBOUNDED = "the initial set is unbounded; give every coordinate a lower and an upper bound"
@@ -39,6 +48,7 @@ _SAMPLING_SHARE = 1 / 4
 # Splitting gives up after so many cells, once orbits touch a target or an operator's domain ends.
 _PATIENCE = 200_000
 _MAX_EXACT_SIDES = 10
+_SLIM = "orbits come so near the unsafe set that a checker's rounding could not tell them from it"
 
 Turns: TypeAlias = Iterator[Sat | None]
 
@@ -46,8 +56,8 @@ Turns: TypeAlias = Iterator[Sat | None]
 class LoopSearch(Parts):
     """The search of all cases. It can be sent to workers once only splitting is left to do."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem, None, ())
+    def __init__(self, problem: Problem, proof: Transcript | None) -> None:
+        super().__init__(problem, proof, ())
         self.open.extend(_OneCase(self, number) for number in range(len(problem.cases)))
         self.portable = self.compiled = False
 
@@ -58,10 +68,23 @@ class LoopSearch(Parts):
 
 
 class _OneCase(Search):
-    """The search on one set of starts, or on some of its `cells`."""
+    """The search on one set of starts, or on some of its `cells`.
+
+    Each way of proving drafts a section of its own, and `proof` includes the one that is complete.
+    """
 
     def __init__(self, parent: Search, number: int) -> None:
-        self.setup, self.proof, self.number = parent.setup, None, number
+        self.setup, self.proof, self.number = (
+            parent.setup,
+            parent.proof and parent.proof.fork(),
+            number,
+        )
+        # The draft of a way other than splitting, and whether it leaves step 0 to another section.
+        self._draft: Transcript | None = None
+        self._from_one = self._apart = False
+        # Whether this part writes the section, and whether its bounds leave the checker a margin.
+        self._leads, self._proving = True, bool(self.proof)
+        self._unproved: Unsat | None = None
         self.cells: Reachability | None = None
         # No step below these meets a target, except that the second says nothing of step 0.
         self._followed: float = 0
@@ -75,7 +98,12 @@ class _OneCase(Search):
 
     @property
     def _loop(self) -> Loop:
-        return self.setup.get(Loop, lambda: Loop(self.problem))
+        margin = MARGIN * self._proving
+        return self.setup.get((Loop, margin), lambda: Loop(self.problem, margin))
+
+    @property
+    def _case(self) -> Case:
+        return self.problem.cases[self.number]
 
     @property
     def _last(self) -> float:
@@ -98,7 +126,7 @@ class _OneCase(Search):
         try:
             for found in self._work:
                 if found or self.safe_steps is None:
-                    return found or Unsat()
+                    return found or self._concluded(budget)
                 budget.check()
                 if turn.spent:
                     return None
@@ -107,20 +135,61 @@ class _OneCase(Search):
         except BaseException:
             self._work = None
             raise
-        safe = self.safe_steps
-        return Unsat() if safe is None else Unknown(self._obstacle(safe), safe)
+        finally:
+            if self.proof and self.cells:
+                self.proof.adopt(self.cells.proof)
+        if (safe := self.safe_steps) is None:
+            return self._concluded(budget)
+        if self._proving and not self._unproved and self.cells and not self.cells.open.crowded:
+            # The margin may be all that stands in the way, so go on without it and without a proof.
+            self._proving, self._work, self.cells.proof, self.cells.followed = False, None, None, 0
+            self.cells.retry()
+            return None
+        return self._unproved or Unknown(self._obstacle(safe), safe)
+
+    def _concluded(self, budget: Budget) -> Unsat:
+        """Return the verdict once no step meets a target, and put the section together."""
+        if not self.proof or not self._leads or not self._proving:
+            return Unsat(_SLIM) if self.proof and not self._proving else Unsat()
+        problem, cells, section = self.problem, self.cells, Transcript()
+        if not problem.horizon.first and (self._from_one if self._draft else self._apart):
+            section(["start"])
+            if self._apart:
+                section(proofs.apart(self._case, problem.states))
+            else:
+                step_zero = replace(problem, cases=(self._case,), horizon=Horizon(0, 0))
+                if finish(LoopSearch, step_zero, budget, section) != Unsat():
+                    budget.check()
+                    return Unsat(_SLIM)
+        if self._draft:
+            section.include(self._draft.name)
+        elif cells and cells.proof:
+            for record in proofs.cells(self._case, self._loop, cells.starts, cells.root[0]):
+                section(record)
+            section.include(cells.proof.name)
+        self.proof.include(section.name)
+        for part in (section, self._draft):
+            self.proof.adopt(part)
+        return Unsat()
+
+    def _drafted(self, records: Iterable[Record], from_one: bool) -> None:
+        """Keep a section that is complete, if a proof is wanted."""
+        if self._proving:
+            self._draft, self._from_one = Transcript(), from_one
+            for record in records:
+                self._draft(record)
 
     def standing(self) -> TimedOut | Unsat:
         safe = self.safe_steps
-        return Unsat() if safe is None else TimedOut(self._obstacle(safe), safe)
+        if safe is None:
+            return Unsat(NO_TIME_TO_PROVE) if self.proof else Unsat()
+        return self._unproved or TimedOut(self._obstacle(safe), safe)
 
     def split(self) -> Search | None:
         if not self.portable or not self.cells or len(self.cells.open) < 2:
             return None
-        other, cells, theirs = self.sibling(), self.cells, copy.copy(self.cells)
-        cells.open, theirs.open = cells.open[::2], cells.open[1::2]
-        theirs.fresh = theirs.waiting = theirs.stuck = cells.open[:0]
-        other.cells = theirs
+        other = self.sibling()
+        other.cells, other._leads = self.cells.halve(), False
         return other
 
     def _obstacle(self, step: int) -> str:
@@ -149,16 +218,25 @@ class _OneCase(Search):
     def _run(self, budget: Budget) -> Turns:
         """Work in turns, yielding a witness or None after each, until no more can be done."""
         problem, loop, last = self.problem, self._loop, self._last
-        case, short = problem.cases[self.number], last <= SHORT_HORIZON
+        case, short = self._case, last <= SHORT_HORIZON
         if self.cells is None:
             starts = Starts.of(case.init, problem.states, budget, problem.initially)
             if starts is None or (not case.targets and problem.network.total):
+                if self._proving:
+                    reason = ["empty", None] if starts else proofs.empty(case, problem.states)
+                    self._drafted([reason], False)
                 self._followed = math.inf
                 return
             at_start = self._at_start(case, starts, budget)
             if isinstance(at_start, Sat):
                 yield at_start
-            self.cells = Reachability(loop, starts, problem.horizon, int(at_start is not None))
+            self._apart = at_start is not None
+            if self._apart and not last and self._proving:
+                self._drafted([proofs.apart(case, problem.states)], False)
+                self._followed = math.inf
+                return
+            draft = Transcript() if self._proving else None
+            self.cells = Reachability(loop, starts, problem.horizon, int(self._apart), draft)
             self.cells.extend(SHORT_HORIZON if short else invariants.FIRST_REACH)
         cells, alone = self.cells, self.portable
         targets = Targets(case.targets, loop.outputs if last else loop.states)
@@ -208,8 +286,12 @@ class _OneCase(Search):
         return Orbits(self._loop, cells.starts, min(self.problem.horizon.first, last), last)
 
     def _follow(self, cells: Reachability, last: int, budget: Budget) -> Turns:
-        targets = self.problem.cases[self.number].targets
-        for safe, found in single_orbit.follow(self.problem, cells.starts, targets, last, budget):
+        case = self._case
+        for safe, found in single_orbit.follow(
+            self.problem, cells.starts, case.targets, last, budget
+        ):
+            if safe > self._last:
+                self._drafted(proofs.balls(case, cells.starts), self._apart)
             self._followed = max(self._followed, safe)
             yield found
 
@@ -250,14 +332,15 @@ class _OneCase(Search):
     def _induce(self, cells: Reachability, falsifier: Falsifier, budget: Budget) -> Turns:
         loop, targets = self._loop, falsifier.targets
         conditions = Conditions(targets.polytopes)
-        if widening.proves(loop, cells.starts, conditions, cells.horizon.first, budget):
-            self._covered = math.inf
+        cover = self._new_cover()
+        if widening.proves(loop, cells.starts, conditions, cells.horizon.first, budget, cover):
+            self._cover_to(math.inf, cover)
         yield None
 
         def patient(reach: int) -> bool:
             return cells.busy and reach <= 4 * self._last
 
-        for found in invariants.search(loop, cells.starts, targets, patient, budget):
+        for found in invariants.search(loop, cells.starts, targets, patient, budget, cells.proof):
             if found:
                 ended = not cells.busy
                 cells.rely_on(found[0], 2 * found[1])
@@ -272,17 +355,32 @@ class _OneCase(Search):
             Conditions(targets.polytopes),
         )
         for grid in grids.refinements(loop, cells.starts, read, self._last, first, budget):
-            for image in grid.images(self._last, budget, conditions):
+            cover = self._new_cover()
+            for image in grid.images(self._last, budget, conditions, cover):
                 if image is None:
-                    self._covered = max(self._covered, math.inf if grid.closed else grid.step + 1)
+                    self._cover_to(math.inf if grid.closed else grid.step + 1, cover)
                 yield None
             if cells.grazed:
                 return
+
+    def _new_cover(self) -> proofs.Cover | None:
+        return proofs.Cover(self._case, self.problem.states) if self._proving else None
+
+    def _cover_to(self, safe: float, cover: proofs.Cover | None) -> None:
+        if cover and self._covered < self._last + 1 <= safe:
+            self._drafted(cover.records(self._last), True)
+        self._covered = max(self._covered, safe)
 
     def _unroll(self, case: Case, budget: Budget) -> Turns:
         if self.problem.disturbances and self.problem.network.piecewise_linear:
             from narrownet.verifier.loops import unrolled
 
-            for verdict in unrolled.steps(self.problem, case, budget):
-                self._followed = math.inf if isinstance(verdict, Unsat) else self._followed
+            draft = Transcript() if self._proving else None
+            for verdict in unrolled.steps(self.problem, case, budget, draft):
+                if self.proof:
+                    self.proof.adopt(draft)
+                if verdict == Unsat():
+                    self._followed, self._draft, self._from_one = math.inf, draft, False
+                elif isinstance(verdict, Unsat):
+                    self._unproved = verdict
                 yield verdict if isinstance(verdict, Sat) else None

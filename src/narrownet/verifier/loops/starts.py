@@ -11,7 +11,7 @@ import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import BLOCK, Array, Program
-from narrownet.domains.affine.reach import MAX_KEPT, Zonotopes, follow
+from narrownet.domains.affine.reach import MAX_KEPT, Reach, Zonotopes, follow
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder, Graph
@@ -31,6 +31,8 @@ from narrownet.verifier.input_splitting.starts import float_box
 
 # Beyond this magnitude a set counts as unbounded.
 HUGE = 2.0**300
+# While a proof is written, the error of each line is taken to be larger by this share.
+MARGIN = 1 / 32
 _BISECTIONS = 24
 
 
@@ -40,15 +42,19 @@ class UnboundedError(Exception):
 
 @dataclass(frozen=True)
 class Starts:
-    """The points forms(p), for p in `box`, that meet `cuts` and lie in `region`."""
+    """The points forms(p), for p in `box`, that meet `cuts` and lie in `region`.
+
+    For an initial set, the parameters p are the coordinates `free`.
+    """
 
     box: Box
     forms: tuple[Affine, ...]
     cuts: Polytope = ()
     region: Region | None = None
+    free: tuple[int, ...] = ()
 
     def __reduce__(self) -> tuple[type[Starts], tuple[object, ...]]:
-        return Starts, (self.box, self.forms, self.cuts, self.region)
+        return Starts, (self.box, self.forms, self.cuts, self.region, self.free)
 
     @staticmethod
     def of(
@@ -65,13 +71,13 @@ class Starts:
             if any(low > high for low, high in box):
                 return None
             if all(len(cut.form.terms) == 1 and not cut.strict for cut in cuts):
-                return Starts(box, tuple(forms), (), region)
+                return Starts(box, tuple(forms), (), region, tuple(free))
         if _empty(cuts):
             return None
         box = box or tuple(_range(cuts, i, budget) for i in range(len(free)))
         coordinates = [*map(Affine.variable, free)]
         needed = tuple(c.substitute(coordinates) for c in cuts if not fails(box, c.negated()))
-        return Starts(box, tuple(forms), needed, region)
+        return Starts(box, tuple(forms), needed, region, tuple(free))
 
     @property
     def kept(self) -> int:
@@ -111,8 +117,12 @@ class Starts:
         """Return which boxes of parameters have no start in the region."""
         if self.region is None or not len(boxes):
             return np.zeros(len(boxes), bool)
+        return ~self.against_region(boxes).touching
+
+    def against_region(self, boxes: Array) -> Reach:
+        """Return what becomes of boxes of parameters with the region as their target, at step 1."""
         program, conditions = self.region_test
-        return ~follow(program, self.zonotopes(boxes), conditions=conditions, first=1).touching
+        return follow(program, self.zonotopes(boxes), conditions=conditions, first=1)
 
     def near(self, parameters: Array) -> Point | None:
         """Return a start at these floats or a little further in, if one meets the cuts."""
@@ -133,7 +143,7 @@ class Starts:
         point = np.arange(region.graph.inputs)
         outputs = np.concatenate([point, builder.inline(region.graph, point)])
         graph = Graph(builder.inputs, tuple(builder.nodes), outputs)
-        return Program(graph), Conditions(region.polytopes)
+        return Program(graph, MARGIN), Conditions(region.polytopes)
 
     @cached_property
     def _copies(self) -> tuple[Array, Array] | None:
@@ -148,17 +158,17 @@ class Starts:
 
     @cached_property
     def _embedding(self) -> Program:
-        return linear(self.forms, len(self.box))
+        return linear(self.forms, len(self.box), MARGIN)
 
     @cached_property
     def _matrix(self) -> tuple[Array, Array]:
         return matrix(self.forms, len(self.box))
 
 
-def linear(forms: Sequence[Affine], inputs: int) -> Program:
+def linear(forms: Sequence[Affine], inputs: int, margin: float = 0.0) -> Program:
     """Return the program that computes these forms."""
     builder = Builder(inputs)
-    return Program(builder.graph(builder.forms(forms, np.arange(inputs))))
+    return Program(builder.graph(builder.forms(forms, np.arange(inputs))), margin)
 
 
 def matrix(forms: Sequence[Affine], inputs: int) -> tuple[Array, Array]:

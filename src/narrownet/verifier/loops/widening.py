@@ -13,6 +13,7 @@ from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Zonotopes, follow
 from narrownet.model.budget import Budget
 from narrownet.verifier.loops.loop import Loop
+from narrownet.verifier.loops.proofs import Cover
 from narrownet.verifier.loops.starts import Starts
 
 # So many steps get a box each. Then the boxes are joined. A side that still grows is rounded
@@ -22,29 +23,46 @@ _BITS = (53,) * 8 + (7,) * 12 + (4,) * 8 + (1,) * 8
 _ENTIRE = (-np.inf, np.inf)
 
 
-def proves(loop: Loop, starts: Starts, conditions: Conditions, first: int, budget: Budget) -> bool:
-    """Whether no step from `first` on, or else from 1 on, meets a target."""
+def proves(
+    loop: Loop,
+    starts: Starts,
+    conditions: Conditions,
+    first: int,
+    budget: Budget,
+    cover: Cover | None = None,
+) -> bool:
+    """Whether no step from `first` on, or else from 1 on, meets a target. `cover` gets each box."""
     box = starts.zonotopes(loop.whole(starts)).ranges
+    counted = max(min(first, _PLAIN_STEPS), 1)
+    if cover:
+        cover.begin(box[0], np.arange(loop.states), counted, [])
     for step in range(1, _MOST_STEPS):
         budget.check()
-        counts = step >= min(first, _PLAIN_STEPS)
         found = follow(
             loop.program,
             Zonotopes.of(box, symbols=False),
             noise=loop.noise,
-            conditions=conditions if counts else None,
+            conditions=conditions if step >= counted else None,
             first=1,
             tube=True,
         )
         if found.touching[0]:
             return False
         image = cast(Array, found.tube)[:, 0]
+        if cover:
+            cover.add(box, found)
+            cover.step()
+            image = _padded(image, box)
         grown = image * (-1, 1) > box * (-1, 1)
         if step < _PLAIN_STEPS:
             box = image
         elif grown.any():
             box = np.where(grown, _widened(image, step - _PLAIN_STEPS), box)
         else:
+            # For a proof, the box is given once more: that of step 15 may not count for later ones.
+            if cover and step == counted:
+                cover.add(box, found)
+                cover.step()
             return True
     return False
 
@@ -54,3 +72,11 @@ def _widened(box: Array, turn: int) -> Array:
         return np.array(_ENTIRE)
     fractions, exponents = np.frexp(box * (-1, 1))
     return np.ldexp(np.ceil(np.ldexp(fractions, _BITS[turn])), exponents - _BITS[turn]) * (-1, 1)
+
+
+def _padded(image: Array, box: Array) -> Array:
+    """Leave the checker some room, except at ends that seem exact: round ones, and copies."""
+    room = np.diff(image)
+    room = np.where(room < np.inf, room, np.abs(image)) * 2.0**-12 + np.abs(image) * 2.0**-44
+    exact = (image == box) | (np.rint(image * 256) == image * 256)
+    return np.where(exact, image, image + room * (-1, 1))
