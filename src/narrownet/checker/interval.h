@@ -38,7 +38,7 @@ INLINE double below(double x) { return -above(-x); }
 // Taking the operand of greater magnitude from s is exact (Dekker 1971), so one test decides.
 INLINE double add_up(double a, double b) {
     double s = a + b;
-    return (s - a >= b) & (s - b >= a) ? s : above(s);
+    return ((s - a >= b) & (s - b >= a)) ? s : above(s);
 }
 
 // From this magnitude on, the error of a product is 0 or too large to underflow: fma has its sign.
