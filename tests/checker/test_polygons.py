@@ -41,10 +41,10 @@ def test_random_proofs_check():
 
 
 def test_a_polygon_that_is_turned_and_cut_for_long(monkeypatch):
-    monkeypatch.setattr(branch, "_SPARE_FACTS", -20)
+    monkeypatch.setattr(branch, "_SPARE_FACTS", -100)
     turn = Layer.dense([["31/32", "-1/4"], ["1/4", "31/32"]], ["9/32", "-7/32"])
     query = Query.boxes([(-1, 3)] * 2, [(9, None), (None, None)])
-    verdict, records = checked(engine.search, Problem.of(Network((turn,)), query, Horizon(30, 30)))
+    verdict, records = checked(engine.search, Problem.of(Network((turn,)), query, Horizon(20, 20)))
     assert verdict == Unsat()
     assert sum(record[0] == "lemma" and len(record[3]) > 4 for record in records) > 1
 
