@@ -294,6 +294,28 @@ static void affine_forward(Pass *pass, const Node *node, int64_t p) {
     if (count > 0) pass->used_symbols += count;
 }
 
+// A product's band, narrowed by the symbols that its factors share. With p = x − a and q = z − b,
+// 4k·pq = (kp + q)² − (kp − q)² for any k > 0, and each square is bounded from its form.
+static Band narrowed_product(Pass *pass, const int64_t sources[2], Band band) {
+    Interval x = pass->ranges[sources[0]], z = pass->ranges[sources[1]];
+    double a = midpoint(x), b = midpoint(z), k = width(z) / width(x), most[2];
+    if (!pass->forms[sources[0]].count || !pass->forms[sources[1]].count) return band;
+    if (!(k > 0x1p-200 && k < 0x1p200) || !bounded(x) || !bounded(z)) return band;
+    for (int side = 0; side < 2; side++) {
+        int terms = pass->used_terms, symbols = pass->used_symbols;
+        double weights[2] = {k, side ? 1 : -1};
+        Interval shift = plus(scale(point(a), -k), -weights[1] * b);
+        Form sum = single_sum(pass, sources, weights, 2, shift, -1);
+        pass->used_terms = terms, pass->used_symbols = symbols;
+        if (!(size_of(&sum) < LARGE)) return band;
+        double size = add_up(add_up(fabs(sum.center), sum.radius), sum.slack);
+        most[side] = div_up(mul_up(size, size), 4 * k);
+    }
+    Interval rest = meet((Interval){-most[0], most[1]}, mul(plus(x, -a), plus(z, -b)));
+    Interval offset = sub(rest, scale(point(a), b));
+    return bounded(offset) && width(offset) < width(band.offset) ? (Band){{b, a}, offset} : band;
+}
+
 // Return false if the operator may be undefined.
 static bool apply_forward(Pass *pass, const Node *node, int64_t p) {
     int64_t value = node->first + p;
@@ -308,7 +330,9 @@ static bool apply_forward(Pass *pass, const Node *node, int64_t p) {
     }
     Interval y = image(f.op, f.parameter, x, z);
     if (!defined(y)) return false;
-    Band band = pass->bands[value] = band_of(&f, x, z, y);
+    Band band = band_of(&f, x, z, y);
+    if (f.op == OP_PRODUCT) band = narrowed_product(pass, f.sources, band);
+    pass->bands[value] = band;
     // An error that is only rounding is not worth a symbol.
     int symbol = width(band.offset) > 0x1p-39 * magnitude(y) ? pass->reserved + value : -1;
     settle(pass, value, y, single_sum(pass, f.sources, band.slopes, 2, band.offset, symbol));

@@ -197,6 +197,30 @@ static inline const Operator *operator_at(const Node *node, const int64_t *sourc
     return node->operator.code == PRODUCT && sources[0] == sources[1] ? &square : & node->operator;
 }
 
+// A product's band, narrowed by the symbols that its factors share. With p = x − a and q = z − b,
+// 4k·pq = (kp + q)² − (kp − q)² for any k > 0, and each square is bounded from its form. Factors
+// that are sums of many like terms cannot both be extreme, which about halves the error.
+static Band narrowed_product(Pass *pass, const int64_t *sources, Band band) {
+    const Form *x = &pass->forms[sources[0]], *z = &pass->forms[sources[1]];
+    if (!has_symbols(x) || !has_symbols(z)) return band;
+    double a = midpoint(x->range), b = midpoint(z->range), k = width(z->range) / width(x->range);
+    if (!(k > 0x1p-100 && k < 0x1p100)) return band;
+    double most[2], corner = mul_up(radius_about(x->range, a), radius_about(z->range, b));
+    for (int side = 0; side < 2; side++) {
+        int blocks = pass->used_blocks, ids = pass->used_ids;
+        double weights[2] = {k, side ? 1 : -1};
+        Quad rest = sum_of_row(pass, sources, weights, 2);
+        Form sum = {.slack = rest[1] + pass->program->row_error * (fabs(k * a) + fabs(b)) + TINY};
+        sum_coefficients(pass, &sum, sources, weights, 2, false);
+        pass->used_blocks = blocks, pass->used_ids = ids;
+        double size = fabs(rest[0] - (k * a + weights[1] * b)) + sum.radius + sum.slack;
+        size *= 1 + 8 * ROUNDOFF;
+        most[side] = size < HUGE ? lesser(size / (4 * k) * size, corner) : corner;
+    }
+    interval offset = padded(-a * b - most[0], -a * b + most[1], fabs(a * b) + corner);
+    return is_bounded(offset) && width(offset) < width(band.offset) ? (Band){{b, a}, offset} : band;
+}
+
 // Return false at an operator that may be undefined.
 static bool apply_forward(Pass *pass, const Node *node) {
     double margin = pass->program->margin, tolerance = margin ? lesser(margin, 0x1p-7) : 0x1p-7;
@@ -217,6 +241,7 @@ static bool apply_forward(Pass *pass, const Node *node) {
             pass->undefined = value, pass->undefined_node = node;
             return false;
         }
+        if (op->code == PRODUCT) band = narrowed_product(pass, sources, band);
         if (margin) leave_margin(op, margin, &band, &form->range);
         pass->bands[value] = band;
         const int64_t pair[2] = {sources[0], sources[node->width - 1]};
