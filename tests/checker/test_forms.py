@@ -15,6 +15,7 @@ from narrownet.domains.affine.reach import Zonotopes, follow
 from narrownet.model.activation import RELU
 from narrownet.model.graph import Builder, Dense
 from narrownet.model.numbers import Rational
+from narrownet.model.system.circuit import Circuit
 from narrownet.native import build, target
 
 ENDS = [-750, -3, -np.pi / 2, -0.5, 0, 1e-300, 1, 2.5, 7, 720]
@@ -133,3 +134,46 @@ def test_the_end_of_a_clamp_is_exact(code):
     last = Dense(builder.size + 6, builder.apply(RELU, values)[None], -np.ones((1, 6)), np.ones(1))
     (rows,) = images(code, builder.graph(builder.add(last)), [[[-1, 9]]])
     assert rows[0, 1] == 1
+
+
+def both_ranges(code, graph, boxes):
+    """The ranges of the checker and of the engine, once both are seen to hold sampled outputs."""
+    rng, found = np.random.default_rng(0), images(code, graph, boxes)
+    theirs = follow(Program(graph, 2.0**-28), Zonotopes.of(boxes), tube=True).tube[:, 0]
+    for box, rows, ranges in zip(boxes, found, theirs, strict=True):
+        for point in [*itertools.product(*box), *samples(rng, box, 4)]:
+            outputs = image(graph, point)
+            assert holds(rows, box, point, outputs)
+            assert all(low <= y <= high for y, (low, high) in zip(outputs, ranges, strict=True))
+    return found[..., :2], theirs
+
+
+def test_a_product_is_narrowed_by_the_symbols_that_its_factors_share(code):
+    circuit = Circuit(3)
+    x, y, z = circuit.inputs
+    pairs = [(x + y, x - y), (x + y * 3 - z + 1, z * 2 - x), (x, x + y / 100)]
+    graph = circuit.graph([circuit.multiply(*pair) for pair in pairs])
+    boxes = np.concatenate([[[[-1, 1]] * 3], drawn_boxes(np.random.default_rng(0), 10, 3)])
+    for ranges in both_ranges(code, graph, boxes):
+        # Intervals give ±4.
+        assert ranges[0, 0] == pytest.approx([-1, 1])
+
+
+@pytest.mark.parametrize(
+    ("update", "convex"),
+    [
+        (lambda times, z, a, b: b + times(z, a - b), True),
+        (lambda times, z, a, b: times(a, z) + times(1 - z, b), True),
+        (lambda times, z, a, b: b - times(b * 2 - a * 2, z) / 2, True),
+        (lambda times, z, a, b: b + times(z, a + b), False),
+        (lambda times, z, a, b: b + times(z, a - b) + Rational(1, 2**40), False),
+        (lambda times, z, a, b: b + times(z * 2, a - b), False),
+    ],
+)
+def test_a_convex_combination_stays_between_its_ends(code, update, convex):
+    circuit = Circuit(3)
+    graph = circuit.graph([update(circuit.multiply, *circuit.inputs)])
+    gates = [[0, 1], [0.1, 0.9], [-0.25, 0.5], [0.5, 1.25]]
+    boxes = np.array([[gate, [-1, 1], other] for gate in gates for other in ([-1, 1], [0, 0.5])])
+    for ranges in both_ranges(code, graph, boxes):
+        assert (np.abs(ranges[:4]) <= 1).all() == convex

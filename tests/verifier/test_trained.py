@@ -71,3 +71,19 @@ def test_a_gru_for_all_sequences(share, verdict):
         property={"unsafe": f"abs(h[0]) > {share * most}", "within": "forever"},
     )
     assert narrownet.verify(system, timeout=120).verdict == verdict
+
+
+@pytest.mark.parametrize(("size", "scale"), [(8, 1), (32, 20)])
+@pytest.mark.parametrize(("limit", "verdict"), [(1, "unsat"), (0.3, "sat")])
+def test_a_gru_stays_within_1_whatever_its_weights(size, scale, limit, verdict):
+    torch.manual_seed(1)
+    cell = nn.GRUCell(3, size)
+    cell.weight_ih.data *= scale
+    system = narrownet.System(
+        state={"h": {"center": 0, "size": size}},
+        networks={"cell": cell},
+        inputs={"x": {"radius": 1, "size": 3}},
+        next={"h": "cell(x, h)"},
+        property={"unsafe": f"any(abs(h) > {limit})", "within": "forever"},
+    )
+    assert narrownet.verify(system, timeout=120, jobs=1).verdict == verdict
