@@ -31,6 +31,8 @@ from narrownet.verifier.transcript import Transcript
 # Beyond this many pieces the frontier is not stored. If the end is far, each stride then starts
 # again from the last one that was: iterative deepening, which stays fair in bounded memory.
 MAX_FRONTIER = 20_000
+# So many pieces are costly to send. If none have merged yet, the rest is done depth first.
+_MOST_SENT = 1_000
 MAX_BITS = 2**23
 # One cut of a huge piece cannot pause. It may overstay a turn by this long, and next time by more.
 GRACE_SECONDS, GRACE_GROWTH = 0.5, 4
@@ -245,6 +247,12 @@ class CaseSearch(Search):
         # A proof can rest on one grid only, so a search that may need one stays whole.
         if not self.invariants or (self.proof and self._far):
             return None
+        last = self.horizon.last
+        many = self.reached is not None and len(self.origin) > _MOST_SENT
+        if last is not None and many and not self._far and not self.invariants.plan.merged:
+            if not self.striding:
+                self._begin_stride()
+            self._last_stride(last)
         if not self.striding or self.reached is None:
             return self._split_origin(self.invariants)
         if len(self.pending) < 2:
