@@ -143,11 +143,14 @@ class Encoding:
 
     def half(self, cells: Sequence[str], rest: Rational | int | None = None) -> Rational:
         """Return the value of a half tape that goes on as `rest` does, by default with blanks."""
-        if foreign := set(cells).difference(self.digit):
-            raise InputError(f"{quoted(min(foreign, key=str))} is not a symbol of the machine")
+        try:
+            digits = list(map(self.digit.__getitem__, cells))
+        except KeyError:
+            foreign = min(set(cells).difference(self.digit), key=str)
+            raise InputError(f"{quoted(foreign)} is not a symbol of the machine") from None
         if rest is None:
             rest = Rational(self.digit[self.symbols[0]], self.base - 1)
-        return value([self.digit[cell] for cell in cells], rest, self.bits)
+        return value(digits, rest, self.bits)
 
     def encode(self, configuration: Configuration) -> Point:
         """Return the point that stands for a configuration."""

@@ -11,7 +11,9 @@ from narrownet.model.numbers import ONE, ZERO, Rational
 # A valid expansion that has not repeated after this many further digits is cut off.
 MAX_PERIOD = 10_000
 
-_VALUES = bytes.maketrans(b"0123456789abcdefghijklmnopqrstuv", bytes(range(32)))
+_ALPHABET = b"0123456789abcdefghijklmnopqrstuv"
+_VALUES = bytes.maketrans(_ALPHABET, bytes(range(32)))
+_CHARACTERS = bytes.maketrans(bytes(range(32)), _ALPHABET)
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,7 @@ class Expansion:
 
 def value(digits: Sequence[int], rest: Rational | int, bits: int) -> Rational:
     """Return the number that starts with `digits` and goes on as `rest` does."""
-    leading: mpz = gmpy2.pack(list(digits[::-1]), bits)
-    return (Rational(leading) + rest) / (mpz(1) << bits * len(digits))
+    return (Rational(_number(digits, bits)) + rest) / (mpz(1) << bits * len(digits))
 
 
 def leading_digit(scaled: Rational) -> int:
@@ -74,6 +75,13 @@ def nearest_expansion(number: Rational, bits: int, valid: Collection[int]) -> Ex
     # What that digit leaves over is clamped to the cube.
     tail = expand(min(max(scaled - digit, ZERO), ONE), bits, valid)
     return Expansion([*exact.digits, digit, *tail.digits], tail.period, tail.rest)
+
+
+def _number(digits: Sequence[int], bits: int) -> mpz:
+    """Return the whole number with these digits, the highest first."""
+    if bits <= 5:
+        return mpz("00" + bytes(digits).translate(_CHARACTERS).decode(), 1 << bits)
+    return gmpy2.pack(list(digits[::-1]), bits)
 
 
 def _digits(number: mpz, length: int, bits: int) -> list[int]:

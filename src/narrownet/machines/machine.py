@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from itertools import chain
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -50,16 +49,17 @@ class Configuration:
         `symbols[0]` is the blank.
         """
         blank = symbols[0]
-        cells = trimmed(trimmed(chain(reversed(self.right), self.left), blank)[::-1], blank)
+        cells = trimmed(trimmed((*self.right[::-1], *self.left), blank)[::-1], blank)
         return spelled(cells, symbols), len(cells) - cells.count(blank)
 
 
 def trimmed(cells: Iterable[str], blank: str) -> tuple[str, ...]:
     """Return the cells without their trailing blanks."""
-    kept = list(cells)
-    while kept and kept[-1] == blank:
-        kept.pop()
-    return tuple(kept)
+    kept = tuple(cells)
+    end = len(kept)
+    while end and kept[end - 1] == blank:
+        end -= 1
+    return kept[:end]
 
 
 def spelled(cells: Iterable[str], symbols: Iterable[str]) -> str:
@@ -169,15 +169,18 @@ class Machine:
         if isinstance(word, str) and any(len(symbol) > 1 for symbol in self.symbols):
             word = word.split()
         known = set(self.symbols)
-        blanks = {" ", "_"} - known
-        cells = [self.blank if cell in blanks else cell for cell in map(str, word)]
+        cells = list(word) if isinstance(word, str) else list(map(str, word))
+        used = set(cells)
+        if blanks := (used & {" ", "_"}) - known:
+            cells = [self.blank if cell in blanks else cell for cell in cells]
+            used = set(cells)
         head = 0
-        if self.head_mark in cells:
+        if self.head_mark in used:
             head = cells.index(self.head_mark)
             del cells[head]
             if self.head_mark in cells:
                 raise MachineError(f"{self.head_mark!r} marks the head; use it once in the input")
-        if self.closed and (foreign := set(cells) - known):
+        if self.closed and (foreign := used - known - {self.head_mark}):
             symbols = ", ".join(self.symbols)
             raise MachineError(f"the input has {min(foreign)!r}; the symbols are {symbols}")
         return Configuration(self.start, tuple(cells[:head][::-1]), tuple(cells[head:]))
