@@ -45,7 +45,7 @@ class Neurons(NamedTuple):
         neurons, sources, weights = zip(*parts, strict=True)
         # As bytes, since numpy copies records one field at a time.
         records = np.concatenate([part.view("u1") for part in neurons]).view(_NEURON)
-        return Neurons(records, np.concatenate(sources), np.concatenate(weights))
+        return Neurons(records, np.concatenate(sources, dtype=np.int32), np.concatenate(weights))
 
 
 @dataclass(frozen=True)
@@ -162,15 +162,17 @@ def _one_step(graph: Graph) -> tuple[Neurons, Array]:
     parts, size = [Neurons.of(INPUT, np.zeros(graph.inputs, int), [], [])], graph.inputs
     index = np.arange(2 * graph.size, dtype=np.int32)
     for groups in _layers(graph):
-        layer, single = size, dict[object, Array]()
+        layer, single = size, dict[object, tuple[Array, Array]]()
         for values, (neurons, sources, weights), _, leak in groups:
             index[values] = own = np.arange(size, size + len(values))
             neurons["layer"] = layer
             if neurons["kind"][0] == UNSTABLE:
-                if (key := (len(own), leak)) in single:
-                    neurons["twin"] = single.pop(key)
+                twins, names = single.pop((len(own), leak), (None, None))
+                # In a proof, a twin comes first in the graph too.
+                if twins is not None and (names < neurons["name"]).all():
+                    neurons["twin"] = twins
                 else:
-                    single[key] = own
+                    single[len(own), leak] = own, neurons["name"]
             parts.append(Neurons(neurons, index[sources], weights))
             size += len(values)
     return Neurons.joined(parts), index[graph.outputs]
