@@ -6,25 +6,24 @@ import pickle
 import random
 import struct
 from dataclasses import replace
-from itertools import pairwise
 
-import highspy
 import numpy as np
 import pytest
 from problems import LEAKY, random_network, random_problem, z3_verdict
-from proof_mutations import SAMPLES, accepted, mutated
+from proof_mutations import SAMPLES, accepted
+from proof_steps import kinds
+from relu_networks import Y, above, dense, difference, disturbed, highest
 
 import narrownet
 from narrownet import Layer, Network, Query
 from narrownet.model.activation import RELU
-from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import PADDING, Builder, Dense
 from narrownet.model.network import GraphNetwork
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints
-from narrownet.passes.chain import network_of
+from narrownet.model.steps import Kind
 from narrownet.verifier.enumeration import engine as exact
 from narrownet.verifier.input_splitting.domain import OpenBox, Orders
 from narrownet.verifier.input_splitting.threads import new_stop
@@ -32,46 +31,14 @@ from narrownet.verifier.relu_splitting import engine, limits
 from narrownet.verifier.relu_splitting.explorer import ReluDomain
 from narrownet.verifier.search import finish, finish_ranges
 
-Y = Affine.variable(0)
-
-
-def dense(seed, sizes, activation=RELU, scales=None):
-    """A float32 network as training starts it, each layer's outputs times a power of 2."""
-    rng, layers, before = np.random.default_rng(seed), [], 1.0
-    for at, (inputs, outputs) in enumerate(pairwise(sizes)):
-        scale = 2.0 ** scales[at] if scales else 1.0
-        weights = (rng.normal(size=(outputs, inputs)) * (2 / inputs) ** 0.5).astype("f4")
-        bias = (rng.normal(size=outputs) / 10).astype("f4")
-        kind = activation if at < len(sizes) - 2 else "identity"
-        layers.append(
-            Layer.dense(weights.astype(float) * scale / before, bias.astype(float) * scale, kind)
-        )
-        before = scale
-    return Network(tuple(layers))
-
-
-def above(network, threshold, strict=False, horizon=None):
-    """Can the first output reach the threshold from [-1, 1] in every input?"""
-    init = box_constraints([(-1, 1)] * network.inputs)
-    case = Case(init, ((Constraint(Rational(threshold) - Y, strict),),))
-    return Problem(network, (case,), horizon or Horizon(1, 1))
-
 
 def proved(problem, jobs=1):
     records = []
     verdict = finish(engine.search, problem, Budget.of(300, jobs), records.append)
     assert verdict.status != "unsat" or accepted(problem, records)
-    # Without a proof the kernels have more rules.
+    # Without a proof the kernels allow less for rounding.
     assert finish(engine.search, problem, Budget.of(300, jobs)).status == verdict.status
     return verdict.status, records
-
-
-def uses(records, part):
-    """Whether some box has cuts with slopes, or trees with a sign."""
-    boxes = [record for record in records if record[0] == "box"]
-    if part == "slopes":
-        return any(slopes for box in boxes for _, _, slopes in box[3])
-    return any(len(nodes) > 1 for box in boxes for _, nodes in box[4])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -107,28 +74,6 @@ def test_a_threshold_at_the_optimum_and_just_either_side(seed):
     assert floor <= low <= least <= floor + gap and ceiling - gap <= most <= best <= ceiling
 
 
-def highest(network, horizon=None):
-    """Return the first output's greatest value, from a mixed-integer program that HiGHS solves."""
-    solver = highspy.Highs()
-    solver.silent()
-    solver.setOptionValue("mip_rel_gap", 0)
-    values, size = [solver.addVariable(-1, 1) for _ in range(network.inputs)], 1.0
-    for layer in network.layers * (horizon.last if horizon else 1):
-        weights, bias = layer.floats
-        size = float((np.abs(weights).sum(axis=1) * size + np.abs(bias)).max())
-        values = [
-            sum(w * v for w, v in zip(row, values, strict=True)) + b
-            for row, b in zip(weights.tolist(), bias.tolist(), strict=True)
-        ]
-        for i, z in enumerate(values[: layer.bends]):
-            relu, on = solver.addVariable(0, size), solver.addBinary()
-            solver.addConstrs(relu >= z, relu <= z + size * (1 - on), relu <= size * on)
-            leak = float(layer.activation.parameter)
-            values[i] = leak * z + (1 - leak) * relu
-    solver.maximize(values[0])
-    return solver.getObjectiveValue()
-
-
 @pytest.mark.parametrize(
     ("sizes", "activation", "horizon"),
     [
@@ -142,32 +87,9 @@ def test_many_inputs_are_decided_by_signs(sizes, activation, horizon):
     network = dense(0, sizes, activation)
     best = highest(network, horizon)
     status, records = proved(above(network, best + 1e-3, horizon=horizon))
-    assert status == "unsat" and uses(records, "trees")
+    assert status == "unsat" and Kind.LEAF in kinds(records)
     reachable = above(network, best - 1e-3, horizon=horizon)
     assert proved(reachable)[0] == "sat" and not accepted(reachable, records)
-
-
-@pytest.mark.parametrize(("sizes", "part"), [([3, 8, 8, 1], "slopes"), ([10, 8, 6, 1], "trees")])
-def test_no_mutation_of_a_nearby_proof_proves_a_sat_problem(sizes, part):
-    network, rng = dense(1, sizes), random.Random(0)
-    best = highest(network)
-    status, records = proved(above(network, best + 1e-4))
-    assert status == "unsat" and uses(records, part)
-    reachable = above(network, best - 1e-4)
-    assert not any(accepted(reachable, mutated(records, rng)) for _ in range(150))
-
-
-def test_every_leaf_of_a_tree_of_signs_is_needed():
-    network = dense(1, [10, 8, 6, 1])
-    problem = above(network, highest(network) + 1e-4)
-    _, records = proved(problem)
-    nodes = next(tree for r in records if r[0] == "box" for _, tree in r[4] if len(tree) > 1)
-    for at in range(len(nodes)):
-        node = nodes.pop(at)
-        assert not accepted(problem, records)
-        nodes.insert(at, node)
-    nodes[0][0] = {"on": "off", "off": "on"}[nodes[0][0]]
-    assert not accepted(problem, records)
 
 
 @pytest.mark.parametrize("name", ["boxes", "signs"])
@@ -192,21 +114,6 @@ def test_hundreds_of_inputs_are_warned_of_and_end_at_the_limit():
 
 def status(problem):
     return finish(engine.search, problem, Budget.of(300)).status
-
-
-def difference(first, second):
-    """The first output of one network less that of another, on shared inputs."""
-    builder, x = Builder(first.inputs), np.arange(first.inputs)
-    both = np.array([builder.inline(network.graph, x)[0] for network in (first, second)])
-    return network_of(builder.graph(builder.forms([Y - Affine.variable(1)], both)))
-
-
-def disturbed(network, size):
-    rng = np.random.default_rng(0)
-    return Network(
-        Layer.dense(*(a + rng.normal(size=a.shape) * size for a in layer.floats), layer.activation)
-        for layer in network.layers
-    )
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -266,8 +173,8 @@ def test_a_tree_of_phases_that_is_kept_never_loses_a_witness(sizes):
         values = np.maximum(values, 0)
 
     def facts(box):
-        count = struct.unpack_from("2i", box.known)[1] if box.known else 0
-        return list(struct.iter_unpack("2i2d", box.known[8 : 8 + 24 * count]))
+        count = struct.unpack_from("3i", box.known)[2] if box.known else 0
+        return list(struct.iter_unpack("2i2d", box.known[16 : 16 + 24 * count]))
 
     def holds(box):
         inside = ((box.sides[:, 0] <= witness) & (witness <= box.sides[:, 1])).all()
