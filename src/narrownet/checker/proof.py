@@ -34,6 +34,7 @@ RULES = {
         "clauses": "clauses",
         "empty": "starts",
         "grid": "grid",
+        "noise": "noise",
         "pieces": "pieces",
         "regular": "regular",
         "start": "starts",

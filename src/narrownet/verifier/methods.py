@@ -17,7 +17,7 @@ _MOST_STATES, _MOST_WEIGHTS = 16, 20_000
 _FOLDS = 10
 # The chain of a graph with more values is not made for a method that only helps.
 _MANY_VALUES = 5_000
-_MANY_CASES = 128
+_MANY_CASES, _MANY_NODES = 128, 500
 # Questions with more cases or targets are not about one program.
 _FEW = 16
 _NEAR_STEPS, _FAR_STEPS = 32, 10**6
@@ -133,6 +133,14 @@ def _relu(shape: Shape) -> Role | None:
     )
 
 
+def _quantised(shape: Shape) -> Role | None:
+    names = {a.name for a in shape.problem.network.activations} - {"identity", "relu", "leaky_relu"}
+    if not (names and names <= {"round", "floor"} and _splits(shape) and shape.free):
+        return None
+    few = 0 < len(shape.problem.cases) <= _FEW and len(shape.problem.graph.nodes) <= _MANY_NODES
+    return Role.OPENS if few and not _large(shape) else None
+
+
 def _unrolled(shape: Shape) -> Role | None:
     return Role.HELPS if shape.noise and shape.rectifiers else None
 
@@ -226,6 +234,7 @@ METHODS = (
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
     Method("touching", "certificates.touching", _touching, proves=True),
     Method("ellipsoids", "certificates.ellipsoids", _ellipsoids, proves=True),
+    Method("quantised", "quantised", _quantised, proves=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
     Method("regular", "regular.search", _regular, proves=True),

@@ -16,7 +16,6 @@ from narrownet.verifier.witness import replay
 # Splitting the inputs wins while there are at most this many.
 FEW_INPUTS = 6
 MAX_VALUES = 20_000
-_TURN_SECONDS = 0.02
 _TIE = "a target is touched, or nearly, and a proof cannot split disturbances exactly"
 
 
@@ -42,16 +41,7 @@ def steps(
     problem = replace(problem, cases=(case,))
     if (whole := _one_step(problem)) is None:
         return
-    section, verdict = proof and Transcript(), None
-    search = engine.search(whole, section, _TIE)
-    while not verdict:
-        verdict = search.advance(budget, budget.slice(_TURN_SECONDS))
-        if proof and section:
-            proof.adopt(section)
-            if verdict == Unsat():
-                proof.include(section.name)
-        if not verdict:
-            yield None
+    verdict = yield from engine.nested(whole, budget, proof, _TIE)
     if isinstance(verdict, Sat):
         size, fresh, point = problem.states, len(problem.disturbances), verdict.witness
         noise = [point[i : i + fresh] for i in range(size, len(point), fresh)]
