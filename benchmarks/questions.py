@@ -55,6 +55,13 @@ class Calibration(CalibrationDataReader):
         return next(self.batches, None)
 
 
+def outputs(path: Path, points: np.ndarray) -> np.ndarray:
+    # Fused int8 kernels overflow on some processors, which is no error of the network.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options).run(None, {"x": points})[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timeout", type=float, default=30)
@@ -72,21 +79,15 @@ def main() -> None:
         rows.append(["radii of 1,000 points, whole command", f"{close} within 1%", run.seconds])
         answer = narrownet.monotone(exported(net, folder / "up.onnx", torch.abs), BOX)
         rows.append(["monotone by its weights", answer.holds, answer.seconds])
-        # With the corners among the calibration points, nothing saturates on the box.
-        corners = np.array(np.meshgrid(*[BOX] * 6), "f").reshape(6, -1).T
-        samples = np.vstack([samples, corners])
-        quantize_static(plain, folder / "qdq.onnx", Calibration(samples))
-        copies = {
-            "int8 weights": exported(net, folder / "w.onnx", int8),
-            "QDQ": folder / "qdq.onnx",
-        }
-        for kind, other in copies.items():
-            a, b = (
-                onnxruntime.InferenceSession(p).run(None, {"x": samples}) for p in (plain, other)
-            )
-            tolerance = 3 * float(np.abs(a[0] - b[0]).max())
-            answer = narrownet.equivalent(plain, other, BOX, tolerance, timeout=timeout)
-            rows.append([f"{kind}, within 3 times the sampled error", answer.holds, answer.seconds])
+        # Activations and errors are largest on the box's faces, which uniform points miss.
+        samples = (2 * samples).clip(*BOX)
+        quantize_static(plain, qdq := folder / "qdq.onnx", Calibration(samples))
+        weights = exported(net, folder / "w.onnx", int8)
+        for kind, other, factor in ("int8 weights", weights, 3), ("QDQ", qdq, 3), ("QDQ", qdq, 2):
+            error = float(np.abs(outputs(plain, samples) - outputs(other, samples)).max())
+            answer = narrownet.equivalent(plain, other, BOX, factor * error, timeout=timeout)
+            question = f"{kind}, within {factor} times the sampled error"
+            rows.append([question, answer.holds, answer.seconds])
         slope = narrownet.lipschitz(plain, BOX, timeout=timeout)
         rows.append(["Lipschitz", f"{slope.lower:.4g} to {slope.upper:.4g}", slope.seconds])
     table(["question", "answer", "seconds"], ([q, str(a), f"{s:.2f}"] for q, a, s in rows))

@@ -26,7 +26,7 @@ def check(problem: Problem, case: Case, first: Record, records: Records, section
         unpacked(written_depths, "u4", neurons),
     )
     require(bool(((scales > 0) & (scales < np.inf)).all()), "a scale is not a positive number")
-    require(bool((depths <= 4 * len(graph.nodes)).all()), "a ReLU is put too deep")
+    require(bool((depths <= 2 * len(graph.nodes)).all()), "a ReLU is put too deep")
     network = GraphNetwork(noisy_graph(graph, scales, depths.astype(np.int64)), _no_chain)
     noisy = noisy_case(graph, case)
     section(Problem(network, (noisy,), problem.horizon), noisy)

@@ -5,16 +5,13 @@ Samples find those neurons, and the factor between their units. Noise may do wha
 so a point that reaches a target counts only if it does so in the real network.
 """
 
-from itertools import combinations
-from typing import NamedTuple
-
 import numpy as np
 
 from narrownet.domains.affine.program import Array, Program
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.budget import Budget
-from narrownet.model.graph import Apply, Graph
-from narrownet.model.noise import applying, noisy_case, noisy_graph
+from narrownet.model.graph import Apply, Dense, Graph
+from narrownet.model.noise import ROUNDINGS, applying, noisy_case, noisy_graph
 from narrownet.model.problem import Problem
 from narrownet.model.proof import packed
 from narrownet.model.query import stated_box
@@ -54,58 +51,55 @@ def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
     return Unsat()
 
 
-class _Layer(NamedTuple):
-    """Some `neurons` of the ReLU node at `place`, and their sampled arguments."""
-
-    place: int
-    neurons: Array
-    samples: Array
-
-
 @np.errstate(all="ignore")
 def _twins(graph: Graph, box: Array) -> tuple[Array, Array]:
     """Return for each ReLU a scale and a depth, at which it and its twin are alike."""
     nodes = applying(graph, RECTIFIERS)
     arguments = np.concatenate([graph.outputs[:0], *(node.sources[:, 0] for node in nodes)])
     scales, depths = np.ones(len(arguments)), np.zeros(len(arguments), np.int64)
-    if len(nodes) < 2:
+    places = np.repeat(np.arange(len(nodes)), [node.size for node in nodes])
+    noisy = _after_rounding(graph)[arguments]
+    if noisy.all() or not noisy.any():
         return scales, depths
     shares = np.random.default_rng(0).random((_SAMPLES, len(box)))
     points = box[:, 0] * (1 - shares) + box[:, 1] * shares
     program = Program(Graph(graph.inputs, graph.nodes, arguments))
-    z = Simulation(program, points, graph.inputs).states[:, 0]
-    whole = np.split(np.arange(len(arguments)), np.cumsum([node.size for node in nodes[:-1]]))
-    # Saturation has two ReLUs for each entry, of which the first may stand in for an activation.
-    layers = [
-        _Layer(place, own[::stride], z[:, own[::stride]])
-        for place, own in enumerate(whole)
-        for stride in (1, 2)
-    ]
-    before, pairs = _ancestors(graph, nodes), []
-    for a, b in combinations(layers, 2):
-        if len(a.neurons) == len(b.neurons) and not before[b.place, a.place]:
-            lengths = np.linalg.norm(a.samples, axis=0) * np.linalg.norm(b.samples, axis=0)
-            cosine = np.nan_to_num((a.samples * b.samples).sum(axis=0) / lengths).mean()
-            pairs.append((len(a.neurons), cosine, a, b))
-    free = set(range(len(nodes)))
-    for _, cosine, a, b in sorted(pairs, key=lambda pair: pair[:2], reverse=True):
-        if cosine > _ALIKE and free >= {a.place, b.place}:
-            free -= {a.place, b.place}
-            fitted = (a.samples * b.samples).sum(axis=0) / np.square(b.samples).sum(axis=0)
-            scales[b.neurons] = np.where((fitted > 0) & (fitted < np.inf), fitted, 1)
-            # The rest of the two nodes comes next, so each node adds at most two to the depth.
-            depths[whole[a.place]] = depths[whole[b.place]] = 2 * (a.place + b.place) + 1
-            depths[a.neurons] = depths[b.neurons] = 2 * (a.place + b.place)
+    z = Simulation(program, points, graph.inputs).states[:, 0].T
+    lengths = np.linalg.norm(z, axis=1)
+    plain, rounded = (
+        [np.flatnonzero(kind & (places == place)) for place in np.unique(places[kind])]
+        for kind in (~noisy, noisy)
+    )
+    for own in plain:
+        # Saturation has two ReLUs for each entry, of which the first may serve as the activation.
+        others = [other for other in rounded if len(other) in (len(own), 2 * len(own))]
+        twins = [other[:: len(other) // len(own)] for other in others]
+        products = [(z[own] * z[twin]).sum(axis=1) for twin in twins]
+        cosines = [
+            np.nan_to_num(product / lengths[own] / lengths[twin]).mean()
+            for product, twin in zip(products, twins, strict=True)
+        ]
+        if max(cosines, default=0) > _ALIKE:
+            twin = twins[best := int(np.argmax(cosines))]
+            fitted = products[best] / lengths[twin] ** 2
+            scales[twin] = np.where((fitted > 0) & (fitted < np.inf), fitted, 1)
+            # The rest of a node comes next, so each node adds at most two to the depth.
+            depth = 2 * max(places[own[0]], places[twin[0]])
+            depths[others[best]] = depth + 1
+            depths[own] = depths[twin] = depth
     return scales, depths
 
 
-def _ancestors(graph: Graph, nodes: list[Apply]) -> Array:
-    """Return whether each of these nodes is computed from each of them, or is the same."""
-    owners = np.repeat(
-        np.arange(len(graph.nodes) + 1), [graph.inputs, *(n.size for n in graph.nodes)]
-    )
-    owners, found = np.append(owners, 0), np.eye(len(graph.nodes) + 1, dtype=bool)
-    for place, node in enumerate(graph.nodes, 1):
-        found[place] |= found[np.unique(owners[node.sources])].any(axis=0)
-    places = owners[[node.first for node in nodes]]
-    return found[np.ix_(places, places)]
+def _after_rounding(graph: Graph) -> Array:
+    """Return which values are computed from a rounded one."""
+    found = np.zeros(graph.size + 1, bool)
+    for node in graph.nodes:
+        read = found[node.sources]
+        if isinstance(node, Apply):
+            own = read.any(axis=1) | (node.activation.name in ROUNDINGS)
+        elif isinstance(node, Dense):
+            own = (read @ (node.weights != 0).T).ravel()
+        else:
+            own = (read & (node.weights != 0)).any(axis=1)
+        found[node.first : node.first + node.size] = own
+    return found
