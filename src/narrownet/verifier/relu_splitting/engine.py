@@ -22,7 +22,7 @@ def search(problem: Problem, proof: Transcript | None, tie_unproved: str = "") -
 def nested(
     problem: Problem, budget: Budget, proof: Transcript | None, tie_unproved: str
 ) -> Generator[None, None, Verdict]:
-    """Decide one case in short turns of another search. After `Unsat()`, `proof` has its section."""
+    """Decide one case in turns of another search. After `Unsat()`, `proof` has its section."""
     section = proof and Transcript()
     inner = search(problem, section, tie_unproved)
     while True:
