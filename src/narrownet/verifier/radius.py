@@ -19,10 +19,12 @@ from narrownet.domains.affine.reach import images
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.graph import Apply
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point, Rational, float_above, nearest_float
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints
+from narrownet.model.steps import depths
 from narrownet.verifier.affine_splitting.explorer import AffineDomain
 from narrownet.verifier.input_splitting.domain import Array, Domain, Explorer, OpenBox, Orders
 from narrownet.verifier.input_splitting.frontier import Frontier
@@ -36,6 +38,7 @@ from narrownet.verifier.relu_splitting.limits import accepts
 _CLOSE, _INSIDE = 1.0099, 1.0098
 _FIRST_QUOTA, _MOST_QUOTA, _LONGEST_CALL = 40.0, 20_000.0, 200.0
 _MOST_TIES, _MOST_FAILURES, _ENCLOSURES = 24, 40, 8
+_FEW_NEURONS = 64
 _HALVINGS, _BEYOND = 14, 1 + 2.0**-11
 _BEYOND_FLOATS = "floats cannot tell the scores apart near the boundary"
 
@@ -109,6 +112,8 @@ class _Search:
         self.init = box_constraints(exact_box(around))
         problem = Problem(network, (self._case(0),), Horizon(1, 1))
         self.domain: Domain = ReluDomain(problem) if accepts(problem) else AffineDomain(problem)
+        neurons = sum(node.size for node in network.graph.nodes if isinstance(node, Apply))
+        self.shallow = neurons <= _FEW_NEURONS and max(depths(network.graph), default=0) <= 2
         self._label(centres)
         self._enclose(centres)
 
@@ -214,7 +219,7 @@ class _Search:
         until = frontier.work + quota
         while frontier.queue and frontier.work < until and not frontier.found and not self.stop[0]:
             share = min(_FIRST_QUOTA / 2 + frontier.work / 8, _LONGEST_CALL)
-            orders = Orders(share, frontier.demand, frontier.ties, frontier.serial)
+            orders = Orders(share, frontier.demand, frontier.ties, frontier.serial, self.shallow)
             progress = explorer.explore(heapq.heappop(frontier.queue)[2], orders)
             if progress.left and frontier.descents * explorer.descent_work * 8 <= frontier.work:
                 frontier.descents += 1

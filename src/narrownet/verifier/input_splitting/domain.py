@@ -45,12 +45,14 @@ class Orders:
     """What one call may spend, in units of what it costs to bound one box afresh.
 
     It reports a point whose margin is below −`demand`. `ties` boxes were beyond floats so far.
+    A `shallow` network has so few ReLUs that splitting their phases pays with any number of inputs.
     """
 
     quota: float
     demand: float
     ties: int
     seed: int
+    shallow: bool = False
 
 
 class Status(IntEnum):

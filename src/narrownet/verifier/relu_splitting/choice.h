@@ -24,7 +24,8 @@ static double equivalent_nodes(Explorer *explorer, Circuit net, int unstable, do
         double loss = explorer->scores[i] * width(&net.neurons[i]);
         total += loss, squares += loss * loss;
     }
-    double boxes = pow(shortfall, total * total / squares - CHEAP_INPUTS);
+    double cheap = explorer->shallow ? 0 : CHEAP_INPUTS;
+    double boxes = pow(shortfall, total * total / squares - cheap);
     return boxes * work / (PIVOTS_PER_NODE * unstable * (inputs + unstable) / 2);
 }
 

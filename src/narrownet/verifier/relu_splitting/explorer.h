@@ -47,6 +47,7 @@ typedef struct {
     double *point;          // where the last linear program is least
     double *best, margin;   // the best point so far
     double demand;          // a witness needs a margin below −demand
+    bool shallow;           // as in `Orders`
     uint64_t seed;
 
     Side *part, *hull, *anchor; // boxes: what is left for one target, and for all; see `Anchor`

@@ -38,6 +38,7 @@ class _Call(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("quota", "few", "seed")),
         ("demand", c_double),
+        ("shallow", c_int64),
         ("known", ctypes.c_char_p),
         *((name, c_int64) for name in ("status", "height", "boxes", "work", "products")),
         *((name, c_int64) for name in ("part_count", "part_size")),
@@ -80,9 +81,8 @@ class ReluExplorer:
     def explore(self, box: OpenBox, orders: Orders) -> Progress:
         """Bound and split a box."""
         few = _FEW_UNSTABLE + orders.ties // 2
-        call = _Call(
-            int(orders.quota * self._unit), few, orders.seed, orders.demand, box.known or None
-        )
+        quota = int(orders.quota * self._unit)
+        call = _Call(quota, few, orders.seed, orders.demand, orders.shallow, box.known or None)
         self._open[0], self._sides[0] = (1, box.margin, box.floor, box.wait), box.sides
         _kernels().explore(self._handle, ctypes.byref(call), *self._addresses)
         self.products += call.products

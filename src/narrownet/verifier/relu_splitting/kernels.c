@@ -9,6 +9,7 @@
 typedef struct {
     int64_t quota, few, seed;
     double demand;
+    int64_t shallow;
     const Known *known; // or NULL
     int64_t status, height, boxes, work, products, part_count, part_size;
     const Known *parts; // if there are any, they take the place of the last box
@@ -61,6 +62,7 @@ EXPORT void explore(Explorer *explorer, Call *call, Open *open, Side *sides, dou
     explorer->known = call->known ? call->known : &nothing, explorer->part_count = 0;
     recall(load(explorer, sides, call->seed), explorer->known);
     explorer->frames[0].floor = open->floor, explorer->frames[0].wait = open->wait;
+    explorer->shallow = call->shallow;
     explorer->demand = call->demand, call->boxes = 0;
     call->status = split_inputs(explorer, call->quota, call->few, &call->boxes);
     call->height = explorer->height, call->margin = explorer->margin;
