@@ -1,6 +1,11 @@
-"""Times `certify`, and the verdicts that rest on its arguments. The last row needs PyTorch."""
+"""Times `certify` and the verdicts that rest on its arguments, with their proofs.
+
+The last row needs PyTorch.
+"""
 
 import runpy
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,26 +25,39 @@ def true_level() -> float:
     return float(((1.5 * x**2 - x * y + y**2)[quartic > 0] / quartic[quartic > 0]).min())
 
 
+def timed(decide, system):
+    """Return the result, and processor seconds: of the search, with a proof, and of its check."""
+    decide(system, timeout=60)  # The first call also loads modules.
+    with tempfile.TemporaryDirectory() as folder:
+        proof, times = Path(folder, "proof"), [time.process_time()]
+        result = decide(system, timeout=60)
+        times.append(time.process_time())
+        written = decide(system, timeout=60, proof=proof).proof
+        times.append(time.process_time())
+        valid = written and narrownet.check(proof, system)
+        times.append(time.process_time())
+    return result, (*(f"{s:.2f}" for s in np.diff(times)), "valid" if valid else "MISSED")
+
+
 def rows():
     oscillator = narrownet.System(
         state={"x": [-3, 3], "y": [-3, 3]},
         flow={"x": "-y", "y": "x + (x^2 - 1)*y"},
         certificate={"lyapunov": "1.5*x^2 - x*y + y^2"},
     )
-    found = narrownet.certify(oscillator, timeout=60)
+    found, times = timed(narrownet.certify, oscillator)
     answer = f"level {found.level} of {true_level():.5f}, hole {found.hole}"
-    yield "reversed Van der Pol", answer, f"{found.seconds:.2f}"
+    yield "reversed Van der Pol", answer, *times
     for name in ("loops/relu_lyapunov.toml", "reported/rotation_unsat.toml"):
         if (DATA / name).exists():
-            result = narrownet.verify(DATA / name, timeout=60)
-            yield name, result.verdict, f"{result.seconds:.2f}"
-    _, found = runpy.run_path(str(EXAMPLE))["train"]()
-    yield (
-        "4 states, trained tanh",
-        f"level {found.level}, hole {found.hole}",
-        f"{found.seconds:.2f}",
-    )
+            result, times = timed(narrownet.verify, DATA / name)
+            yield name, result.verdict, *times
+    trained, _ = runpy.run_path(str(EXAMPLE))["train"]()
+    found, times = timed(narrownet.certify, trained)
+    yield "4 states, trained tanh", f"level {found.level}, hole {found.hole}", *times
 
 
 if __name__ == "__main__":
-    table(["question", "answer", "seconds of solving"], list(rows()))
+    table(
+        ["question", "answer", "search (s)", "with a proof (s)", "check (s)", "proof"], list(rows())
+    )
