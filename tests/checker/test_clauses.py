@@ -146,6 +146,7 @@ def test_each_kind_of_false_step_is_refused():
     faults = {
         "a value is left out": [["cells", 1, [[0, [["0", "0"]]]]]],
         "a cell is empty": [["cells", 1, [[0, [["0", "1"], ["1", "0"]]]]]],
+        "too many cells": [["cells", 1, [[0, [["0", "1"]] * 4]]]],
         "options already": [*ends, ["order", 0]],
         "bends where": [["order", 0], ["merge", 1, 0]],
         "does not follow": [*ends, ["lemma", [1], [[1, "1"]], []]],

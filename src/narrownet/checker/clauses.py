@@ -120,6 +120,7 @@ class _Refutation:
         least, most = (sum(ends) for ends in zip(*spans.values(), strict=True))
         for written, box in claims:
             parent = index(written, len(self.cells))
+            require(len(box) <= self.circuit.atom_counts[parent] + 1, "there are too many cells")
             cells = [(number(low), number(high)) for low, high in box]
             require(all(low <= high for low, high in cells), "a cell is empty")
             low, high = spans[parent]
@@ -197,18 +198,18 @@ class _Refutation:
         true = {i for literal in clause for i in self.implied.get(-literal, [-literal])}
         # The sum has terms in atoms, from the definitions, and terms in variables.
         slopes: dict[int, Rational] = {}
-        atoms, least, strict = [], ZERO, False
+        least, strict = ZERO, False
         for written, weight in definitions:
             v, factor = index(written, len(self.cells)), number(weight)
-            atoms += [(atom, a * factor) for atom, a in self.circuit.definitions[v].terms]
             slopes[v] = slopes.get(v, ZERO) - factor
+        atoms = (-Affine.of(slopes.items())).substitute(self.circuit.definitions)
         for written, weight in constraints:
             c, factor = self.constraints[index(written, len(self.constraints))], number(weight)
             require(factor > 0, "a multiplier is not positive")
             least, strict = least + c.form.constant * factor, strict or c.strict
             for v, a in c.form.terms:
                 slopes[v] = slopes.get(v, ZERO) + a * factor
-        curves, possible = self.circuit.curves(Affine.of(atoms)), True
+        curves, possible = self.circuit.curves(atoms), True
         for v in curves.keys() | slopes.keys():
             slope, hinges = curves.get(v, (ZERO, []))
             if values := self._values(v, true):

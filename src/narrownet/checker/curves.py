@@ -6,6 +6,7 @@ atoms of one variable in a form add up to a *curve*, whose range on an interval 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
@@ -70,6 +71,7 @@ class Circuit:
         self._atoms: list[tuple[int, Rational | None]] = [(i, None) for i in range(len(box))]
         self._atom_numbers = {atom: i for i, atom in enumerate(self._atoms)}
         self._variable_numbers: dict[Affine, int] = {}
+        self.atom_counts = Counter(range(len(box)))
 
     def through(self, layers: Iterable[Layer]) -> list[Affine]:
         """Return the outputs of a chain, as forms over atoms."""
@@ -103,6 +105,7 @@ class Circuit:
         if (v, kink) not in self._atom_numbers:
             self._atom_numbers[v, kink] = len(self._atoms)
             self._atoms.append((v, kink))
+            self.atom_counts[v] += 1
         return self._atom_numbers[v, kink]
 
     def variable(self, form: Affine) -> tuple[Rational, int]:

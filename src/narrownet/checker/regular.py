@@ -10,8 +10,8 @@ A tree cuts each member into products that miss the targets and lie in one *piec
 step is a line in each coordinate, or ends in the trap.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from narrownet.checker import chain
 from narrownet.checker.curves import INFINITY, Circuit, moved, only
@@ -36,6 +36,10 @@ class Term(NamedTuple):
     def under(self, scale: Rational, offset: Rational) -> "Term":
         """Return the image under a line. Under a flat one, it is or lies in a point."""
         return Term(scale * self.scale, scale * self.offset + offset, self.node if scale else None)
+
+
+# Products, each with the count of the edges that led to it.
+_Products: TypeAlias = Iterator[tuple[list[Term], int]]
 
 
 def check(problem: Problem, case: Case, first: Record, records: Records, section: Section) -> None:
@@ -97,18 +101,22 @@ class _Invariant:
         lows, highs = stated_ends(self.case.init)
         for i, term in zip(self.coordinates, self.members[0], strict=True):
             require(self._holds(term, Term(highs[i] - lows[i], lows[i])), "a start is left out")
-        unproved = [(member, 0) for member in reversed(self.members)]
+        unproved: list[_Products] = [((member, 0) for member in self.members)]
         while unproved:
-            unproved += reversed(self._apply(*unproved.pop(), next(records)))
+            if product := next(unproved[-1], None):
+                unproved.append(self._apply(*product, next(records)))
+            else:
+                unproved.pop()
 
-    def _apply(self, product: list[Term], edges: int, record: Record) -> list[Any]:
-        """Apply one record to a product that so many edges led to, and return what is left."""
+    def _apply(self, product: list[Term], edges: int, record: Record) -> _Products:
+        """Apply one record to a product that so many edges led to, and yield its parts."""
+        parts: Iterable[Term]
         match record:
             case ["unfold", written]:
                 require(edges < MAX_EDGES, "too many edges are followed")
                 place = index(written, len(product))
                 term, edges = product[place], edges + 1
-                parts = [edge.under(term.scale, term.offset) for edge in self._edges(term)]
+                parts = (edge.under(term.scale, term.offset) for edge in self._edges(term))
             case ["split", written, point]:
                 place = index(written, len(product))
                 (low, high), middle = self._hull(product[place]), number(point)
@@ -120,15 +128,16 @@ class _Invariant:
                 require(_inside(hull, box), "a product leaves its piece")
                 require(self._misses(self._widened(hull)), "a product may meet a target")
                 if lines is None and not successor:
-                    return []
+                    return
                 written, paths = successor
                 member = self.members[index(written, len(self.members))]
                 for line, term, outer, path in zip(lines, product, member, paths, strict=True):
                     require(self._holds(outer, term.under(*line), path), "an image is left out")
-                return []
+                return
             case _:
                 raise ProofError("this is not a rule")
-        return [([*product[:place], part, *product[place + 1 :]], edges) for part in parts]
+        for part in parts:
+            yield [*product[:place], part, *product[place + 1 :]], edges
 
     def _edges(self, term: Term) -> list[Term]:
         if term.node is None:

@@ -37,9 +37,10 @@ def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
         except UnsuitedError:
             return Unknown()
         if proof:
+            # There is no pause, as no other method need have a turn now.
             for record in found.records():
+                budget.check()
                 proof(record)
-                yield None
     return Unsat()
 
 
