@@ -79,10 +79,10 @@ class Program:
     """A graph that `supports` accepts, ready for compiled code. Threads may share it.
 
     A search that writes a proof gives a positive `margin`. Each band is then wider by that share,
-    and more is allowed for rounding, so that the checker's own bounds lie within these.
+    and sums allow `spare` times as much for rounding, so that the checker's bounds are tighter.
     """
 
-    def __init__(self, graph: Graph, margin: float = 0.0) -> None:
+    def __init__(self, graph: Graph, margin: float = 0.0, spare: int = 16) -> None:
         self.graph, self.margin = graph, margin
         self._arrays: list[Array] = []
         self._weights: dict[tuple[int, int, bool], dict[str, Any]] = {}
@@ -91,7 +91,7 @@ class Program:
         self.products = sum(node.rows * node.width * node.height for node in self._nodes)
         # A backward pass sums a few terms for each value, and one for each time that it is read.
         terms = 8 * graph.size + sum(node.rows * node.width for node in self._nodes) + widest
-        rounding = 2.0**-48 if margin else 2.0**-52
+        rounding = 2.0**-52 * (spare if margin else 1)
         convex = convex_combinations(graph)
         self._layout = _Program(
             *(graph.inputs, len(graph.outputs), graph.size, len(graph.nodes)),

@@ -33,6 +33,8 @@ typedef struct {
     int64_t *inputs;
     // Each value's weight in the sum, and what the caller's constant and its rounding start from.
     double *weights, constant, bulk;
+    // The share of `bulk` that is given away: `pass_error`, or more.
+    double error;
     // For each symbol, about how much of the bound its error costs. The caller gives the room.
     double *losses;
     // For each value and side, how far its line is moved from the first choice; if `tuned`.
@@ -51,7 +53,7 @@ static void open_backward(Backward *back, Pass *pass) {
     const Program *program = pass->program;
     Pool *pool = &pass->pool;
     size_t values = program->size + 1;
-    back->pass = pass;
+    back->pass = pass, back->error = program->pass_error;
     TAKE(pool, back->inputs, program->inputs), TAKE(pool, back->row, program->widest);
     TAKE(pool, back->weights, values), TAKE(pool, back->values, values);
     TAKE(pool, back->shifts, values), TAKE(pool, back->operators, program->count + 1);
@@ -289,7 +291,7 @@ static void substitute(Backward *back, int64_t nodes, Plane *plane, Quadratic *q
     }
     if (q && q->used) settle_curve(back, q);
     back->constant -= back->bend * PROOF_MARGIN;
-    plane->constant = back->constant - back->bulk * pass->program->pass_error - TINY;
+    plane->constant = back->constant - back->bulk * back->error - TINY;
     if (back->bulk < HUGE && plane->constant > -HUGE) return;
     plane->constant = -INFINITY, memset(plane->slopes, 0, back->blocks * sizeof(Block));
     if (q) q->used = false;

@@ -66,6 +66,19 @@ static inline bool is_thin(interval side) {
     return !(width(side) > 0x1p-50 * magnitude(side) + TINY);
 }
 
+// The most terms and constants in the rows of one target, or in the cuts.
+static int64_t most_terms(const Conditions *conditions) {
+    const int64_t *starts = conditions->row_starts;
+    int64_t most = starts[conditions->cuts] + conditions->cuts;
+    for (int64_t t = 0; t < conditions->targets; t++) {
+        int64_t terms = 0;
+        for (int64_t m = conditions->target_starts[t]; m < conditions->target_starts[t + 1]; m++)
+            terms += 1 + starts[conditions->members[m] + 1] - starts[conditions->members[m]];
+        most = greater(terms, most);
+    }
+    return most;
+}
+
 // Get ready for a box and its parts.
 static void prepare(Bounder *b, const Conditions *conditions, const interval *sides,
                     const volatile bool *stop) {
@@ -73,6 +86,8 @@ static void prepare(Bounder *b, const Conditions *conditions, const interval *si
     const Program *program = pass->program;
     Backward *back = &b->back;
     b->conditions = conditions, b->stop = stop, back->free = 0;
+    // The checker allows for rounding in sums of all those terms, and a proof must allow for more.
+    if (b->log.on) back->error = 2 * program->pass_error + most_terms(conditions) * 0x1p-49;
     memset(pass->roles, UNUSED, program->size);
     for (int64_t k = conditions->row_starts[conditions->cuts];
          k < conditions->row_starts[conditions->rows]; k++)
@@ -315,6 +330,6 @@ static bool may_meet(Bounder *b, int64_t target, const int64_t *cuts, int cut_co
     for (int r = 0; r < count; r++) total += factors[r];
     if (total > 0) contact->floor = greater(low / total * (1 + 64 * ROUNDOFF), contact->floor);
     contact->touching = total > 0 && b->back.bulk < HUGE &&
-                        -low <= 4 * (b->back.bulk * b->pass.program->pass_error + TINY);
+                        -low <= 4 * (b->back.bulk * b->back.error + TINY);
     return true;
 }

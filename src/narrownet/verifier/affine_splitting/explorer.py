@@ -21,8 +21,9 @@ from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Pr
 from narrownet.verifier.input_splitting.starts import float_box
 
 _FRAMES = 64
-# Small, so that the checker's forms are all but the same as the search's.
-_PROOF_MARGIN = 2.0**-28
+# Small, so that the checker's forms are all but the same as the search's. A deep network also
+# magnifies what is allowed for rounding.
+_PROOF_MARGIN, _PROOF_SPARE = 2.0**-28, 2
 _FORWARD = tuple(written_steps([Kind.FORWARD]))
 # In vector operations: a unit of quota, and a descent's cost for each weight and each value.
 _UNIT, _DESCENT_PER_WEIGHT, _DESCENT_PER_VALUE = 1e6, 50, 1000
@@ -92,7 +93,7 @@ class AffineDomain:
     _margin = 0.0
 
     def __init__(self, problem: Problem) -> None:
-        self._program = Program(problem.graph, self._margin)
+        self._program = Program(problem.graph, self._margin, _PROOF_SPARE)
 
     def explorer(self, case: Case, stop: Array) -> AffineExplorer:
         """Return an explorer of a case."""
