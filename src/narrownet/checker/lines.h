@@ -34,7 +34,8 @@ static Interval with_turns(const Neuron *f, double slope, Interval x, Interval f
     if (bend.lo > 0 || bend.hi < 0) {
         // By Taylor's formula, g turns between `value` and the vertex of this parabola.
         Interval tilt = sheared(f, slope, middle, 1);
-        turns = sub(value, divide(square(tilt), scale(bend, 2)));
+        Interval both = meet(turns, sub(value, divide(square(tilt), scale(bend, 2))));
+        if (defined(both)) turns = both;
         next = sub(middle, divide(tilt, bend));
         if (next.lo > x.hi || next.hi < x.lo) return found;
         next = defined(next) ? meet(next, x) : x;

@@ -210,7 +210,7 @@ static Interval derivative(int op, Interval p, Interval x, int order) {
     case OP_COS: return wave(x, order + (op == OP_COS));
     case OP_TAN:
         if (holds(wave(x, 1), 0)) return UNDEFINED;
-        y = magnitude(x) == 0 ? x : hull(widened(tan(x.lo)), widened(tan(x.hi)));
+        y = holds(x, 0) ? rising(tan, x, 0, 0) : hull(widened(tan(x.lo)), widened(tan(x.hi)));
         t = plus(square(y), 1);
         if (order < 2) return order ? t : y;
         return order == 2 ? scale(add(y, whole_power(y, 3)), 2) : mul(t, plus(scale(t, 6), -4));
@@ -218,7 +218,7 @@ static Interval derivative(int op, Interval p, Interval x, int order) {
         // With g for the parameter 1, it is g(p·x) / p; for p = 0 it is x / 2.
         if (!order && holds(p, 0)) return mul(x, logistic(mul(p, x)));
         y = by_monotone_pieces(op, mul(p, x), order);
-        return order ? mul(y, whole_power(p, order - 1)) : divide(y, p);
+        return order ? mul(y, whole_power(p, order - 1)) : meet(divide(y, p), hull(x, point(0)));
     }
     return OP_SIGMOID <= op && op <= OP_GELU ? by_monotone_pieces(op, x, order) : UNDEFINED;
 }

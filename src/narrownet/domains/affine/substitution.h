@@ -228,7 +228,8 @@ INLINE void apply_backward(Backward *back, const Node *node, int64_t p, Quadrati
         if (loss >= 0 || !is_band(&back->pass->bands[value], lines, share))
             back->choices->list[back->choices->count++] =
                 (Choice){operator, loss >= 0, loss >= 0 ? half : share};
-        back->bend += fabs(weight) * whole;
+        // The lines of a staircase do not depend on its range.
+        if (op->code != FLOOR && op->code != ROUND) back->bend += fabs(weight) * whole;
     }
     for (int k = 0; k < 2 && loss < 0; k++) {
         double part = k ? share : 1 - share;
