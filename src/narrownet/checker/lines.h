@@ -88,7 +88,8 @@ INLINE Band stair_band(int op) {
     return (Band){{1, 0}, op == OP_FLOOR ? (Interval){-1, 0} : (Interval){-0.5, 0.5}};
 }
 
-// The band of an operator whose range on the box is y. It is flat unless slopes make it narrower.
+// The band of an operator whose range on the box is y. It is flat unless slopes make it clearly
+// narrower. The limits here avoid ties, at which a search's rounding could decide otherwise.
 static Band band_of(const Neuron *f, Interval x, Interval z, Interval y) {
     if (f->op == OP_IDENTITY || (f->op <= OP_ELU && x.lo >= 0)) return (Band){{1, 0}, {0, 0}};
     if (f->op == OP_GATE && x.lo >= 0) return (Band){{0, 1}, {0, 0}};
@@ -105,14 +106,14 @@ static Band band_of(const Neuron *f, Interval x, Interval z, Interval y) {
         band = (Band){{2 * a, 0}, sub(square(plus(x, -a)), square(point(a)))};
     else if (f->op > OP_PRODUCT || width(x) <= 0x1p-26 * magnitude(x))
         band = mean_value_band(f, x, z);
-    else if ((f->op == OP_SIN || f->op == OP_COS) && width(x) > 6) return flat(y);
+    else if ((f->op == OP_SIN || f->op == OP_COS) && width(x) > 6.1) return flat(y);
     else {
         double left = midpoint(derivative(f->op, f->parameter, point(x.lo), 0));
         double right = midpoint(derivative(f->op, f->parameter, point(x.hi), 0));
         double chord = (right - left) / width(x);
         band = (Band){{chord, 0}, isfinite(chord) ? offset_of(f, chord, x) : ALL};
     }
-    return bounded(band.offset) && width(band.offset) < width(y) ? band : flat(y);
+    return bounded(band.offset) && width(band.offset) < 0.99999 * width(y) ? band : flat(y);
 }
 
 // A band of which one side is meant to be close: the lower one if `under`. As `share` goes from 0

@@ -104,7 +104,7 @@ static Band smooth_band(const Operator *op, interval x, interval *y, double tole
         return mean_value_band(op, x, exactly(0), (interval[]){enclose_slope(op, x, *y), {0, 0}});
     }
     bool periodic = op->code == SIN || op->code == COS;
-    if (periodic && (width(x) > 6 || magnitude(x) > MAX_ANGLE)) return flat(*y);
+    if (periodic && (width(x) > 6.1 || magnitude(x) > MAX_ANGLE)) return flat(*y);
     interval ends[2] = {enclose(op, exactly(x.low), x), enclose(op, exactly(x.high), x)};
     if (quick) *y = (interval){ends[0].low, ends[1].high};
     if (!is_bounded(*y)) return flat(*y);
@@ -181,7 +181,8 @@ static inline Band relax(const Operator *op, interval x, interval z, interval *y
     }
     default: band = smooth_band(op, x, y, tolerance);
     }
-    return width(band.offset) < width(*y) && is_bounded(band.offset) ? band : flat(*y);
+    // The checker must decide alike, so this keeps off the tie that a saturated curve comes to.
+    return width(band.offset) < 0.99999 * width(*y) && is_bounded(band.offset) ? band : flat(*y);
 }
 
 // The checker takes elementary functions from the C library, and allows them 2^−43 of their value.
