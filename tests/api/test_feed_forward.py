@@ -17,6 +17,7 @@ from narrownet.model.activation import Activation
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder
 from narrownet.passes.chain import network_of
+from narrownet.verifier.slopes import Slopes
 
 
 def module(activation=nn.ReLU, outputs=3, seed=0):
@@ -179,6 +180,18 @@ def test_lipschitz_bounds_agree_with_autograd(activation, norm):
     assert torch.linalg.matrix_norm(jacobians, norm).max() <= found.upper <= 1.01 * found.lower
     rise = np.linalg.norm(values(net, [a])[0] - values(net, [b])[0], norm)
     assert rise / np.linalg.norm(a - b, norm) == pytest.approx(found.lower, rel=1e-4)
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.LeakyReLU])
+def test_a_lipschitz_constant_in_six_inputs_needs_few_parts(activation, monkeypatch):
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(6, 7), activation(), nn.Linear(7, 7), activation()).double()
+    parts, over = [], Slopes.over
+    monkeypatch.setattr(Slopes, "over", lambda *given: parts.extend(given[1]) or over(*given))
+    found = narrownet.lipschitz(net, (-2, 2), timeout=None)
+    jacobians = torch.vmap(torch.func.jacrev(net))(torch.rand(20_000, 6).double() * 4 - 2)
+    assert torch.linalg.matrix_norm(jacobians, math.inf).max() <= found.upper <= 1.01 * found.lower
+    assert len(parts) < 2_000
 
 
 def test_equivalence_agrees_with_a_grid():

@@ -1,7 +1,8 @@
 """Monotonicity and Lipschitz constants, by branch and bound on enclosures of the Jacobian.
 
 A *part* is a box with some ReLUs' phases fixed. Halving boxes never gets rid of a kink, so a part
-with few open phases is split on one of those. Pairs of sampled points bound from the other side.
+with few open phases for its dimension is split on the loosest, and a linear program drops phases
+that cannot hold together. Pairs of sampled points bound from the other side.
 """
 
 import math
@@ -23,7 +24,7 @@ from narrownet.verifier.slopes import EITHER, OFF, ON, Interval, Slopes
 Pair: TypeAlias = tuple[Point, Point]
 
 _ENTRIES_AT_ONCE, _MOST_ENTRIES, _SAMPLES = 150_000, 40_000_000, 512
-_FEW_PHASES, _THINNEST, _MOST_STUCK = 6, 2.0**-30, 2_000
+_PHASES_PER_INPUT, _THINNEST, _MOST_STUCK = 6, 2.0**-30, 2_000
 _SQUARINGS, _JUMP_HALVINGS, _JUMP = 6, 36, 2.0**20
 _STUCK = "the slopes cannot be bounded closely enough near a jump, a pole or a slope of 0"
 
@@ -39,14 +40,14 @@ class _Parts:
         self.random = np.random.default_rng(0)
         self.batch = max(_ENTRIES_AT_ONCE // (slopes.graph.size * len(slopes.columns)), 1)
         self.stuck: list[float] = []
-        self.boxes, self.phases, self.bounds = self._bounded(
+        self.boxes, self.phases, self.bounds, self.loosest = self._bounded(
             self.whole[None], np.full((1, self.slopes.kinks), EITHER, np.int8), np.array([np.inf])
         )
 
-    def _bounded(self, boxes: Array, phases: Array, known: Array) -> tuple[Array, Array, Array]:
-        jacobians, phases, possible = self.slopes.over(boxes, phases)
+    def _bounded(self, boxes: Array, phases: Array, known: Array) -> tuple[Array, ...]:
+        jacobians, phases, possible, loosest = self.slopes.over(boxes, phases)
         bounds = np.fmin(self.badness(jacobians, phases), known)
-        return boxes[possible], phases[possible], bounds[possible]
+        return boxes[possible], phases[possible], bounds[possible], loosest[possible]
 
     @property
     def worst(self) -> float:
@@ -60,36 +61,38 @@ class _Parts:
     def drop(self, good: float) -> None:
         """Close the parts whose bound is at most `good`."""
         kept = self.bounds > good
-        self.boxes, self.phases, self.bounds = (a[kept] for a in self._arrays())
+        self.boxes, self.phases, self.bounds, self.loosest = (a[kept] for a in self._arrays())
 
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        return self.boxes, self.phases, self.bounds
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.boxes, self.phases, self.bounds, self.loosest
 
     def split(self, budget: Budget) -> Array:
         """Replace the worst parts by their halves, and return their boxes."""
         count = min(max(self.batch, len(self.bounds) // 16), len(self.bounds))
         order = np.argpartition(-self.bounds, count - 1)
-        boxes, phases, bounds = (a[order[:count]] for a in self._arrays())
+        boxes, phases, bounds, loosest = (a[order[:count]] for a in self._arrays())
         shares = np.nan_to_num(np.ptp(boxes, axis=2) / np.ptp(self.whole, axis=1))
         shares[np.ptp(boxes, axis=2) < 8 * np.spacing(np.abs(boxes).max(axis=2))] = 0
         unknown = (phases == EITHER).sum(axis=1)
         thin = shares.max(axis=1) < _THINNEST
-        by_phase = (unknown > 0) & (thin | ((unknown <= _FEW_PHASES) & np.isfinite(bounds)))
+        few = unknown <= _PHASES_PER_INPUT * np.count_nonzero(np.ptp(self.whole, axis=1))
+        by_phase = (unknown > 0) & (thin | (few & np.isfinite(bounds)))
         stuck = thin & ~by_phase
         halves, fixed = np.stack([boxes, boxes]), np.stack([phases, phases])
         rows = np.flatnonzero(~by_phase)
         axes = shares[rows].argmax(axis=1)
         halves[0, rows, axes, 1] = halves[1, rows, axes, 0] = boxes[rows, axes].mean(axis=1)
         if len(rows := np.flatnonzero(by_phase)):
-            kinks = (phases[rows] == EITHER).argmax(axis=1)
-            fixed[0, rows, kinks], fixed[1, rows, kinks] = OFF, ON
+            fixed[0, rows, loosest[rows]], fixed[1, rows, loosest[rows]] = OFF, ON
         new = [np.concatenate(a[:, ~stuck]) for a in (halves, fixed, np.stack([bounds, bounds]))]
         found = [tuple(a[order[count:]] for a in self._arrays())]
         for first in range(0, len(new[0]), self.batch):
             budget.check()
             found.append(self._bounded(*(a[first : first + self.batch] for a in new)))
         self.stuck += bounds[stuck].tolist()
-        self.boxes, self.phases, self.bounds = map(np.concatenate, zip(*found, strict=True))
+        self.boxes, self.phases, self.bounds, self.loosest = map(
+            np.concatenate, zip(*found, strict=True)
+        )
         budget.monitor.update(f"{len(self.bounds):,} open")
         return boxes
 
