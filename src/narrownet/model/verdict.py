@@ -8,6 +8,21 @@ from narrownet.model.numbers import Box, Point
 Status: TypeAlias = Literal["sat", "unsat", "unknown", "timed-out"]
 
 
+class AtStep(str):
+    """A reason that names a step, at the `{}` of `wording`. A user may count steps otherwise."""
+
+    wording: str
+    step: int
+
+    def __new__(cls, wording: str, step: int) -> "AtStep":
+        reason = super().__new__(cls, wording.format(step))
+        reason.wording, reason.step = wording, step
+        return reason
+
+    def __getnewargs__(self) -> tuple[str, int]:  # type: ignore[override]
+        return self.wording, self.step
+
+
 @dataclass(frozen=True)
 class Sat:
     """The orbit of `witness` is at `reached`, in a target, after `step` steps.

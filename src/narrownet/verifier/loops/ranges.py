@@ -8,7 +8,7 @@ from narrownet.domains.affine.program import Array
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Box, Rational, float_below, within
 from narrownet.model.problem import Problem
-from narrownet.model.verdict import Ranges
+from narrownet.model.verdict import AtStep, Ranges
 from narrownet.verifier.interleaving import interleaved
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.outer import Extremes
@@ -83,9 +83,9 @@ class Hull:
         exploded = ~(wide <= allowed + 2.0**-30 * np.abs(sampled).max(axis=1)) | np.isinf(wide)
         if exploded[max(self.first, 1) :].any():
             step = int(exploded[1:].argmax()) + 1
-            if np.isinf(self._blur()).any():
-                return f"the bounds explode at step {step}, even for one orbit; try fewer steps"
-            return f"the bounds explode at step {step}; {_REMEDY}"
+            lone = np.isinf(self._blur()).any()
+            remedy = ", even for one orbit; try fewer steps" if lone else f"; {_REMEDY}"
+            return AtStep("the bounds explode at step {}" + remedy, step)
         if budget.spent:
             return "time ran out"
         if (self._blur() > float_below(self.gap)).any():

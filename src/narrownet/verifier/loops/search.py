@@ -16,7 +16,7 @@ from narrownet.model.intervals import misses
 from narrownet.model.network import Layer, Network
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.proof import Record
-from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.model.verdict import AtStep, Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.interleaving import interleaved
 from narrownet.verifier.loops import (
     falsification,
@@ -201,16 +201,13 @@ class _OneCase(Search):
         if cells.undefined and blocked:
             return f"{cells.undefined}; keep the runs away from there, or guard it with a condition"
         if cells.grazed or (self._touched and blocked):
-            return (
-                f"at step {step} orbits come within rounding error of the unsafe set; "
-                "leave a margin around it"
-            )
+            cause = "at step {} orbits come within rounding error of the unsafe set"
+            return AtStep(f"{cause}; leave a margin around it", step)
         if blocked:
             remedy = "narrower ranges for the start" + " and the inputs" * bool(self._loop.inputs)
-            return (
-                f"the bounds spread into the unsafe set at step {step}, where no orbit was found; "
-                f"try {'fewer steps, ' * (self._last > 1)}a wider margin, or {remedy}"
-            )
+            remedy = "fewer steps, " * (self._last > 1) + f"a wider margin, or {remedy}"
+            cause = "the bounds spread into the unsafe set at step {}, where no orbit was found"
+            return AtStep(f"{cause}; try {remedy}", step)
         if self._last > SHORT_HORIZON and cells.batches:
             return "no set was found that orbits keep coming back to; try a shorter horizon"
         return ""
