@@ -13,10 +13,10 @@ from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Query, constraints_of
-from narrownet.model.system.lowering import Lowered
 from narrownet.passes.disjunctions import fold_disjunctions
 
 if TYPE_CHECKING:
+    from narrownet.model.system.lowering import Lowered
     from narrownet.passes.side_by_side import Wiring
 
 Subject: TypeAlias = PathLike | Query | System
@@ -33,7 +33,7 @@ class Question:
     horizon: Horizon
     query: Query | None = None
     network: Network | None = None
-    system: Lowered | None = None
+    system: "Lowered | None" = None
     wiring: "Wiring | None" = None
 
     def declared_start(self, start: Point, reached: Point) -> Point:

@@ -1,23 +1,27 @@
-"""Closed loops, from a system file or from Python."""
+"""Closed loops, from a system file or from Python.
+
+Every question asks whether it is about a `System`, so the reader and the lowering load only on use.
+"""
+
+from __future__ import annotations
 
 import copy
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from narrownet.api.files import load_network
-from narrownet.formats import system_file
-from narrownet.formats.expression import parse
 from narrownet.formats.files import PathLike, kind
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point
 from narrownet.model.problem import Horizon
-from narrownet.model.system import lowering, monitors
-from narrownet.model.system.definition import Definition
-from narrownet.model.system.lowering import Lowered
+
+if TYPE_CHECKING:
+    from narrownet.model.system.definition import Definition
+    from narrownet.model.system.lowering import Lowered
 
 Table = Mapping[str, Any]
 
@@ -48,11 +52,13 @@ class System:
         self._read(tables | {"terms": terms, "certificate": certificate}, load_network)
 
     def _read(self, tables: Table, load: Callable[[Any], Network], origin: str = "") -> None:
+        from narrownet.formats import system_file
+
         self._definition = system_file.definition(tables, load, origin)
         self._tables = {name: dict(table) for name, table in tables.items() if table is not None}
         self._tables["networks"] = dict(self._definition.networks)
 
-    def replace(self, **tables: Table) -> "System":
+    def replace(self, **tables: Table) -> System:
         """Return a system with the given keys of each table set anew, or removed by `None`."""
         merged = dict(self._tables)
         for name, table in tables.items():
@@ -79,6 +85,8 @@ def with_certificate(source: PathLike | System) -> System:
 
 
 def _loaded(source: PathLike, defaults: dict[str, Table]) -> System:
+    from narrownet.formats import system_file
+
     read = functools.cache(load_network)
 
     def load(entry: object) -> Network:
@@ -93,6 +101,9 @@ def _loaded(source: PathLike, defaults: dict[str, Table]) -> System:
 
 def watching(system: System, expressions: str | Sequence[str]) -> System:
     """Return a system that is lowered with the values of these expressions beside its state."""
+    from narrownet.formats.expression import parse
+    from narrownet.model.system import monitors
+
     texts = [expressions] if isinstance(expressions, str) else map(str, expressions)
     other = copy.copy(system)
     parsed = {text.strip(): parse(text, "of") for text in texts}
@@ -133,17 +144,19 @@ def horizon_of(
 
 def lower(system: System, horizon: Horizon | None = None, with_property: bool = True) -> Lowered:
     """Return the problem at exactly `horizon`: by default the system's own, or else one step."""
+    from narrownet.model.system import feed_forward, lowering
+
     chosen = horizon or system._definition.horizon or Horizon(1, 1)
     _require_method(system)
     if system._definition.feed_forward:
-        from narrownet.model.system import feed_forward
-
         return feed_forward.lower(system._definition, with_property)
     return lowering.lower(system._definition, chosen, with_property)
 
 
 def undisturbed(system: System, point: Point | None = None) -> tuple[Network, Point, Lowered]:
     """Return the block to run, with inputs at their centres, and its start: the box's centre."""
+    from narrownet.model.system import lowering
+
     _require_method(system)
     if system._definition.feed_forward:
         raise InputError("there is nothing to run; add equations", system._definition.place("next"))

@@ -8,10 +8,8 @@ from narrownet.model.budget import Budget
 from narrownet.model.problem import Problem
 from narrownet.model.proof import Records, Sink
 from narrownet.model.verdict import Unsat
-from narrownet.verifier.enumeration.derivation import Unproved
 from narrownet.verifier.enumeration.invariants import Plan
 from narrownet.verifier.enumeration.piece import TooManyVertices
-from narrownet.verifier.enumeration.prover import Prover
 from narrownet.verifier.enumeration.ranges import ranges
 from narrownet.verifier.enumeration.search import ON_A_FACE, TOO_MANY, CaseSearch, transition_of
 from narrownet.verifier.search import Parts, finish, finish_ranges
@@ -33,6 +31,9 @@ class Enumeration(Parts):
         )
 
     def prove(self, written: Records, sink: Sink, budget: Budget) -> Unsat:
+        from narrownet.verifier.enumeration.derivation import Unproved
+        from narrownet.verifier.enumeration.prover import Prover
+
         plans: dict[int, Plan] = defaultdict(Plan)
         for index, plan in written:
             plans[index].add(plan)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import Polytope
-from narrownet.orbit.iterate import Stepper
 from narrownet.verifier.enumeration.piece import (
     MAX_GENERATORS,
     Halfspace,
@@ -21,8 +19,12 @@ from narrownet.verifier.enumeration.piece import (
     primitive,
 )
 from narrownet.verifier.enumeration.preimages import preimages
-from narrownet.verifier.enumeration.regions import Region, Regions
 from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage, no_kernel
+
+# These two are slow to load, and a question about one step needs neither.
+if TYPE_CHECKING:
+    from narrownet.orbit.iterate import Stepper
+    from narrownet.verifier.enumeration.regions import Region
 
 # Common factors are divided out once a denominator has grown by this much, and after each step.
 _GROWTH_BITS = 256
@@ -126,11 +128,22 @@ class Transition:
         shared = {key: Stage(*key) for key in dict.fromkeys(keys)}
         self.stages = [shared[key] for key in keys]
         self.noise = box_halfspaces([(None, None)] * problem.states + list(problem.disturbances))
-        self.stepper = cache(lambda counted: Stepper(problem.network, targets if counted else ()))
+        self._polytopes, self._steppers = targets, dict[bool, "Stepper"]()
         self._kernels: dict[int, list[Kernel]] = {}
-        deep = self.iterated and len(layers) >= _LEAST_REGIONED_DEPTH and not self.noise
-        self._regions = Regions(problem.network) if deep else None
-        self.work = 0
+        self.work, self._regions = 0, None
+        if self.iterated and len(layers) >= _LEAST_REGIONED_DEPTH and not self.noise:
+            from narrownet.verifier.enumeration.regions import Regions
+
+            self._regions = Regions(problem.network)
+
+    def stepper(self, counted: bool) -> Stepper:
+        """Return what takes macro-steps. If the steps are `counted`, it stops at the targets."""
+        from narrownet.orbit.iterate import Stepper
+
+        if counted not in self._steppers:
+            targets = self._polytopes if counted else ()
+            self._steppers[counted] = Stepper(self.problem.network, targets)
+        return self._steppers[counted]
 
     def start(self, halfspaces: Sequence[Halfspace], budget: Budget, step: int = 0) -> list[State]:
         """Return the polyhedron as a list of one state, or of none if it is empty."""
