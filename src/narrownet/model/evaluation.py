@@ -15,6 +15,9 @@ from narrownet.model.numbers import ZERO, Point, Rational
 
 Objects: TypeAlias = NDArray[Any]
 
+# A matrix with fewer than one weight in this many entries is multiplied weight by weight.
+_SPARSE = 2
+
 
 def exact_image(graph: Graph, point: Sequence[Rational]) -> Point:
     """Return the outputs at a point. Every operator must take rationals to rationals."""
@@ -58,8 +61,15 @@ def _exact_affine(node: Dense | Sparse, values: Objects) -> list[Rational]:
     x = numerators[places.reshape(node.sources.shape)]
     if isinstance(node, Dense):
         live = x.any(axis=0).astype(bool)
-        weights, scale = _integers(node.weights[:, live])
-        sums = x[:, live] @ weights.T
+        used = (node.weights != 0) & live
+        if _SPARSE * np.count_nonzero(used) < len(used) * np.count_nonzero(live):
+            rows, columns = np.divmod(np.flatnonzero(used), len(live))
+            weights, scale = _integers(node.weights[rows, columns])
+            sums = np.zeros((len(x), len(used)), object)
+            np.add.at(sums.T, rows, (x[:, columns] * weights).T)
+        else:
+            weights, scale = _integers(node.weights[:, live])
+            sums = x[:, live] @ weights.T
     else:
         weights, scale = _integers(node.weights)
         sums = (x * weights).sum(axis=1)

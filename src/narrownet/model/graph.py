@@ -195,7 +195,10 @@ def _affine(first: int, forms: list[Affine], columns: list[int] | None, variable
 
 def exact_array(values: Sequence[Rational]) -> Weights:
     """Return rationals as weights."""
-    floats = list(map(nearest_float, values))
+    try:
+        floats = list(map(float, values))
+    except OverflowError:
+        floats = []
     return np.array(floats) if floats == list(values) else np.fromiter(values, object, len(values))
 
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Floats: TypeAlias = "NDArray[np.float64]"
 
+# With no more than these, a call of NumPy costs more than it saves.
+_FEW_WEIGHTS = 64
 MAX_LAYERS = 2_000_000
 
 
@@ -146,6 +148,11 @@ class FloatLayer(Layer):
         """One point is run on integers, far faster than `rows` could be made."""
         if "rows" in vars(self):
             return super()._affine(point)
+        if self.size * self.inputs <= _FEW_WEIGHTS:
+            return [
+                sum([Rational(w) * x for w, x in zip(row, point, strict=True) if w], Rational(bias))
+                for row, bias in zip(*(part.tolist() for part in self.floats), strict=True)
+            ]
         import numpy as np
 
         live = [i for i, x in enumerate(point) if x]

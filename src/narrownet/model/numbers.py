@@ -21,6 +21,7 @@ Box: TypeAlias = tuple[Interval, ...]
 
 ZERO = Rational(0)
 ONE = Rational(1)
+_LARGEST_FLOAT = Rational(sys.float_info.max)
 
 MAX_DIGITS = 10_000_000
 MAX_EXPONENT = 10_000
@@ -115,7 +116,7 @@ def as_decimal(value: Rational) -> str | None:
 
 def nearest_float(value: Rational) -> float:
     """Return a float next to `value`, or an infinity beyond the range of floats."""
-    if abs(value) > sys.float_info.max:
+    if abs(value) > _LARGEST_FLOAT:
         return math.inf if value > 0 else -math.inf
     return int(value.numerator) / int(value.denominator)
 

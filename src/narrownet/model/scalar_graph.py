@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -49,7 +49,11 @@ class ScalarGraph:
         """Return the outputs of `network` on `arguments`."""
         values = list(arguments)
         for layer in network.layers:
-            z = [row.substitute(values) for row in layer.rows]
+            # Past the first layer, the values are mostly distinct variables.
+            names = {i: value.terms[0][0] for i, value in enumerate(values) if value.terms}
+            plain = len(set(names.values())) == len(values)
+            plain = plain and values == [*map(Affine.variable, names.values())]
+            z = [_renamed(row, names) if plain else row.substitute(values) for row in layer.rows]
             arity = layer.activation.arity
             values = [
                 self.neuron(layer.activation, *z[arity * i : arity * (i + 1)])
@@ -101,15 +105,15 @@ class ScalarGraph:
                         last_use.setdefault(i, depth)
 
         layers = []
-        held = dict(enumerate(self.inputs))
+        held = {i: i for i in range(len(self.inputs))}
         for depth, stage in enumerate(stages):
             carried = [i for i in held if last_use.get(i, 0) > depth]
-            rows = [form.substitute(held) for n in stage.values() for form in n.arguments]
+            rows = [_renamed(form, held) for n in stage.values() for form in n.arguments]
             activation = next(iter(stage.values())).activation
-            rows += [held[i] for i in carried]
+            rows += [Affine.variable(held[i]) for i in carried]
             layers.append(Layer(rows, len(held), activation, len(carried)))
-            held = {i: Affine.variable(slot) for slot, i in enumerate([*stage, *carried])}
-        layers.append(Layer([form.substitute(held) for form in outputs], len(held), IDENTITY))
+            held = {i: slot for slot, i in enumerate([*stage, *carried])}
+        layers.append(Layer([_renamed(form, held) for form in outputs], len(held), IDENTITY))
         return Network(tuple(layers))
 
     def _used(self, roots: Iterable[int]) -> set[int]:
@@ -137,3 +141,8 @@ class ScalarGraph:
                 stages[depth][variable] = neuron
                 ready[variable] = depth + 1
         return stages
+
+
+def _renamed(form: Affine, names: Mapping[int, int]) -> Affine:
+    """Return a form on other variables, of which no two may be the same."""
+    return Affine(tuple(sorted([(names[i], weight) for i, weight in form.terms])), form.constant)

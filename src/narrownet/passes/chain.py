@@ -7,6 +7,7 @@ saved chain comes back layer for layer. Version 1 proofs are about this very cha
 """
 
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -29,6 +30,8 @@ def network_of(graph: Graph) -> GraphNetwork:
 
 def layers_of(graph: Graph) -> tuple[Layer, ...]:
     """Return layers that compute the graph's outputs."""
+    if layers := _already_a_chain(graph):
+        return layers
     outputs = graph.outputs
     steps = [step for node in graph.nodes for step in _unshared(node)]
     last_use = np.full(graph.size, -1)
@@ -44,6 +47,25 @@ def layers_of(graph: Graph) -> tuple[Layer, ...]:
     if not chain.layers or not np.array_equal(outputs, chain.direct):
         chain.emit(outputs, _NONE, IDENTITY, outputs)
     return tuple(chain.layers)
+
+
+def _already_a_chain(graph: Graph) -> tuple[Layer, ...]:
+    """Return the layers if matrices and operators take turns, each on all of the one before."""
+    nodes, layers = graph.nodes, []
+    sizes = [graph.inputs, *(node.size for node in nodes)]
+    if not all(sizes) or [*(node.sources.size for node in nodes), len(graph.outputs)] != sizes:
+        return ()
+    read = np.concatenate([*(node.sources.ravel() for node in nodes), graph.outputs])
+    if not np.array_equal(read, np.arange(graph.size)):
+        return ()
+    for matrix, after in zip_longest(nodes[::2], nodes[1::2]):
+        whole = isinstance(matrix, Dense) and len(matrix.sources) == 1
+        if isinstance(matrix, Apply) or not whole or not isinstance(after, Apply | None):
+            return ()
+        layers.append(
+            _layer(matrix.weights, matrix.bias, after.activation if after else IDENTITY, 0)
+        )
+    return tuple(layers)
 
 
 def _unshared(node: Node) -> list[Node]:

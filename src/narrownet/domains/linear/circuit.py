@@ -73,16 +73,21 @@ def _affine(kind: int, node: Dense | Sparse, values: Ids) -> Neurons:
     places = rows = values - node.first
     if isinstance(node, Dense):
         places, rows = np.divmod(rows, len(node.bias))
-    weights = rounded(node.weights)[rows]
-    sources = np.broadcast_to(node.sources[places if len(node.sources) > 1 else 0], weights.shape)
-    used = weights != 0
+    weights, bias, sources = rounded(node.weights), rounded(node.bias)[rows], node.sources
+    if not np.array_equal(rows, np.arange(len(weights))):
+        weights = weights[rows]
+    used, (height, width) = weights != 0, weights.shape
     # Neurons that read the same sources are replaced together, which is worth keeping some zeros.
     if isinstance(node, Dense) and 2 * np.count_nonzero(used) > used.size:
+        if sources.min() > PADDING:
+            read = sources.astype(np.int32)[places].ravel()
+            return Neurons.of(kind, np.full(height, width), read, weights.ravel(), bias)
         used[:] = True
-    if (node.sources == PADDING).any():
-        used &= sources != PADDING
-    bias = rounded(node.bias)[rows]
-    return Neurons.of(kind, np.count_nonzero(used, axis=1), sources[used], weights[used], bias)
+    owners, columns = np.divmod(np.flatnonzero(used), width)
+    read = sources[places[owners], columns]
+    real = read != PADDING
+    counts = np.bincount(owners[real], minlength=height)
+    return Neurons.of(kind, counts, read[real], weights[owners, columns][real], bias)
 
 
 def _mixed(kind: int, sources: list[Ids], weights: list[float]) -> Neurons:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ from itertools import islice
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, warn
+from narrownet.model.memory import collector_paused
 from narrownet.model.network import GraphNetwork, Layer, Network
 from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_text
 from narrownet.model.problem import Case, Horizon, Problem, Region
@@ -22,7 +22,7 @@ from narrownet.model.system.step import Step, with_modes
 from narrownet.model.system.targets import observe, region_of, targets_of
 from narrownet.model.system.trace import Trace, follow
 from narrownet.model.system.values import PI
-from narrownet.model.verdict import Ranges, Sat, TimedOut, Unknown, Verdict
+from narrownet.model.verdict import AtStep, Ranges, Sat, TimedOut, Unknown, Verdict
 
 MAX_TRACE_STEPS = 10_000
 
@@ -57,7 +57,9 @@ class Lowered:
 
     def _in_steps(self, reason: str) -> str:
         """Return a reason with the problem's steps counted as the user's."""
-        return re.sub(r"(?<=at step )\d+", lambda n: str(max(int(n[0]) - self.delay, 0)), reason)
+        if isinstance(reason, AtStep):
+            return reason.wording.format(max(reason.step - self.delay, 0))
+        return reason
 
     def explain(self, verdict: Verdict) -> tuple[Verdict, Trace | None]:
         """Return an engine's verdict in the user's terms and, after `sat`, the whole trace.
@@ -82,6 +84,7 @@ class Lowered:
         return replace(verdict, witness=trace.states[0], step=step, reached=reached), trace
 
 
+@collector_paused()
 def lower(system: Definition, horizon: Horizon, with_property: bool = True) -> Lowered:
     """Return the problem that a system poses. Without its property, there are no targets.
 
