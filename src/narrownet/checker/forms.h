@@ -335,7 +335,11 @@ static bool apply_forward(Pass *pass, const Node *node, int64_t p) {
     pass->bands[value] = band;
     // An error that is only rounding is not worth a symbol.
     int symbol = width(band.offset) > 0x1p-39 * magnitude(y) ? pass->reserved + value : -1;
-    settle(pass, value, y, single_sum(pass, f.sources, band.slopes, 2, band.offset, symbol));
+    Form form = single_sum(pass, f.sources, band.slopes, 2, band.offset, symbol);
+    // Nor is one far beyond the range, which a steep slope can make of its argument's slack.
+    if (symbol >= 0 && form.count && form.terms[form.count - 1] > 1024 * width(y))
+        form.slack = INFINITY;
+    settle(pass, value, y, form);
     return true;
 }
 

@@ -123,7 +123,10 @@ static interval enclose_slope(const Operator *op, interval x, interval y) {
     switch (op->code) {
     case SQUARE: return interval_scale(x, 2);
     case TANH: return one_minus(interval_square(y));
-    case SIGMOID: return plus(interval_neg(interval_square(plus(y, -0.5))), 0.25);
+    case SIGMOID:
+        // The first is tight on a wide range, and the second keeps its digits where y is tiny.
+        if (y.high > 0x1p-10) return plus(interval_neg(interval_square(plus(y, -0.5))), 0.25);
+        return interval_mul(y, one_minus(y));
     case ARCTAN: return inverse(plus(interval_square(x), 1));
     case GAUSSIAN: return interval_mul(interval_scale(x, -2), y);
     case SOFTPLUS: return interval_sigmoid(x);
