@@ -3,7 +3,7 @@
 A leaf is a box of starts, and the sides that some gates take in the samples of some periods. Its
 moves say which steps to take and where to look. `flowpipe.c` computes every enclosure from those,
 as Taylor models, and finds each to miss the unsafe set, or to lie in the goal. All else that it
-does is fixed: which parabola stands for an operator, and which error symbols are merged.
+does is fixed: the parabola of an operator, and which error symbols are merged.
 
 A step must show that every operator is defined along it, and a Taylor step that no value jumps or
 passes a kink. The midpoint rule needs no derivatives, and so holds for solutions that slide along
@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from narrownet.checker.interval import Intervals
+from narrownet.checker.interval import NAMES, Intervals
 from narrownet.checker.series import Tape
 from narrownet.checker.terms import constraint, index, number, require, unpacked
 from narrownet.model.affine import Affine
@@ -86,8 +86,10 @@ def _check_tree(problem: FlowProblem, first: Any, records: Records) -> None:
             choice = [index(axis, len(problem.start))]
         else:
             require(rule == "switch", "a record has an unknown rule")
-            period, gate = choice
-            choice = [index(period, MAX_PERIODS), system.gates[index(gate, len(system.gates))]]
+            period, neuron = choice
+            gate = system.tape.operators[index(neuron, system.sampled)]
+            require(system.tape.kinds[gate] == NAMES.index("gate"), "only a gate can switch")
+            choice = [index(period, MAX_PERIODS), gate]
         leaves |= {path + str(side): (choice, side, link) for side in (0, 1)}
 
 
@@ -125,7 +127,7 @@ class _System:
         self.problem, self._arrays = problem, list[Any]()
         self.tape = tape = Tape(problem.field.inputs)
         states, count = len(problem.start), len(problem.disturbances)
-        programs, self.gates = [self._program(problem.sample)], list(tape.gates)
+        programs, self.sampled = [self._program(problem.sample)], len(tape.operators)
         first, rates = len(tape.kinds), [tape.zero] * states + [tape.one]
         values = tape.graph(problem.field)[problem.field.inputs :]
         for i, rate in zip(problem.flowing, values, strict=True):
@@ -133,13 +135,18 @@ class _System:
         programs.append([first, len(tape.kinds), states + 1, 0, self._at(rates), 0, 0])
         series, ends = tape.series(first, rates, [states + 1 + i for i in problem.varying], _ORDERS)
         everything = Region(Graph(0, (), np.arange(0)), ((),))
-        others = problem.initially or everything, problem.entry, problem.unsafe, problem.reach
+        others = problem.unsafe, problem.reach, problem.initially or everything, problem.entry
         programs += map(self._program, others)
         terms = np.concatenate(tape.rows)
         require(bool((np.abs(terms["weight"]) < _LARGE).all()), "a weight is too large for floats")
         self.words = [
             *(self._at(tape.kinds), self._at(np.cumsum([0, *map(len, tape.rows)]))),
-            *(self._at(terms, terms.dtype), self._at(series), self._at(ends)),
+            *(
+                self._at(terms, terms.dtype),
+                self._at(tape.operators),
+                self._at(series),
+                self._at(ends),
+            ),
             self._at([i in problem.flowing for i in range(states)] + [True]),
             self._at([i in problem.varying for i in range(count)]),
             self._at(_around(problem.disturbances), float),
@@ -177,7 +184,15 @@ class _Pipe:
         horizon = min(first, 2 * MAX_PERIODS), min(2 * MAX_PERIODS if last is None else last, 2**62)
         words = [states, len(problem.disturbances), variables, rows, *horizon, problem.origin]
         words += [kept, spare, bool(problem.unsafe), bool(problem.reach), problem.partial]
-        words += [len(tape.kinds), *system.words, starts, first_error, 0, capacity]
+        words += [
+            len(tape.kinds),
+            len(tape.operators),
+            *system.words,
+            starts,
+            first_error,
+            0,
+            capacity,
+        ]
         self.kernel = library(Path(__file__).with_name("flowpipe.c"))
         self.kernel.create.restype = c_void_p
         found = self.kernel.create(np.array(words, np.int64).ctypes, c_int64(MAX_BYTES))

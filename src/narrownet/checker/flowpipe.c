@@ -7,8 +7,8 @@
 
 // Beside the operators: a sum of terms, and a derivative that is 0 unless its operand may jump.
 enum { SUM = -1, STEADY = -2 };
-// The moves. One of 1 to MOST_ORDER is a Taylor step.
-enum { GOAL = -2, PASS = -1, MIDPOINT = 0, MOST_ORDER = 7 };
+// The moves. One of 1 to MOST_ORDER is a Taylor step, and SHAPE − k gives a neuron the shape k.
+enum { SHAPE = -4, SAMPLE = -3, GOAL = -2, PASS = -1, MIDPOINT = 0, MOST_ORDER = 7 };
 // In the order of `flow._OUTCOMES`.
 enum { MORE, DONE, ILLEGAL, OUT_OF_DOMAIN, NO_STEP, TOUCHING, UNREACHED };
 
@@ -29,26 +29,28 @@ typedef struct {
     int64_t states, disturbances, variables;
     int64_t rows;  // the variables, and then the next values of the coordinates that do not flow
     int64_t first, last, origin, kept, spare;
-    int64_t has_unsafe, has_reach, partial, size;
+    int64_t has_unsafe, has_reach, partial, size, neurons;
     const int64_t *kinds, *offsets;  // of each value, and of its terms
     const Term *terms;
+    const int64_t *operators;  // the value that each neuron's shape is for
     const int64_t *series;  // [k][i]: Taylor coefficient k + 1 of coordinate i, the time included
     const int64_t *orders;  // [k]: where the values end that those need
     const int64_t *flowing, *varying;
     const Interval *ranges;  // of the disturbances
-    Program sample, field, initially, entry, unsafe, reach;
+    Program sample, field, unsafe, reach, initially, entry;
     Symbols symbols;
 } System;
 
 typedef struct {
     System f;
     Model *values, *now, *next, *powers;  // `powers` has a row of coefficients for each power of t
+    char *shapes;  // of each value
     double *work, *slack;
     Interval *rates;  // With those three: the step under way, if `order` is not 0.
     int64_t order, period, assumptions;
     const int64_t (*assumed)[3];  // a period, a gate in its sample, and the gate's side
     double offset, length, passed;
-    bool reached, refuted;
+    bool sampled, reached, refuted;
 } Pipe;
 
 // The two values after the variables are 0 and 1.
@@ -106,8 +108,8 @@ static void model(Pipe *p, int64_t v, Interval range, bool sliding) {
     } else if (kind == OP_ATAN2) {
         add_plane(y, kind, x + only->a, x + only->b);
     } else {
-        Parabola q = parabola(s, kind, only->weight, x + only->a, sliding);
-        if (!(loss(s, &q, x + only->a) <= (range.hi - range.lo) / 2)) {
+        Parabola q = parabola(s, kind, only->weight, x + only->a, p->shapes[v], sliding);
+        if (!(loss(s, &q, x + only->a) <= (range.hi - range.lo) * (p->shapes[v] == CURVED ? 2 : 0.5))) {
             flatten(y, range);
             return rough ? name_rest(s, y, p->f.spare) : (void)0;
         }
@@ -340,7 +342,7 @@ static int begin_period(Pipe *p) {
     for (int64_t o = 0; o < sample->count; o++) copy(p->now + held + o, result(p, sample, o));
     tidy(p);
     // The horizon's last instant is a step of no length.
-    p->order = p->period == p->f.last, p->length = p->passed = 0;
+    p->order = p->period == p->f.last, p->length = p->passed = 0, p->sampled = true;
     return MORE;
 }
 
@@ -367,11 +369,16 @@ static int pass(Pipe *p, double to) {
     if ((p->offset += p->length) < 1) return tidy(p), MORE;
     for (int64_t i = 0, waiting = f->variables; i < f->states; i++)
         if (!f->flowing[i]) copy(p->now + i, p->now + waiting++);
-    p->period++, p->offset = 0;
-    return begin_period(p);
+    p->period++, p->offset = 0, p->sampled = false;
+    return MORE;
 }
 
 static int move(Pipe *p, int kind, double t) {
+    if (SHAPE - PLAIN <= kind && kind <= SHAPE) {
+        if (!(0 <= t && t < p->f.neurons && t == floor(t))) return ILLEGAL;
+        return p->shapes[p->f.operators[(int64_t)t]] = SHAPE - kind, MORE;
+    }
+    if (!p->sampled) return kind == SAMPLE ? begin_period(p) : ILLEGAL;
     if (kind == PASS) return p->order && p->passed <= t && t <= p->length ? pass(p, t) : ILLEGAL;
     if (kind == GOAL) {
         // At the end of a period the held values change, so that instant belongs to the next.
@@ -399,7 +406,8 @@ EXPORT int begin(Pipe *p, const Interval *box, const int64_t *free, const int64_
                  int64_t assumptions) {
     const System *f = &p->f;
     p->assumed = assumed, p->assumptions = assumptions;
-    p->period = f->origin, p->offset = 0, p->reached = p->refuted = false;
+    p->period = f->origin, p->offset = 0, p->sampled = p->reached = p->refuted = false;
+    memset(p->shapes, EITHER, f->size);
     p->f.symbols.used = f->symbols.first_error;
     for (int64_t v = 0; v < f->rows; v++) flatten(p->now + v, v < f->states ? box[v] : ALL);
     for (int64_t k = 0; k < f->symbols.starts; k++) {
@@ -414,7 +422,7 @@ EXPORT int begin(Pipe *p, const Interval *box, const int64_t *free, const int64_
     p->f.symbols.used = f->symbols.first_error;
     if (!evaluate(p, &f->entry, f->entry.to, false)) return OUT_OF_DOMAIN;
     for (int64_t i = 0; i < f->entry.count; i++) copy(p->now + i, result(p, &f->entry, i));
-    return begin_period(p);
+    return MORE;
 }
 
 // Returns a pipe in one block of memory, or NULL if that would have more than `limit` bytes.
@@ -422,7 +430,7 @@ EXPORT Pipe *create(const System *f, int64_t limit) {
     int64_t capacity = f->symbols.capacity, models = f->size + f->rows * (MOST_ORDER + 4);
     int64_t work = f->size + (f->rows + 3) * (f->rows + capacity);
     int64_t numbers = models * capacity + work + 3 * f->rows;
-    int64_t bytes = sizeof(Pipe) + models * sizeof(Model) + numbers * sizeof(double);
+    int64_t bytes = sizeof(Pipe) + models * sizeof(Model) + numbers * sizeof(double) + f->size;
     Pipe *p = bytes <= limit ? calloc(bytes, 1) : NULL;
     if (!p) return NULL;
     p->f = *f, p->values = (Model *)(p + 1);
@@ -430,6 +438,7 @@ EXPORT Pipe *create(const System *f, int64_t limit) {
     double *c = (double *)(p->values + models);
     for (int64_t k = 0; k < models; k++, c += capacity) p->values[k].c = c;
     p->work = c, p->slack = c + work, p->rates = (Interval *)(p->slack + f->rows);
+    p->shapes = (char *)(p->rates + f->rows);
     flatten(p->values + ZERO, point(0)), flatten(p->values + ONE, point(1));
     return p;
 }

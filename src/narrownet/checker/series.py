@@ -34,13 +34,16 @@ def _ends(number: Rational | int) -> tuple[float, float]:
 
 
 class Tape:
-    """Values that begin with some variables, 0 and 1. `gates` lists the graphs' gates, in order."""
+    """Values that begin with some variables, 0 and 1.
+
+    For each neuron of the graphs, `operators` has the last operator that it is made of, or else 0.
+    """
 
     def __init__(self, variables: int) -> None:
         self.zero, self.one = variables, variables + 1
         self.kinds = [_SUM] * (variables + 2)
         self.rows: list[NDArray[Any]] = [np.empty(0, TERM)] * (variables + 2)
-        self.gates: list[int] = []
+        self.operators: list[int] = []
         self._terms = 0
         self._parameters: dict[int, Rational] = {}
         self._partials: dict[int, list[int]] = {}
@@ -81,7 +84,7 @@ class Tape:
             sources = values[node.sources]
             if isinstance(node, Apply):
                 name, p = NAMES[code(node.activation)], node.activation.parameter
-                new = [self._apply(name, *operands, p=p) for operands in sources.tolist()]
+                new = [self._neuron(name, operands, p) for operands in sources.tolist()]
             else:
                 weights = np.concatenate([enclose(node.weights), enclose(node.bias)[:, None]], 1)
                 sources = np.pad(sources, ((0, 0), (0, 1)), constant_values=self.one)
@@ -91,6 +94,12 @@ class Tape:
                     new = list(map(self._linear, weights, sources))
             values[node.first : node.first + node.size] = new
         return [*range(graph.inputs), *values[graph.outputs].tolist()]
+
+    def _neuron(self, name: str, operands: list[int], p: Rational) -> int:
+        first, value = len(self.kinds), self._apply(name, *operands, p=p)
+        made = (v for v in range(first, len(self.kinds)) if self.kinds[v] != _SUM)
+        self.operators.append(max(made, default=self.zero))
+        return value
 
     def _apply(self, name: str, x: int, y: int | None = None, p: Rational = ZERO) -> int:
         """Add an operator. Some are made of others, so that their derivatives are too."""
@@ -104,11 +113,11 @@ class Tape:
             case "leaky_relu":
                 return total((p, x, one), (1 - p, f("relu", x), one))
             case "elu":
+                above = f("relu", x)
                 below = f("exp", total((-1, f("relu", total((-1, x, one))), one)))
-                return total((1, f("relu", x), one), (p, below, one), (-p, one, one))
+                return total((1, above, one), (p, below, one), (-p, one, one))
             case "gate":
-                self.gates.append(self._add(NAMES.index(name), [(_ends(0), x, one)]))
-                return total((1, self.gates[-1], y))
+                return total((1, self._add(NAMES.index(name), [(_ends(0), x, one)]), y))
             case "gaussian":
                 return f("exp", total((-1, x, x)))
             case "gelu":

@@ -125,21 +125,22 @@ static bool add_quadratic(const Symbols *s, Model *y, double w, const Model *a, 
     return reach_to(y, s->first_error), true;
 }
 
-// What `add_square` loses for w = 1. With the linear part l and the others o, it may keep l² of
-// l² + 2lo + o². A square that it drops is within half of its bound from that half.
-INLINE double square_loss(const Symbols *s, const Model *a, bool *keeps) {
-    double whole = spread(a) * spread(a) / 2, part = (2 * a->linear + a->other / 2) * a->other;
-    *keeps = s->first_error > 1 + s->starts && part < whole;
-    return *keeps ? part : whole;
+// Whether a square keeps a part. Let l be the linear part of a model and o the rest of a − a₀, of
+// magnitudes up to L and O < L. Then (l + o)² − (1 − O/L)·l² = (O/L)·(l + oL/O)² − (L/O − 1)·o²,
+// which is within 2LO of LO + O². Otherwise the square is within half of its bound from that half.
+INLINE bool keeps_square(const Symbols *s, const Model *a) {
+    return s->first_error > 1 + s->starts && a->other < a->linear;
+}
+
+INLINE double square_loss(const Symbols *s, const Model *a) {
+    return keeps_square(s, a) ? 2 * a->linear * a->other : spread(a) * spread(a) / 2;
 }
 
 // Adds w·(a − a₀)², where a₀ is the constant coefficient.
 static void add_square(const Symbols *s, Model *y, double w, const Model *a) {
-    bool keeps;
-    y->own += fabs(w) * square_loss(s, a, &keeps);
-    double dropped = keeps ? a->other : spread(a);
-    add_constant(y, w * dropped * dropped / 2);
-    if (keeps) add_quadratic(s, y, w, a, a);
+    y->own += fabs(w) * square_loss(s, a), y->mass += fabs(w) * spread(a) * spread(a);
+    add_constant(y, w * spread(a) * (keeps_square(s, a) ? a->other : spread(a) / 2));
+    if (keeps_square(s, a)) add_quadratic(s, y, w * (1 - a->other / a->linear), a, a);
 }
 
 // Adds w·a·b = w·(a₀·b + b₀·a − a₀·b₀ + (a − a₀)(b − b₀)).
@@ -183,12 +184,15 @@ INLINE Parabola centred(Parabola q, Interval difference) {
 }
 
 INLINE double loss(const Symbols *s, const Parabola *q, const Model *x) {
-    bool keeps;
-    return q->error + fabs(q->a2) * square_loss(s, x, &keeps);
+    return q->error + fabs(q->a2) * square_loss(s, x);
 }
 
+// What stands for an operator: a parabola; or a ReLU's chord and any other's range; or of these two,
+// the one that loses less.
+typedef enum { EITHER, CURVED, PLAIN } Shape;
+
 // Returns a parabola for an operator on the range of x. Its error may be ∞ or NaN.
-static Parabola parabola(const Symbols *s, int op, Interval p, const Model *x, bool sliding) {
+static Parabola parabola(const Symbols *s, int op, Interval p, const Model *x, Shape shape, bool sliding) {
     Interval range = x->range, straight = point(0);
     double m = midpoint(range), r = radius(range, m);
     Parabola q = {m, .error = INFINITY};
@@ -197,7 +201,7 @@ static Parabola parabola(const Symbols *s, int op, Interval p, const Model *x, b
     if (!(r > 0x1p-40 * fabs(m) + 1e-100 && r < LARGE) || op == OP_FLOOR || op == OP_ROUND) return q;
     if (op == OP_GATE) return sliding ? (Parabola){0, 0.5, 1 / magnitude(range), 0, 0.5} : q;
     if (op == OP_RELU) {
-        // The chord's slope, or about the Chebyshev series of degree 2, whichever loses less.
+        // The chord's slope, and about the Chebyshev series of degree 2.
         double k = -m / r, room = greater(1 - k * k, 0);
         Parabola both[2] = {{m, 0, (1 - k) / 2, 0, INFINITY}, q};
         both[1].a1 = 0.5 - 0.6366 * k * (1 - k * k / 6 - 0.048 * k * k * k * k);
@@ -205,8 +209,10 @@ static Parabola parabola(const Symbols *s, int op, Interval p, const Model *x, b
         for (Parabola *b = both; b < both + 2; b++)
             *b = centred(*b, hull(gap(op, p, between(range.lo, 0), b, straight),
                                   gap(op, p, between(0, range.hi), b, straight)));
+        if (shape != EITHER) return both[shape == CURVED];
         return both[x->linear > x->other && loss(s, both + 1, x) < both[0].error];
     }
+    if (shape == PLAIN) return q;
     // Interpolation at the Chebyshev points errs by max|f‴|·r³/24, and at most doubles a miss there.
     double d = 0.8660254 * r, at[3] = {m - d, m, m + d}, y[3], miss = 0;
     Interval f[3];

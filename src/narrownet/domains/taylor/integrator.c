@@ -32,6 +32,8 @@ static Frame take_frame(Run *run, const Tape *tape, size_t orders) {
         .adjoints = TAKE(double, 2 * widest),
         .live = TAKE(int, widest),
         .rows = TAKE(const double *, widest),
+        .shapes = TAKE(uint8_t, tape->size),
+        .told = TAKE(uint8_t, tape->size),
         .spare = {.c = TAKE(double, run->symbols.capacity)},
     };
 }
@@ -116,7 +118,11 @@ EXPORT int begin(Run *run) {
     reset_symbols(&run->symbols, io->single ? 0 : system->starts);
     run->symbols.margin = io->margin_to_prove, io->moved = 0;
     Frame *frames[] = {&run->sample, &run->field, &run->unsafe, &run->reach, &run->initially};
-    for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) frames[i]->proving = io->margin_to_prove > 0;
+    for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) {
+        Frame *f = frames[i];
+        f->proving = f->tape && io->margin_to_prove > 0;
+        if (f->proving) memset(f->shapes, EITHER, f->tape->size), memset(f->told, EITHER, f->tape->size);
+    }
     for (int i = 0; i < system->states; i++) set_interval(run->now + i, at_shares(system, i, exactly(0)));
     for (int k = 0; k < system->starts; k++) {
         Model *x = run->now + system->free[k];
@@ -167,6 +173,8 @@ static Status start_period(Run *run) {
     Manner manner = manner_of(run);
     manner.switches = &io->switches, io->switches.period = io->period;
     int undefined = evaluate(&run->sample, &manner, run->now);
+    note_shapes(run, &run->sample);
+    note(run, SAMPLE, 0);
     if (io->switches.refuted) return EXCLUDED;
     if (undefined != DEFINED) return out_of_domain(run, IN_SAMPLE, undefined);
     for (int o = 0; o < system->sample->outputs; o++)

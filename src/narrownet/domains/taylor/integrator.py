@@ -87,7 +87,7 @@ class CompiledFlow:
     """A problem as the kernel reads it; threads may share it. Runs record what `watched` gives.
 
     `free` lists the coordinates of the start that have more than one value. It is `partial` if some
-    function is not defined everywhere. `gates` numbers the sample's comparisons as a proof does.
+    function is not defined everywhere. `neurons` numbers the sample's values as a proof does.
     """
 
     def __init__(self, problem: FlowProblem, watched: Graph | None = None) -> None:
@@ -100,8 +100,11 @@ class CompiledFlow:
         field = _per_period(problem)
         read = inputs_read(field)[states + 1 :][:count]
         moving = np.concatenate([flowing, [True], varying & read, np.zeros(problem.held, bool)])
-        self.tapes: list[Tape | None] = [sample := Tape(problem.sample), Tape(field, moving)]
-        self.gates = {value: gate for gate, value in enumerate(sample.steps)}
+        self.tapes: list[Tape | None] = [
+            sample := Tape(problem.sample),
+            Tape(field, moving, sample.end),
+        ]
+        self.neurons = sample.neurons
         regions = [*map(self._region, (problem.unsafe, problem.reach, problem.initially))]
         self.tapes.append(Tape(watched) if watched else None)
         self.partial = problem.partial or any(any(tape.undefined) for tape in self.tapes if tape)
@@ -124,7 +127,10 @@ class CompiledFlow:
         builder, inputs = Builder(region.graph.inputs), np.arange(region.graph.inputs)
         values = np.concatenate([inputs, builder.inline(region.graph, inputs)])
         outputs = builder.forms(list(forms), values)
-        self.tapes.append(tape := Tape(Graph(builder.inputs, tuple(builder.nodes), outputs)))
+        first = max(tape.end for tape in self.tapes if tape)
+        self.tapes.append(
+            tape := Tape(Graph(builder.inputs, tuple(builder.nodes), outputs), first=first)
+        )
         ends = self._arrays(np.cumsum([*map(len, region.polytopes)]), np.int32)
         sides = self._arrays([2 * forms[c.form] + c.strict for c in constraints], np.int32)
         return _Region(tape.address, len(region.polytopes), ends, sides)

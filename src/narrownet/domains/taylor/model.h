@@ -177,22 +177,22 @@ static double add_product(const Symbols *s, Model *sum, double weight, const Mod
     return own;
 }
 
-// What `add_curvature` loses for a weight of 1, and whether it keeps the square of the linear part.
+// What `add_curvature` loses for a weight of 1, and whether it keeps some of the square of the linear
+// part l. With the other parts o, and magnitudes of up to L and O < L, (l + o)² − (1 − O/L)·l² is
+// within 2LO of LO + O². This passes without a jump into the square's range, at O = L.
 static inline double curvature_loss(const Symbols *s, const Model *a, bool *kept) {
-    double other = a->quadratic + a->errors + a->rest, whole = extent(a) * extent(a) / 2;
-    double partial = (2 * a->linear + other / 2) * other;
-    *kept = has_products(s) && partial < whole;
-    return *kept ? partial : whole;
+    double other = a->quadratic + a->errors + a->rest;
+    *kept = has_products(s) && other < a->linear;
+    return *kept ? 2 * a->linear * other : extent(a) * extent(a) / 2;
 }
 
-// Adds weight·(a − c[0])², and returns the new rest. A square that is dropped is at least 0.
+// Adds weight·(a − c[0])², and returns the new rest.
 static double add_curvature(const Symbols *s, Model *sum, double weight, const Model *a) {
     if (!a->length) return 0;
     bool kept;
-    double loss = curvature_loss(s, a, &kept);
-    double dropped = kept ? a->quadratic + a->errors + a->rest : extent(a);
-    add_constant(sum, weight * dropped * dropped / 2, 0);
-    if (kept) add_linear_product(s, sum, weight, a, a);
+    double loss = curvature_loss(s, a, &kept), other = a->quadratic + a->errors + a->rest;
+    add_constant(sum, weight * extent(a) * (kept ? other : extent(a) / 2), 0);
+    if (kept) add_linear_product(s, sum, weight * (1 - other / a->linear), a, a);
     double own = fabs(weight) * (above(loss) + SLIP * extent(a) * extent(a));
     sum->rest += own;
     return own;

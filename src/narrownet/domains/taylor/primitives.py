@@ -23,6 +23,7 @@ class Rewritten:
 
     `partials[n]` has the derivatives of node n, laid out like its sources. `undefined[n]` is what
     to say if its arguments leave its domain. `moving` tells which values can change in a period.
+    For each neuron, `operators` has the last function that it is made of, or else `PADDING`.
     """
 
     graph: Graph
@@ -30,12 +31,7 @@ class Rewritten:
     partials: dict[int, Ids]
     undefined: dict[int, str]
     moving: NDArray[np.bool_]
-
-    @property
-    def steps(self) -> list[int]:
-        """The value that compares for each gate, in the order of the gates."""
-        nodes = (node for node in self.graph.nodes[: self.primal] if isinstance(node, Apply))
-        return [n.first + i for n in nodes if n.activation.name == STEP for i in range(n.size)]
+    operators: Ids
 
 
 class _Rewriter:
@@ -99,6 +95,11 @@ class _Rewriter:
                 return _1 if p == 0 else x if p == 1 else f("square", x)
         return None
 
+    def last_function(self) -> Ids:
+        """Return the values of the last of its nodes that is no product."""
+        values = [y for _, a, _, y in self.nodes if a.name not in ("product", "square")]
+        return self.ids(values[-1]) if values else np.full(self.written.size, PADDING)
+
     def partials(self) -> Iterator[tuple[int, Ids]]:
         """Add the derivatives of its nodes, and of the nodes that those need in turn."""
         for index, activation, arguments, y in self.nodes:
@@ -138,6 +139,7 @@ def rewritten(graph: Graph, moving: NDArray[np.bool_] | None = None) -> Rewritte
         moved[node.first : node.first + node.size] = ids
     primal, partials = len(builder.nodes), dict[int, Ids]()
     undefined = {n[0]: r.written.activation.undefined for r in rewriters for n in r.nodes}
+    operators = np.concatenate([np.arange(0), *(r.last_function() for r in rewriters)])
     if moving is not None:
         changes = _moving(builder, moving)
         for rewriter in rewriters:
@@ -149,6 +151,7 @@ def rewritten(graph: Graph, moving: NDArray[np.bool_] | None = None) -> Rewritte
         partials,
         undefined,
         np.zeros(builder.size, bool) if moving is None else _moving(builder, moving),
+        operators,
     )
 
 

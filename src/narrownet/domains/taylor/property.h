@@ -78,6 +78,7 @@ static Finding look(Run *run, Scan *scan, double from, double to) {
 static Place bisect(Run *run, Scan *scan, double from, double to) {
     double middle = from + (to - from) / 2;
     Place place = look(run, scan, from, to).place;
+    if (place == OUTSIDE) note_shapes(run, scan->frame);
     if (place == OUTSIDE && to < run->segment.length) note(run, PASS, to);
     if (place == OUTSIDE) return OUTSIDE;
     Place instant = from == to ? place : look(run, scan, middle, middle).place;
@@ -153,7 +154,11 @@ static Status check_reach(Run *run) {
     if (run->reached) return RUNNING;
     bool near = found.place != OUTSIDE;
     found = sample_instants(run, &scan, near ? 8 * least(1 / io->coarseness, 64) : 1);
-    if (found.place == INSIDE) note(run, GOAL, scan.inside);
+    if (found.place == INSIDE && run->reach.proving) {
+        look(run, &scan, scan.inside, scan.inside);
+        note_shapes(run, &run->reach);
+        note(run, GOAL, scan.inside);
+    }
     if (found.side >= 0 && found.depth < run->nearest) {
         run->nearest = found.depth;
         look(run, &scan, scan.inside, scan.inside);

@@ -44,9 +44,9 @@ typedef struct {
     interval inner;  // every run is at most `low` at some time, and at least `high` at some time
 } Extent;
 
-// A move of a proof, as checker/flowpipe.c reads it: the order of a step and its length, or one of
-// these and an offset into the step.
-enum { GOAL = -2, PASS = -1, MIDPOINT = 0 };
+// A move of a proof, as checker/flowpipe.c reads it: the order of a step and its length, or GOAL or
+// PASS and an offset into the step, or SHAPE less a shape and a neuron.
+enum { SHAPE = -4, SAMPLE = -3, GOAL = -2, PASS = -1, MIDPOINT = 0 };
 typedef struct {
     double kind, time;
 } Move;
@@ -130,6 +130,13 @@ static void note(Run *run, int kind, double time) {
         io->moves = run->moves = more, run->room = 2 * run->room + 256;
     }
     io->moves[io->moved++] = (Move){kind, time};
+}
+
+// Notes the shapes that have changed, before the move that needs them.
+static void note_shapes(Run *run, Frame *f) {
+    for (int v = 0; f->proving && v < f->tape->size; v++)
+        if (f->shapes[v] != f->told[v] && f->tape->neurons[v] >= 0)
+            note(run, SHAPE - (f->told[v] = f->shapes[v]), f->tape->neurons[v]);
 }
 
 static inline bool is_varying(const Run *run, int v) {

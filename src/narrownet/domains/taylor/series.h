@@ -63,7 +63,7 @@ static void range_coefficients(Frame *f, int k) {
     const Tape *tape = f->tape;
     interval *x = f->ranges + k * tape->size;
     for (const Node *node = tape->nodes; node < tape->nodes + tape->count; node++) {
-        if (node->kind == DENSE) dense_ranges(node, x, false);
+        if (node->kind == DENSE) dense_ranges(f, node, x, false);
         for (int i = 0, v = node->first; i < node->count; i++, v++) {
             if (!tape->moving[v])
                 x[v] = exactly(0);
@@ -79,7 +79,7 @@ static void model_coefficient(Frame *f, const Symbols *s, const Node *node, int 
     const Model *a = f->models + sources[0], *b = f->models + sources[node->width - 1];
     Model *y = f->models + k * size + node->first + i;
     switch (node->kind) {
-        case SPARSE: sparse_model(node, i, f->models + k * size, false); break;
+        case SPARSE: sparse_model(f, node, i, f->models + k * size, false); break;
         case RELU:
             if (f->ranges[sources[0]].low >= 0) copy_model(y, a + k * size);
             return;

@@ -296,6 +296,7 @@ static Status take_step(Run *run, double left) {
         narrow(y, interval_add(run->now[i].range, interval_scale(segment->rates[i], segment->length)));
         if (!(size_of(y) < INFINITY)) return LOST;
     }
+    note_shapes(run, f);
     note(run, attempt == TAKEN ? segment->order - 1 : MIDPOINT, segment->length);
     return RUNNING;
 }

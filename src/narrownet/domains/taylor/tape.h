@@ -20,12 +20,16 @@ typedef struct {
     const Node *nodes;
     const int *results;
     const uint8_t *moving;  // whether a value can change during a period
+    const int *neurons;     // the number by which a proof gives a value its shape, or −1
 } Tape;
 
 // A value's rest is the sum of its slopes times its sources' rests, and something of at most `own`.
 typedef struct {
     double own, slopes[2];
 } Origin;
+
+// Whether an operator became a parabola, where a checker might not choose the same by itself.
+typedef enum { EITHER, CURVED, PLAIN } Shape;
 
 // A tape with its memory. `models` and `ranges` have `size` entries for each order in time.
 typedef struct {
@@ -38,6 +42,7 @@ typedef struct {
     const double **rows;
     Model spare;
     bool proving;
+    uint8_t *shapes, *told;  // of each value: as it was last made, and as the proof has it
 } Frame;
 
 enum { DEFINED = -1 };
@@ -47,7 +52,9 @@ static inline Four magnitudes(Four a) {
 }
 
 // Covers the rounding of a row's weights, products and sums.
-static inline double row_slip(const Node *node) { return (node->width + 6) * 2 * ROUNDOFF; }
+static inline double row_slip(const Frame *f, const Node *node) {
+    return (node->width + 6) * 2 * ROUNDOFF + f->proving * PROOF_SLIP;
+}
 
 static interval sparse_range(const Node *node, int i, const interval *x, bool biased) {
     interval sum = biased ? node->bias[i] : exactly(0);
@@ -59,8 +66,8 @@ static interval sparse_range(const Node *node, int i, const interval *x, bool bi
     return sum;
 }
 
-static void dense_ranges(const Node *node, interval *x, bool biased) {
-    double slip = row_slip(node);
+static void dense_ranges(const Frame *f, const Node *node, interval *x, bool biased) {
+    double slip = row_slip(f, node);
     for (int i = 0; i < node->count; i += 4) {
         const Four *w = (const Four *)node->weights + i / 4 * node->width;
         Four center = {0}, radius = {0};
@@ -92,7 +99,7 @@ static int run_on_ranges(Frame *f, int from, int to) {
     for (int n = from; n < to; n++) {
         const Node *node = f->tape->nodes + n;
         if (node->kind == DENSE) {
-            dense_ranges(node, x, true);
+            dense_ranges(f, node, x, true);
             continue;
         }
         for (int i = 0; i < node->count; i++) {
@@ -107,9 +114,9 @@ static int run_on_ranges(Frame *f, int from, int to) {
 }
 
 // Leaves the sum unmeasured, and returns the share of its rest that rounding caused.
-static double sparse_model(const Node *node, int i, Model *x, bool biased) {
+static double sparse_model(const Frame *f, const Node *node, int i, Model *x, bool biased) {
     Model *y = x + node->first + i;
-    double slip = row_slip(node), size = biased ? magnitude(node->bias[i]) : 0;
+    double slip = row_slip(f, node), size = biased ? magnitude(node->bias[i]) : 0;
     set_zero(y);
     if (size != 0) add_constant(y, node->bias[i].low, slip);
     for (int j = i * node->width; j < (i + 1) * node->width; j++) {
@@ -134,7 +141,7 @@ static void dense_models(Frame *f, const Symbols *s, const Node *node, Model *x,
         f->rows[k] = a->c;
     }
     // Adjoints are not in use, so they hold the rests and sizes side by side.
-    double slip = row_slip(node), *bounds = f->adjoints;
+    double slip = row_slip(f, node), *bounds = f->adjoints;
     for (int k = 0; k < count; k++) {
         const Model *a = x + node->sources[f->live[k]];
         bounds[2 * k] = a->rest, bounds[2 * k + 1] = size_of(a);
@@ -196,7 +203,7 @@ static void blame_linear_part(const Manner *m, const Model *x, double weight) {
 
 // Sets y, unmeasured, to a function of x with the given range. False if that range is no worse.
 static bool function_model(const Manner *m, const Node *node, Model *y, const Model *x,
-                           interval range, Origin *origin) {
+                           interval range, Origin *origin, uint8_t *shape) {
     Symbols *s = m->symbols;
     Parabola q = {.error = INFINITY};
     if (node->kind == RELU) {
@@ -205,10 +212,13 @@ static bool function_model(const Manner *m, const Node *node, Model *y, const Mo
             Parabola curved = relu_parabola(x->range, true);
             if (parabola_loss(s, &curved, x) < q.error) q = curved;
         }
+        *shape = x->linear < extent(x) / 8 ? EITHER : q.a2 != 0 ? CURVED : PLAIN;
     } else if (node->kind == STEP && m->sliding) {
         q = step_parabola(x->range);
     } else if (node->kind >= TANH) {
         q = smooth_parabola(node->kind, node->parameter, x->range, range);
+        double share = 2 * parabola_loss(s, &q, x) / (range.high - range.low);
+        *shape = !(0.25 < share && share < 16) ? EITHER : share <= 1 ? CURVED : PLAIN;
     }
     if (!(parabola_loss(s, &q, x) <= (range.high - range.low) / 2 && extent(x) < INFINITY)) {
         // A jump leaves no bend in the state by which to blame a start.
@@ -225,7 +235,7 @@ static bool function_model(const Manner *m, const Node *node, Model *y, const Mo
 static void smooth_model(const Manner *m, Kind kind, double p, Model *y, const Model *x) {
     Node node = {.kind = kind, .parameter = exactly(p)};
     interval range = function_range(kind, node.parameter, x->range);
-    if (function_model(m, &node, y, x, range, &(Origin){0}))
+    if (function_model(m, &node, y, x, range, &(Origin){0}, &(uint8_t){0}))
         measure(m->symbols, y), narrow(y, range);
     else
         set_interval(y, range);
@@ -273,6 +283,7 @@ static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
     *origin = (Origin){0};
     Parabola quick = short_tanh_parabola(node->kind, a->range);
     if (quick.error < INFINITY && extent(a) < 2 * quick.radius) {
+        f->shapes[node->first + i] = EITHER;
         origin->own = apply_parabola(s, y, &quick, a, origin->slopes);
         y->rest = origin->own + fabs(origin->slopes[0]) * a->rest;
         measure(s, y);
@@ -298,7 +309,7 @@ static bool operator_model(Frame *f, const Manner *m, const Node *node, int i) {
         modelled = atan2_model(m, y, &f->spare, a, b);
         origin->own = y->rest;
     } else if (modelled) {
-        modelled = function_model(m, node, y, a, range, origin);
+        modelled = function_model(m, node, y, a, range, origin, f->shapes + node->first + i);
     }
     if (modelled) {
         measure(s, y);
@@ -320,7 +331,7 @@ static int run_on_models(Frame *f, const Manner *m, int from, int to) {
         for (int i = 0; i < node->count; i++) {
             int v = node->first + i;
             if (node->kind == SPARSE) {
-                f->origins[v].own = sparse_model(node, i, x, true);
+                f->origins[v].own = sparse_model(f, node, i, x, true);
                 measure(m->symbols, x + v);
                 if (!m->known) {
                     const int *sources = node->sources + i * node->width;

@@ -39,7 +39,7 @@ class _Node(ctypes.Structure):
 class _Tape(ctypes.Structure):
     _fields_ = (
         *((name, c_int) for name in ("inputs", "size", "outputs", "primal", "count", "kinks")),
-        *((name, c_void_p) for name in ("nodes", "results", "moving")),
+        *((name, c_void_p) for name in ("nodes", "results", "moving", "neurons")),
     )
 
 
@@ -73,15 +73,22 @@ def inputs_read(graph: Graph) -> NDArray[np.bool_]:
 
 
 class Tape:
-    """A graph at `address`. With the inputs that are `moving`, it has derivatives too."""
+    """A graph at `address`. With the inputs that are `moving`, it has derivatives too.
 
-    def __init__(self, graph: Graph, moving: NDArray[np.bool_] | None = None) -> None:
+    `neurons` has the number that a proof gives each value, or −1. They go from `first` to `end`.
+    """
+
+    def __init__(
+        self, graph: Graph, moving: NDArray[np.bool_] | None = None, first: int = 0
+    ) -> None:
         if any(activation.name == "custom" for activation in graph.activations):
             raise UnsupportedError("a custom activation cannot be integrated; name a method")
         self._arrays, found = Arrays(), rewritten(graph, moving)
         nodes: list[_Node] = []
         self.undefined: list[str] = []
-        self.steps = found.steps
+        self.end = first + len(found.operators)
+        self.neurons = np.full(found.graph.size + 1, -1)
+        self.neurons[found.operators] = range(first, self.end)
         primal = kinks = 0
         for index, node in enumerate(found.graph.nodes):
             nodes += self._laid_out(node, found.partials.get(index))
@@ -94,6 +101,7 @@ class Tape:
             ctypes.addressof(self._nodes),
             self._arrays(found.graph.outputs, np.int32),
             self._arrays(found.moving, np.uint8),
+            self._arrays(self.neurons, np.int32),
         )
         self.address = ctypes.addressof(self._tape)
 

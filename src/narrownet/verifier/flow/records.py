@@ -18,7 +18,7 @@ def of_split(flow: CompiledFlow, cell: Cell, half: Cell) -> Record:
     """Return the record that splits a cell, given one of its halves."""
     if len(half.switches) > len(cell.switches):
         period, value, _ = half.switches[-1]
-        return ["switch", cell.path, period, flow.gates[value]]
+        return ["switch", cell.path, period, int(flow.neurons[value])]
     return ["halve", cell.path, flow.free[int(np.argwhere(half.shares != cell.shares)[0, 0])]]
 
 
