@@ -393,7 +393,7 @@ def test_split_searches_cover_the_whole():
         peaks = {"state": {"x": [0, 9]}, "next": {"x": "sin(9*x)*cos(9*x)"}}
         problem = posed(f"x >= 1/2 + {side * 1e-9}", 1, 1, **peaks)
         search, quick = engine.search(problem, None), Budget(deadline=0)
-        with mock.patch("narrownet.verifier.loops.falsification.replay", lambda *_: None):
+        with mock.patch("narrownet.verifier.loops.witnesses.replay", lambda *_: None):
             while not (other := search.split()):
                 assert search.advance(Budget(), quick) is None
             parts = [pickle.loads(pickle.dumps(part)) for part in (search, other)]

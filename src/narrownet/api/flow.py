@@ -18,10 +18,10 @@ from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
 from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
-from narrownet.verifier.flow.falsification import Trial
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
+from narrownet.verifier.flow.trials import Trial
 from narrownet.verifier.ranges import DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS
 
 Fields: TypeAlias = dict[str, Any]

@@ -20,10 +20,10 @@ from narrownet.model.system.continuous import lower_flow
 from narrownet.report.flow import FlowScene, flow_pictures
 from narrownet.report.page import Page, Picture, Table, Tone
 from narrownet.report.text import interval, number
-from narrownet.verifier.flow.falsification import Trial
 from narrownet.verifier.flow.ranges import RangeSearch
 from narrownet.verifier.flow.search import FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
+from narrownet.verifier.flow.trials import Trial
 
 _RUNS, _TRIES, _ENDLESS_PERIODS = 10, 200, 100
 _GAP, _SECONDS_TO_TIGHTEN = 0.02, 2.0

@@ -1,7 +1,7 @@
 // Splits a box depth first, as explorer.py asks.
 #include "bounding.h"
 #include "native/export.h"
-#include "sampling.h"
+#include "margins.h"
 
 enum { PAUSED, FOUND, STUCK, TIED };
 // A path has a leading 1 and a bit for each split. The first TRACKED targets have a bit in

@@ -17,7 +17,7 @@ import numpy as np
 from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Grid, Integrator, Status
 from narrownet.model.budget import Budget
 from narrownet.verifier.flow.cells import Cell, cause_of, within_budget
-from narrownet.verifier.flow.falsification import Climber, Trial
+from narrownet.verifier.flow.trials import Climber, Trial
 
 # Ranges are kept as (−low, high), so that the greater number is always the wider.
 _OUTWARD = np.array([-1.0, 1.0])

@@ -19,7 +19,7 @@ from narrownet.model.problem import Problem
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.flow import records
 from narrownet.verifier.flow.cells import Cell, Work, cause_of, completed, disturbances_at, start_at
-from narrownet.verifier.flow.falsification import Climber, Trial
+from narrownet.verifier.flow.trials import Climber, Trial
 from narrownet.verifier.search import Search
 from narrownet.verifier.transcript import Transcript
 

@@ -10,7 +10,7 @@ from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.graph import Graph
 from narrownet.model.numbers import Rational
 from narrownet.verifier.flow.cells import cause_of, within_budget
-from narrownet.verifier.flow.falsification import Trial
+from narrownet.verifier.flow.trials import Trial
 
 
 @dataclass(frozen=True)

@@ -19,19 +19,18 @@ from narrownet.model.proof import Record
 from narrownet.model.verdict import AtStep, Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.interleaving import interleaved
 from narrownet.verifier.loops import (
-    falsification,
     grids,
     invariants,
     proofs,
     single_orbit,
     widening,
 )
-from narrownet.verifier.loops.falsification import Falsifier
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.reachability import Reachability
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import MARGIN, Starts, UnboundedError
 from narrownet.verifier.loops.targets import Targets
+from narrownet.verifier.loops.witnesses import MAX_NUMBERS, Falsifier
 from narrownet.verifier.search import NO_TIME_TO_PROVE, Parts, Search, finish
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
@@ -321,7 +320,7 @@ class _OneCase(Search):
             ruler = invariants.FIRST_REACH * ((turn + 1) & ~turn)
             length = SHORT_HORIZON if last <= SHORT_HORIZON else ruler
             reach = int(min(max(first, cells.reach) + (length << chances), last))
-            if reach * self._loop.program.graph.inputs <= falsification.MAX_NUMBERS:
+            if reach * self._loop.program.graph.inputs <= MAX_NUMBERS:
                 yield falsifier.sample(self._orbits(cells, reach), _DESCENTS, random, budget)
             else:
                 yield None

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "domains/linear/programs.h"
-#include "sampling.h"
+#include "margins.h"
 
 #define LEAF_MARGIN 1e-7
 #define VIOLATED 1e-9
