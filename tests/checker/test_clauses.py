@@ -159,6 +159,10 @@ def test_each_kind_of_false_step_is_refused():
             ["lemma", [1, -1], [[0, "1"]], []],
             *[lrat(1, -1, 0, 1, 0, 1, 0)] * 2,
         ],
+        "literal is unknown": [*ends, ["lemma", [1, -1, 2], [[0, "1"]], []]],
+        "is unknown": [*either, lrat(1, -1, -(2**31), 0, 1, 0, 0)],
+        "too long": [["lemma", [], [[1, f"1/{hex(2**10**5 + k)}"] for k in range(3)], []]],
+        "number is too long": [["cells", 1, [[0, [["0", hex(2**10**6)]]]]]],
         "malformed": [lrat(0, 1, 0, 0)],
         "cut short": ends,
     }

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from narrownet.checker import chain
 from narrownet.checker.curves import Circuit, Curve, Line, hull, moved
-from narrownet.checker.terms import Section, index, number, require, unpacked
+from narrownet.checker.terms import Section, bits, index, number, require, unpacked
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE, ZERO, Interval, Rational
 from narrownet.model.problem import Case, Horizon, Problem
@@ -27,6 +27,8 @@ from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.query import Constraint, contradictory, stated_box, stated_ends
 
 MAX_GUARDS = 16
+# A weight is copied into each atom of its definition, and a cell's end into each option.
+MAX_BITS = 2**18
 _Literals: TypeAlias = tuple[int, ...]
 
 
@@ -57,6 +59,11 @@ def check(problem: Problem, case: Case, first: Record, records: Records, section
     starts = [c.substitute(circuit.inputs) for c in case.init]
     for target in case.targets:
         _Refutation(circuit, starts + [c.substitute(outputs) for c in target]).check(records)
+
+
+def _short(value: Rational) -> Rational:
+    require(bits(value) <= MAX_BITS, "a number is too long to check")
+    return value
 
 
 def _met(cells: Iterable[Interval], low: Rational, high: Rational) -> list[Interval]:
@@ -100,7 +107,7 @@ class _Refutation:
                 case ["merge", v, anchor]:
                     self._merge(index(v, size), index(anchor, size))
                 case ["lemma", literals, definitions, constraints]:
-                    self._lemma(array("i", literals), definitions, constraints)
+                    self._lemma(self._clause(literals), definitions, constraints)
                 case ["lrat", words]:
                     if self._learn(unpacked(words, "i4").tolist()):
                         return
@@ -109,6 +116,12 @@ class _Refutation:
 
     def _curves(self, v: int) -> dict[int, Curve]:
         return self.circuit.curves(self.circuit.definitions[v])
+
+    def _clause(self, literals: Sequence[int]) -> Sequence[int]:
+        """Return a clause without repeats. So the circuit bounds its length, and a hint's cost."""
+        clause = array("i", literals)
+        require(max(map(abs, clause), default=0) <= self.literals, "a literal is unknown")
+        return array("i", set(clause))
 
     def _forbid(self, true: Iterable[int]) -> None:
         self.clauses.append([-literal for literal in true])
@@ -121,7 +134,7 @@ class _Refutation:
         for written, box in claims:
             parent = index(written, len(self.cells))
             require(len(box) <= self.circuit.atom_counts[parent] + 1, "there are too many cells")
-            cells = [(number(low), number(high)) for low, high in box]
+            cells = [(_short(number(low)), _short(number(high))) for low, high in box]
             require(all(low <= high for low, high in cells), "a cell is empty")
             low, high = spans[parent]
             allowed = [(a - (most - high), b - (least - low)) for a, b in own]
@@ -201,14 +214,14 @@ class _Refutation:
         least, strict = ZERO, False
         for written, weight in definitions:
             v, factor = index(written, len(self.cells)), number(weight)
-            slopes[v] = slopes.get(v, ZERO) - factor
+            slopes[v] = _short(slopes.get(v, ZERO) - factor)
         atoms = (-Affine.of(slopes.items())).substitute(self.circuit.definitions)
         for written, weight in constraints:
             c, factor = self.constraints[index(written, len(self.constraints))], number(weight)
             require(factor > 0, "a multiplier is not positive")
-            least, strict = least + c.form.constant * factor, strict or c.strict
+            least, strict = _short(least + c.form.constant * factor), strict or c.strict
             for v, a in c.form.terms:
-                slopes[v] = slopes.get(v, ZERO) + a * factor
+                slopes[v] = _short(slopes.get(v, ZERO) + a * factor)
         curves, possible = self.circuit.curves(atoms), True
         for v in curves.keys() | slopes.keys():
             slope, hinges = curves.get(v, (ZERO, []))
@@ -239,12 +252,12 @@ class _Refutation:
                 end = words.index(0, start)
                 lists.append(words[start:end])
                 start = end + 1
-            clause, hints, forgotten = lists
+            clause, hints, forgotten = self._clause(lists[0]), *lists[1:]
             require(min(hints + forgotten) > 0, "a number is out of range")
             require(self._conflict(set(clause), hints), "the hints lead to no conflict")
             if not clause:
                 return start == len(words)
-            self.clauses.append(array("i", clause))
+            self.clauses.append(clause)
             for old in forgotten:
                 self.clauses[old] = None
         return False

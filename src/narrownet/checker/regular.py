@@ -15,14 +15,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 from narrownet.checker import chain
 from narrownet.checker.curves import INFINITY, Circuit, moved, only
-from narrownet.checker.terms import Section, index, number, require
+from narrownet.checker.terms import Section, bits, index, number, require
 from narrownet.model.numbers import ONE, ZERO, Box, Interval, Rational
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.query import stated_ends
 
-# Each edge that is followed makes a term's numbers longer.
-MAX_EDGES = 256
+# A short record can make a long term. This bounds each number that is read, and the terms along a
+# branch or a path together. Each of them counts `_TERM_BITS` more, which bounds the depth too.
+MAX_BITS, _TERM_BITS = 2**22, 256
 _ANY = -INFINITY, INFINITY
 
 
@@ -37,8 +38,14 @@ class Term(NamedTuple):
         """Return the image under a line. Under a flat one, it is or lies in a point."""
         return Term(scale * self.scale, scale * self.offset + offset, self.node if scale else None)
 
+    def added_to(self, length: int) -> int:
+        """Return the length of a branch or a path, in bits, with this term at its end."""
+        length += bits(self.scale) + bits(self.offset) + _TERM_BITS
+        require(length <= MAX_BITS, "a branch or a path is too long to check")
+        return length
 
-# Products, each with the count of the edges that led to it.
+
+# Products, each with the length of the branch that led to it.
 _Products: TypeAlias = Iterator[tuple[list[Term], int]]
 
 
@@ -49,9 +56,14 @@ def check(problem: Problem, case: Case, first: Record, records: Records, section
     _Invariant(problem, case, first, records).check(records)
 
 
+def _number(written: Any) -> Rational:
+    require(bits(value := number(written)) <= MAX_BITS, "a number is too long to check")
+    return value
+
+
 def _box(written: Any, size: int) -> Box:
     box = tuple(
-        (-INFINITY if low is None else number(low), INFINITY if high is None else number(high))
+        (-INFINITY if low is None else _number(low), INFINITY if high is None else _number(high))
         for low, high in written
     )
     require(len(box) == size and all(low <= high for low, high in box), "a box does not fit")
@@ -81,7 +93,7 @@ class _Invariant:
 
         def terms(written: Any) -> list[Term]:
             read = [
-                Term(number(scale), number(offset), node if node is None else index(node, nodes))
+                Term(_number(scale), _number(offset), node if node is None else index(node, nodes))
                 for scale, offset, node in written
             ]
             # A node may be empty, so 0·S need not be a point.
@@ -108,18 +120,17 @@ class _Invariant:
             else:
                 unproved.pop()
 
-    def _apply(self, product: list[Term], edges: int, record: Record) -> _Products:
-        """Apply one record to a product that so many edges led to, and yield its parts."""
+    def _apply(self, product: list[Term], length: int, record: Record) -> _Products:
+        """Apply one record to the product at the end of a branch, and yield its parts."""
         parts: Iterable[Term]
         match record:
             case ["unfold", written]:
-                require(edges < MAX_EDGES, "too many edges are followed")
                 place = index(written, len(product))
-                term, edges = product[place], edges + 1
+                term = product[place]
                 parts = (edge.under(term.scale, term.offset) for edge in self._edges(term))
             case ["split", written, point]:
                 place = index(written, len(product))
-                (low, high), middle = self._hull(product[place]), number(point)
+                (low, high), middle = self._hull(product[place]), _number(point)
                 parts = [Term(middle - low, low), Term(high - middle, middle)]
                 require(-INFINITY < low <= middle <= high < INFINITY, "a split is out of range")
             case ["step", piece, *successor]:
@@ -137,7 +148,7 @@ class _Invariant:
             case _:
                 raise ProofError("this is not a rule")
         for part in parts:
-            yield [*product[:place], part, *product[place + 1 :]], edges
+            yield [*product[:place], part, *product[place + 1 :]], part.added_to(length)
 
     def _edges(self, term: Term) -> list[Term]:
         if term.node is None:
@@ -150,10 +161,11 @@ class _Invariant:
 
     def _holds(self, outer: Term, inner: Term, path: Any = ()) -> bool:
         """Whether a path of edges leads from `outer` to `inner`, or to an interval around it."""
-        require(len(path) <= MAX_EDGES, "too many edges are followed")
+        length = 0
         for written in path:
             edges = self._edges(outer)
             outer = edges[index(written, len(edges))].under(outer.scale, outer.offset)
+            length = outer.added_to(length)
         if outer.node is None:
             return _inside((self._hull(inner),), (self._hull(outer),))
         return outer == inner
@@ -164,7 +176,7 @@ class _Invariant:
         if written is None:
             require(self._caught(self._widened(box)), "a piece does not lead into the trap")
             return box, None
-        lines = [(number(slope), number(offset)) for slope, offset in written]
+        lines = [(_number(slope), _number(offset)) for slope, offset in written]
         circuit = Circuit(self._widened(box))
         image = circuit.through(self.to_member)
         for i, (slope, offset) in zip(self.coordinates, lines, strict=True):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Reads the next section, which must be about this case of this problem.
 Section: TypeAlias = Callable[[Problem, Case], None]
+# A number may be this much longer than its text, so a short record cannot fill the memory.
+_FLOAT_BITS = 1_100
 
 
 def require(condition: bool, otherwise: str) -> None:
@@ -33,7 +35,14 @@ def index(written: Any, size: int) -> int:
 def number(written: Any) -> Rational:
     """Return an exact number."""
     require(isinstance(written, str), "an exact number is not written as a string")
-    return rational(written)
+    value = rational(written)
+    require(bits(value) <= 8 * len(written) + _FLOAT_BITS, "a number's exponent is too large")
+    return value
+
+
+def bits(value: Rational) -> int:
+    """Return the length of a number."""
+    return value.numerator.bit_length() + value.denominator.bit_length()
 
 
 def unpacked(written: Any, kind: str = "f8", *shape: int) -> "NDArray[Any]":
