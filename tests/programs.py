@@ -1,11 +1,12 @@
 """Compiled networks in disguise, and networks that only look like them."""
 
 import json
+from functools import partial
 
 from pysat.solvers import Glucose4
 
 import narrownet
-from narrownet.checker.proof import check_proof
+from narrownet.checker.proof import check_proof, confirm
 from narrownet.machines.machine import Machine
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
@@ -17,6 +18,7 @@ from narrownet.model.proof_header import header
 from narrownet.model.query import box_constraints
 from narrownet.model.verdict import Unsat
 from narrownet.verifier.learning import search
+from narrownet.verifier.regular import search as regular_search
 from narrownet.verifier.search import finish, stepwise
 
 # No rule leads to its accepting state.
@@ -81,6 +83,10 @@ def checked(begin, problem):
     if verdict == Unsat():
         check_proof(problem, header(problem), iter(records))
     return verdict, records
+
+
+def regular(check=confirm):
+    return partial(regular_search.search, confirm=check)
 
 
 def learning(choosy=False):

@@ -5,11 +5,11 @@ import random
 from dataclasses import replace
 
 import pytest
-from programs import SCANNER, checked, posed
+from programs import SCANNER, checked, posed, regular
 from proof_mutations import SAMPLES, accepted, mutated
 
 import narrownet
-from narrownet.checker.proof import check_proof
+from narrownet.checker.proof import check_proof, confirm
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
@@ -19,7 +19,8 @@ from narrownet.model.proof import ProofError
 from narrownet.model.proof_header import header
 from narrownet.model.query import Constraint, Query
 from narrownet.model.verdict import Unsat
-from narrownet.verifier.regular import closure, pieces, search, stacks
+from narrownet.verifier import methods, portfolio
+from narrownet.verifier.regular import closure, pieces, stacks
 from narrownet.verifier.search import finish
 
 BOUNCER = "1RB1LE_1LC1RD_1LB1RC_1LA0RD_---0LA"
@@ -31,7 +32,7 @@ def scanner():
     """A question with free starts, so that its proof has every kind of record."""
     rules = {**SCANNER.rules, ("b", "_"): ("1", "L", "a")}
     problem = posed(replace(SCANNER, rules=rules), free=True)
-    return problem, checked(search.search, problem)[1]
+    return problem, checked(regular(), problem)[1]
 
 
 def test_a_bouncer_from_the_command_line(cli):
@@ -89,7 +90,7 @@ def test_no_mutation_passes_for_a_target_that_is_reached(scanner):
     (case,) = problem.cases
     ones = Constraint(Affine.variable(0) - Rational(1, 2))
     reached = replace(problem, cases=(Case(case.init, ((ones, case.targets[0][-1]),)),))
-    assert finish(search.search, reached, Budget()).status == "sat"
+    assert finish(regular(), reached, Budget()).status == "sat"
     with pytest.raises(ProofError, match="may meet a target"):
         check_proof(reached, header(reached), iter(good))
     rng = random.Random(0)
@@ -98,7 +99,7 @@ def test_no_mutation_passes_for_a_target_that_is_reached(scanner):
 
 def test_mutated_proofs_are_refused_and_none_passes_for_a_machine_that_halts():
     endless, halting, rng = posed(ENDLESS), posed(HALTING), random.Random(1)
-    good = checked(search.search, endless)[1]
+    good = checked(regular(), endless)[1]
     assert not accepted(halting, good)
     damaged = [records for _ in range(40) if (records := mutated(good, rng)) != good]
     assert sum(accepted(endless, records) for records in damaged) < 4
@@ -122,18 +123,33 @@ def test_an_empty_node_is_no_point():
     assert not accepted(doubling((8, 8)), records)
 
 
-def test_a_loop_of_edges_is_not_followed_without_end():
+LONG = "0x" + "f" * 200_000
+LOOP = ["node", ["0", "0"], [["1/3", "0", 0]]]
+COSTLY = {
+    "edges": [LOOP, [["1", "0", 0]], *[["unfold", 0]] * 10**4],
+    "long edges": [["node", ["0", "0"], [[LONG, "0", 0]]], [["1", "0", 0]], *[["unfold", 0]] * 9],
+    "splits": [LOOP, [["1", "0", None]], *[["split", 0, "1"]] * 10**5],
+    "long splits": [LOOP, [[LONG, "-" + LONG, None]], *[["split", 0, "0"]] * 9],
+    "path": [LOOP, [["1", "0", 0]], ["step", 0, 1, [[0] * 10**4]]],
+    "number": [LOOP, [[LONG + "f" * 10**6, "0", 0]]],
+    "exponent": [LOOP, [["1e10000", "0", 0]]],
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_short_records_cannot_pile_up_long_terms(name):
+    node, member, *tree = COSTLY[name]
     records = [
         ["regular", [0], None, 1, 2, 1],
-        ["node", ["0", "0"], [["1/3", "0", 0]]],
+        node,
         ["member", [["0", "0", None]]],
-        ["member", [["1", "0", 0]]],
+        ["member", member],
         ["piece", [["0", None]], [["2", "0"]]],
         ["step", 0, 0, [[]]],
-        *[["unfold", 0]] * 10**4,
+        *tree,
     ]
     problem = replace(doubling((8, 8)), cases=(Case(Query.boxes([(0, 0)], []).formula.parts, ()),))
-    with pytest.raises(ProofError, match="too many edges"):
+    with pytest.raises(ProofError, match=r"too long to check|exponent is too large"):
         check_proof(problem, header(problem), iter(records))
 
 
@@ -153,19 +169,21 @@ def overlook_targets(patch):
 def guess_that_nothing_moves(patch):
     derived, still = pieces.Pieces._derived, ((Rational(1), Rational(0)),) * 2
     patch.setattr(pieces.Pieces, "_derived", lambda *at: derived(*at)._replace(lines=still))
-    patch.setattr(pieces.Pieces, "confirm", lambda *_: iter(()))
 
 
 @pytest.mark.parametrize("plant", [lose_members, overlook_targets, guess_that_nothing_moves])
-def test_the_proof_of_a_faulty_search_is_refused(plant, monkeypatch):
+def test_a_faulty_search_gives_no_verdict_even_without_a_proof(plant, monkeypatch):
     problem, records = posed(HALTING), []
     plant(monkeypatch)
-    assert finish(search.search, problem, Budget(), records.append) == Unsat()
+    credulous = regular(lambda problem, case, section: list(section))
+    assert finish(credulous, problem, Budget(), records.append) == Unsat()
     assert not accepted(problem, records)
+    monkeypatch.setattr(methods, "METHODS", [m for m in methods.METHODS if m.guesses])
+    asked = narrownet.reduce_machine(HALTING)
+    assert narrownet.verify(asked.query, asked.network, forever=True).verdict == "unknown"
 
 
-def test_a_wrong_guess_is_no_verdict_without_a_proof_either(monkeypatch):
-    confirm = pieces.Pieces.confirm
-    guess_that_nothing_moves(monkeypatch)
-    monkeypatch.setattr(pieces.Pieces, "confirm", confirm)
-    assert finish(search.search, posed(HALTING), Budget()).status == "unknown"
+def test_the_portfolio_does_not_guess_without_a_checker(monkeypatch):
+    monkeypatch.setattr(methods, "METHODS", [m for m in methods.METHODS if m.guesses])
+    assert portfolio.decide(posed(ENDLESS), Budget()).status == "unknown"
+    assert portfolio.decide(posed(ENDLESS), Budget(), confirm=confirm) == Unsat()

@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from programs import PARITY, SCANNER, checked, perturbed, posed, shuffled
+from programs import PARITY, SCANNER, checked, perturbed, posed, regular, shuffled
 from random_machines import random_machine
 
 import narrownet
@@ -24,7 +24,7 @@ BOUNCER = "1RB1LE_1LC1RD_1LB1RC_1LA0RD_---0LA"
 
 
 def decided(problem):
-    return checked(search.search, problem)[0]
+    return checked(regular(), problem)[0]
 
 
 @pytest.fixture

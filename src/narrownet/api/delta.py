@@ -8,6 +8,7 @@ reach further, so a witness that is too far away becomes a cut, and the engine i
 from dataclasses import dataclass, replace
 
 from narrownet.api.cube import require_cube
+from narrownet.checker.proof import confirm
 from narrownet.construct.smooth.rebuild import error_bound, recognise
 from narrownet.construct.smooth.source import Source, variables
 from narrownet.model.activation import IDENTITY
@@ -139,7 +140,7 @@ class _Search:
         while around:
             formula = Or(tuple(And(tuple(constraints)) for constraints in around.values()))
             problem = Problem.of(self.model, Query(n, m, formula), self.horizon)
-            verdict = portfolio.decide(problem, self.budget)
+            verdict = portfolio.decide(problem, self.budget, confirm=confirm)
             if not isinstance(verdict, Sat):
                 return verdict
             start, reached = verdict.witness[:n], verdict.reached[:m]

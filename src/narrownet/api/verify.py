@@ -23,6 +23,7 @@ from narrownet.api.question import (
 from narrownet.api.report import notebook_html, reported
 from narrownet.api.system import true_flow, with_function
 from narrownet.api.workers import cluster, cores, processes
+from narrownet.checker.proof import confirm
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import write_proof
 from narrownet.model.budget import Budget, Monitor
@@ -173,7 +174,7 @@ def _decide(
         saved = CheckpointFile(checkpoint, proving=proof is not None)
 
     def decide(sink: Sink | None) -> Verdict:
-        return portfolio.decide(problem, budget, sink, remote, saved)
+        return portfolio.decide(problem, budget, sink, remote, saved, confirm)
 
     verdict = decide(None) if proof is None else write_proof(problem, proof, decide)
     if saved and (isinstance(verdict, Sat) or verdict == Unsat()):
@@ -207,7 +208,8 @@ def _warn_of_floats(question: Question, result: Verification, budget: Budget) ->
     ):
         return
     problem = pose(meant, question.network, question.horizon).problem
-    other = portfolio.decide(problem, budget.slice(2 * _SECONDS_TO_ASK_AGAIN)).status
+    again = budget.slice(2 * _SECONDS_TO_ASK_AGAIN)
+    other = portfolio.decide(problem, again, confirm=confirm).status
     if other in ("sat", "unsat") and other != result.verdict:
         warn(
             f"the verdict is {result.verdict} only because a float such as 0.1 is a binary "

@@ -72,6 +72,18 @@ def checking(problem: Problem | FlowProblem, head: Any, records: Records) -> Ite
     expected = header(problem, head[1])[2]
     for part in ("network", "query"):
         require(head[2].get(part) == expected[part], f"the proof is for another {part}")
+    with _reading(records):
+        yield
+
+
+def confirm(problem: Problem, case: Case, records: Records) -> None:
+    """Check a section that comes straight from a search. Any fault is a `ProofError`."""
+    with _reading(records):
+        check_section(problem, case, records)
+
+
+@contextmanager
+def _reading(records: Records) -> Iterator[None]:
     try:
         yield
     except StopIteration:

@@ -13,10 +13,14 @@ from narrownet.model.query import Constraint
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from narrownet.model.problem import Case, Problem
+
 # One line of a proof file: a JSON array that starts with the name of a rule.
 Record: TypeAlias = list[Any]
 Sink: TypeAlias = Callable[[Record], None]
 Records: TypeAlias = Iterator[Record]
+# Reads the section for a case of a problem, and raises `ProofError` unless it holds.
+Confirm: TypeAlias = Callable[["Problem", "Case", Records], None]
 
 
 class ProofError(Exception):

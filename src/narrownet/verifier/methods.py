@@ -43,6 +43,7 @@ class Method(NamedTuple):
     If it `decides`, it has `search(problem, proof)`, as search.py describes; `proof` is None unless
     it `proves`. If it `bounds`, it has `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
     `role` is given the problem's `Shape`; if the method is for `flows`, the `FlowProblem` itself.
+    If it `guesses`, only the checker can tell that it is right, and `search` also takes `confirm`.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Method(NamedTuple):
     proves: bool = False
     bounds: bool = False
     flows: bool = False
+    guesses: bool = False
 
     def load(self) -> ModuleType:
         """Import the method."""
@@ -237,7 +239,7 @@ METHODS = (
     Method("quantised", "quantised", _quantised, proves=True),
     Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
     Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
-    Method("regular", "regular.search", _regular, proves=True),
+    Method("regular", "regular.search", _regular, proves=True, guesses=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
     Method("flow", "flow.search", _flow, proves=True, flows=True),
     Method("legs", "flow.waypoints", _legs, proves=True, flows=True),

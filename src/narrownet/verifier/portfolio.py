@@ -1,6 +1,6 @@
 """Gives turns to the methods that suit a problem, until one decides it. None is ever restarted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -9,7 +9,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import SoundnessError
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.problem import Problem
-from narrownet.model.proof import Sink
+from narrownet.model.proof import Confirm, Sink
 from narrownet.model.verdict import Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
 from narrownet.verifier.methods import METHODS, Method, Role, suited
 from narrownet.verifier.search import NO_TIME_TO_PROVE, Search, proved
@@ -77,19 +77,30 @@ def decide(
     proof: Sink | None = None,
     remote: Remote | None = None,
     checkpoint: Checkpoint | None = None,
+    confirm: Confirm | None = None,
 ) -> Verdict:
-    """Decide a problem. After `Unsat`, the records are in `proof`, or the verdict says why not."""
+    """Decide a problem. After `Unsat`, the records are in `proof`, or the verdict says why not.
+
+    A method that guesses takes part only if there is a checker to `confirm` what it finds.
+    """
     if not proof and isinstance(problem, Problem):
         problem = simplified(problem, budget)
     progress = Progress()
     with closing(progress.archive):
         if checkpoint:
             checkpoint.load(problem, progress)
-        methods = dict(suited(problem, lambda m: m.decides and m.name not in progress.ended))
+        able = [m for m in METHODS if m.decides and (confirm or not m.guesses)]
+        methods = dict(suited(problem, lambda m: m in able and m.name not in progress.ended))
+
+        def begin(method: Method) -> Search:
+            transcript = Transcript() if proof and method.proves else None
+            search: Search = method.load().search(problem, transcript, *[confirm] * method.guesses)
+            return search
+
         with Crew(budget.jobs, remote) as crew:
             winner = None
             with suppress(OutOfTime):
-                winner = _race(problem, methods, progress, bool(proof), crew, budget, checkpoint)
+                winner = _race(begin, methods, progress, bool(proof), crew, budget, checkpoint)
         if isinstance(winner, Search) and proof and winner.proof:
             return proved(winner, progress.archive.records(winner.proof.name), proof, budget)
         if isinstance(winner, Sat | Unsat):
@@ -102,7 +113,7 @@ def decide(
 
 
 def _race(
-    problem: Problem | FlowProblem,
+    begin: Callable[[Method], Search],
     methods: dict[Method, Role],
     progress: Progress,
     proving: bool,
@@ -117,10 +128,7 @@ def _race(
         if unsat and not method.proves:
             del methods[method]
             continue
-        search = searches.get(method.name) or method.load().search(
-            problem, Transcript() if proving and method.proves else None
-        )
-        search = searches[method.name] = crew.share(search)
+        search = searches[method.name] = crew.share(searches.get(method.name) or begin(method))
         try:
             verdict = search.advance(budget, turn)
         finally:

@@ -129,11 +129,6 @@ class Closure:
         self._pending += [_read(state, place, edge) for state in self._waiting[node]]
         return node
 
-    def confirm(self) -> Iterator[None]:
-        """Raise `UnsuitedError` unless each piece that was used is as it was guessed."""
-        for number in self._used:
-            yield from self._stacks.pieces.confirm(number)
-
     def records(self) -> Iterator[Record]:
         """Yield the set, once it is closed, and the argument for that, as a section of a proof."""
         stacks, pieces = self._stacks, self._stacks.pieces

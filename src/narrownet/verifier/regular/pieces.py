@@ -1,6 +1,6 @@
 """Guesses boxes on which a block scales and shifts each coordinate, or sends it into a trap.
 
-A guess comes from one point. Before a verdict rests on it, it is confirmed on its whole box.
+A guess comes from one point. The checker confirms it on its whole box, before any verdict.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -75,8 +75,7 @@ class Pieces:
         self._frame = tuple(
             (min(ranges[i][0], lows[i]), max(ranges[i][1], highs[i])) for i in self.coordinates
         )
-        self._chain = sliced(network.layers, self.coordinates)
-        self._layers = Segment(self._chain)
+        self._layers = Segment(sliced(network.layers, self.coordinates))
         self.known: list[Piece] = []
         # The place that tells most pieces apart, and their sides there.
         self._finest = 0
@@ -108,19 +107,6 @@ class Pieces:
         """Return a box in all coordinates."""
         sides = dict(zip(self.coordinates, box, strict=True))
         return tuple([sides.get(i, LINE) for i in range(self._network.inputs)])
-
-    def confirm(self, number: int) -> Iterator[None]:
-        """Raise `UnsuitedError` unless a piece is right, whatever the other coordinates are."""
-        box, lines = self.known[number]
-        if lines is None:
-            if not (self.trap and (yield from self.trap.catches(self.widened(box)))):
-                raise UnsuitedError
-            return
-        circuit = Circuit(self.widened(box))
-        image = yield from circuit.image(self._chain)
-        for i, (slope, shift) in zip(self.coordinates, lines, strict=True):
-            if image[i] != circuit.inputs[i] * slope + shift:
-                raise UnsuitedError
 
     def around(self, point: Point, hull: Box) -> int:
         """Return the number of a piece that holds a point, and if possible a hull around it."""

@@ -6,10 +6,12 @@ Their tapes still follow a pattern, as do all the inputs of a regular language a
 
 from collections import deque
 from collections.abc import Generator, Sequence
+from functools import partial
 
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import ZERO, Box, short_inside
 from narrownet.model.problem import Case, Problem
+from narrownet.model.proof import Confirm, ProofError, Records
 from narrownet.model.query import stated_ends
 from narrownet.model.verdict import Sat, Unknown, Unsat
 from narrownet.verifier.regular.abstractions import ABSTRACTIONS, Abstraction
@@ -17,7 +19,7 @@ from narrownet.verifier.regular.closure import Closure
 from narrownet.verifier.regular.pieces import Pieces, UnsuitedError
 from narrownet.verifier.regular.runs import Runs
 from narrownet.verifier.regular.stacks import RevisedError, Stacks
-from narrownet.verifier.search import Steps, stepwise
+from narrownet.verifier.search import Search, Steps, stepwise
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
@@ -25,23 +27,31 @@ from narrownet.verifier.witness import replay
 _FIRST_STEPS, _GROWTH, _MOST_STEPS = 3_000, 8, 200_000
 
 
-@stepwise
-def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
+def search(problem: Problem, proof: Transcript | None, confirm: Confirm) -> Search:
+    """Return the search. It guesses, so it says `Unsat` only of what `confirm` has accepted."""
+    return stepwise(partial(_decide, confirm))(problem, proof)
+
+
+def _decide(confirm: Confirm, problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:
     """Decide the cases one after another. The proof of each is its invariant."""
     for case in problem.cases:
         try:
             found = yield from _found(problem, case, budget)
             if not isinstance(found, Closure):
                 return found or Unknown()
-            yield from found.confirm()
-        except UnsuitedError:
-            return Unknown()
-        if proof:
             # There is no pause, as no other method need have a turn now.
-            for record in found.records():
-                budget.check()
-                proof(record)
+            confirm(problem, case, _written(found, budget, proof))
+        except (UnsuitedError, ProofError):
+            return Unknown()
     return Unsat()
+
+
+def _written(closure: Closure, budget: Budget, proof: Transcript | None) -> Records:
+    for record in closure.records():
+        budget.check()
+        if proof:
+            proof(record)
+        yield record
 
 
 def _found(
