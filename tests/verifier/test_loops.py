@@ -58,7 +58,7 @@ def parts(problem):
 @pytest.fixture
 def blind(monkeypatch):
     """No witness is ever confirmed, so a flaw in a prover cannot hide behind an early `sat`."""
-    for search in ("falsification", "single_orbit", "search", "unrolled"):
+    for search in ("witnesses", "single_orbit", "search", "unrolled"):
         monkeypatch.setattr(f"narrownet.verifier.loops.{search}.replay", lambda *_: None)
 
 

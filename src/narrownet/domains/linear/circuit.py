@@ -80,8 +80,8 @@ def _affine(kind: int, node: Dense | Sparse, values: Ids) -> Neurons:
     # Neurons that read the same sources are replaced together, which is worth keeping some zeros.
     if isinstance(node, Dense) and 2 * np.count_nonzero(used) > used.size:
         if sources.min() > PADDING:
-            read = sources.astype(np.int32)[places].ravel()
-            return Neurons.of(kind, np.full(height, width), read, weights.ravel(), bias)
+            every = sources.astype(np.int32)[places].ravel()
+            return Neurons.of(kind, np.full(height, width), every, weights.ravel(), bias)
         used[:] = True
     owners, columns = np.divmod(np.flatnonzero(used), width)
     read = sources[places[owners], columns]
