@@ -32,7 +32,7 @@ from narrownet.verifier.input_splitting.starts import float_box
 # Beyond this magnitude a set counts as unbounded.
 HUGE = 2.0**300
 # While a proof is written, the error of each line is taken to be larger by this share.
-MARGIN = 1 / 32
+MARGIN = 1 / 64
 _BISECTIONS = 24
 
 
