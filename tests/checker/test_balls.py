@@ -6,8 +6,8 @@ import mpmath
 import pytest
 from flint import arb
 from loop_proofs import is_sat, names, no_mutation_passes, posed, sample_checks, written
+from operator_values import FUNCTIONS
 from proof_mutations import accepted
-from test_interval import FUNCTIONS
 
 from narrownet.checker import balls
 from narrownet.model.activation import Activation

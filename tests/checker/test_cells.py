@@ -24,7 +24,9 @@ from narrownet.api.workers import processes
 from narrownet.checker.zonotopes import Follower, Starts
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
+from narrownet.model.numbers import Rational
 from narrownet.model.proof import packed
+from narrownet.model.query import Constraint
 from narrownet.model.verdict import Unsat
 from narrownet.verifier import methods, portfolio
 from narrownet.verifier.loops import engine, search
@@ -66,14 +68,14 @@ def test_random_loops_have_proofs_that_fit_no_nearer_target(seed):
     assert accepted(safe, records) and not accepted(unsafe, records)
 
 
-def test_slanted_and_empty_starts_agree_with_z3():
+def test_proofs_of_random_networks_agree_with_z3():
     rng, seen = random.Random(0), set()
-    for _ in range(60):
+    for _ in range(25):
         problem, records = random_problem(rng), []
         if engine.decide(problem, Budget.of(0.1), records.append) == Unsat():
             assert accepted(problem, records) and z3_verdict(problem) == "unsat"
             seen |= names(records)
-    assert {"cells", "cut", "empty", "start", "apart"} <= seen
+    assert {"cells", "start", "apart"} <= seen
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,33 @@ def test_a_proof_is_no_proof_of_a_neighbour_that_is_sat(tables, safe, unsafe, mo
     assert record in names(records) and accepted(problem, records)
     assert no_mutation_passes(posed(unsafe, **more, **tables), records)
     assert not any(accepted(problem, records[:k] + records[k + 1 :]) for k in range(len(records)))
+
+
+def test_slanted_starts_are_derived_from_their_constraints():
+    x, y, z = map(Affine.variable, range(3))
+
+    def triangle(unsafe, longest=1):
+        state = dict.fromkeys("xyz", 0)
+        problem = posed(unsafe, 1, state=state, next={"x": "tanh(x + y) + z", "y": "y", "z": "z"})
+        init = (-x, -y, x + y - longest, 3 * z + x + y - 1, 2 - 2 * x - 2 * y - 6 * z)
+        case = replace(problem.cases[0], init=tuple(map(Constraint, init)))
+        return replace(problem, cases=(case,))
+
+    problem = triangle("x > 1.01 or x + y > 1.9")
+    records = written(problem, "_split")
+    assert {"start", "apart", "cut", "empty"} <= names(records) and accepted(problem, records)
+    assert no_mutation_passes(triangle("x > 1.01 or x + y > 1.7"), records)
+    assert no_mutation_passes(triangle("x > 1.01 or x + y > 1.9", 1 + Rational(1, 50)), records)
+
+
+@pytest.mark.parametrize("second", [(2, -1, 0), (3, -1, -1)])
+def test_no_start_at_all_needs_no_step(second):
+    problem, (x, y) = posed("x > 0", **TURN), map(Affine.variable, range(2))
+    init = (*problem.cases[0].init, Constraint(second[0] + second[1] * x + second[2] * y))
+    empty = replace(problem, cases=(replace(problem.cases[0], init=init),))
+    records = written(empty)
+    assert names(records) == {"empty"} and accepted(empty, records)
+    assert not accepted(problem, records)
 
 
 def test_a_sum_of_rows_needs_its_multipliers():
@@ -183,7 +212,7 @@ def test_a_proof_from_two_processes_checks(monkeypatch):
     state = {name: {"radius": 0.05, "size": 3} for name in "xy"}
     following = {"x": "1 - 1.3*x^2 + y + 0.01*sum(x)", "y": "0.3*x"}
     problem, records, parts = (
-        posed("abs(sum(x)) > 4.5", 9, 9, state=state, next=following),
+        posed("abs(sum(x)) > 4.5", 11, 11, state=state, next=following),
         [],
         [],
     )

@@ -49,7 +49,7 @@ def test_random_loops_have_proofs_that_fit_no_nearer_target(seed):
         (CLOCK, "x > 1", "x >= 1", 0, "_induce"),
         (CLOCK, "x > 1", "x > 0.9", 16, "_induce"),
         (SQUARES, "x < 4", "x <= 4", 1, "_induce"),
-        (MIXING, "h > 1", "h > 0.9", 0, "_induce"),
+        (MIXING, "h < -1", "h < -0.9", 0, "_induce"),
     ],
 )
 def test_a_proof_is_no_proof_of_a_neighbour_that_is_sat(tables, safe, unsafe, first, way):

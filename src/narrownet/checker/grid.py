@@ -38,7 +38,7 @@ class _Tiles:
         self._edges: dict[int, NDArray[np.float64]] = {}
         for side, edge, width, count in written:
             edges = float(edge) + float(width) * np.arange(index(count, MAX_EDGES))
-            require(width > 0 and np.isfinite(edges).all(), "the edges of tiles do not rise")
+            require(width > 0 and bool(np.isfinite(edges).all()), "the edges of tiles do not rise")
             self._edges[index(side, size)] = np.concatenate([[-np.inf], edges, [np.inf]])
 
     def add(self, boxes: Intervals) -> None:

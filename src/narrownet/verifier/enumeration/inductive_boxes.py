@@ -27,7 +27,7 @@ def inductive_boxes(
             continue
         together = group[0].piece.moved([g for s in group for g in s.piece.generators])
         start = np.array([*map(together.span, range(transition.size))], object).reshape(-1, 2)
-        start = np.where(np.equal(start, None), (-math.inf, math.inf), start)
+        start = np.where(start == np.array(None), (-math.inf, math.inf), start)
         orbit = _orbit(transition, group[0], budget.slice(budget.left / 3))
         sample = Sample(np.array([orbit], object), start, group[0].step)
         domain = Domain(sample, partial(_induction, transition, sample, boxes, budget))
@@ -54,7 +54,7 @@ def _induction(
 ) -> Iterator[Halfspaces]:
     """Yield the guess if each run from it soon and safely reaches it or `boxes`."""
     candidate = box_halfspaces(
-        [tuple(None if abs(x) == math.inf else x for x in side) for side in guess[0]]
+        np.where(np.abs(guess[0]) == math.inf, np.array(None), guess[0]).tolist()
     )
     limit, budget = 2 * sample.states.shape[1], budget.slice(budget.left / 2)
     # A candidate may be too large to follow where the pieces themselves are not.

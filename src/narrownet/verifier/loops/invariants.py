@@ -75,7 +75,7 @@ def search(
             sample = boxes.Sample(frame.at(history), start[read], enclosure=enclosure)
             domains.append(boxes.Domain(sample, partial(attempt, frame)))
         for invariant in boxes.search(domains, boxes.IN_THE_END):
-            yield invariant and (invariant, reach)
+            yield (invariant, reach) if invariant else None
             if invariant:
                 return
         reach, batches = min(4 * reach, MAX_REACH), 3 * batches

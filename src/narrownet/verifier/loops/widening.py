@@ -71,12 +71,13 @@ def _widened(box: Array, turn: int) -> Array:
     if turn >= len(_BITS):
         return np.array(_ENTIRE)
     fractions, exponents = np.frexp(box * (-1, 1))
-    return np.ldexp(np.ceil(np.ldexp(fractions, _BITS[turn])), exponents - _BITS[turn]) * (-1, 1)
+    ends = np.ldexp(np.ceil(np.ldexp(fractions, _BITS[turn])), exponents - _BITS[turn])
+    return np.asarray(ends * (-1, 1))
 
 
 def _padded(image: Array, box: Array) -> Array:
-    """Leave the checker some room, except at ends that seem exact: round ones, and copies."""
-    room = np.diff(image)
-    room = np.where(room < np.inf, room, np.abs(image)) * 2.0**-12 + np.abs(image) * 2.0**-44
-    exact = (image == box) | (np.rint(image * 256) == image * 256)
-    return np.where(exact, image, image + room * (-1, 1))
+    """Leave the checker some room, but stop at what may be a limit: `box`, or a round number."""
+    width, ends, old = np.diff(image), image * (-1, 1), box * (-1, 1)
+    room = np.where(width < np.inf, width, np.abs(ends)) * 2.0**-12 + np.abs(ends) * 2.0**-44
+    limits = np.minimum(np.ceil(ends * 256) / 256, np.where(ends <= old, old, np.inf))
+    return np.asarray(np.maximum(ends, np.minimum(ends + room, limits)) * (-1, 1))
