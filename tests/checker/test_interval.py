@@ -199,6 +199,8 @@ def test_what_may_be_undefined_is_nan():
         ends("power", (-1, 1), p="1/3"),
         ends("power", (0, 1), p="-1/2"),
         ends("power", (-1, 1), p=-2),
+        # This ends only if NaN does not branch at each binary digit of the power.
+        ends("power", (-1, 1), p=1 - 2**53),
         ends("tan", (1.5, 1.6)),
         ends("tan", (0, 6.3)),
         ends("atan2", (0, 1), (-1, 0)),

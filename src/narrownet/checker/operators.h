@@ -46,10 +46,11 @@ static inline Interval logistic(Interval x) {
 
 // x to a whole power n >= 0, by squaring. It is monotone on either side of 0.
 static Interval whole_power(Interval x, double n) {
+    if (!defined(x)) return UNDEFINED;
     if (n == 0 || n == 1) return n ? x : point(1);
     if (fmod(n, 2) == 0) return whole_power(square(x), n / 2);
+    if (x.lo >= 0 || x.hi <= 0) return mul(x, whole_power(x, n - 1));
     Interval lo = {x.lo, greater(x.lo, -DBL_MAX)}, hi = {lesser(x.hi, DBL_MAX), x.hi};
-    if (x.lo == x.hi || x.lo >= 0 || x.hi <= 0) return mul(x, whole_power(x, n - 1));
     return hull(mul(lo, whole_power(lo, n - 1)), mul(hi, whole_power(hi, n - 1)));
 }
 
