@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from narrownet.api.declared import Networks
+from narrownet.api.declared import Networks, wiring_of
 from narrownet.api.question import (
     Question,
     Subject,
@@ -139,9 +139,12 @@ def _users_horizon(subject: Query | System, block: Network | None, claimed: Hori
     """Return the steps that a claim is about: a system may be observed one step late."""
     if block and block.inputs != block.outputs and claimed != Horizon(1, 1):
         raise ProofError("the proof is for another network, one that can be iterated")
-    system = pose(subject, block, Horizon(1, 1)).system if block is None else None
+    if isinstance(subject, Query):
+        if claimed != Horizon(1, 1) and (subject.terms or wiring_of(subject)):
+            raise ProofError("the proof is for another query, one that can be iterated")
+        return claimed
+    system = pose(subject, block, Horizon(1, 1)).system
     delay = system.delay if system else 0
-    first, last = claimed.first - delay, None if claimed.last is None else claimed.last - delay
-    if first < 0 or (last is not None and last < first):
+    if claimed.first < delay:
         raise ProofError("the proof's horizon holds no step")
-    return Horizon(first, last)
+    return Horizon(claimed.first - delay, None if claimed.last is None else claimed.last - delay)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from narrownet.formats.files import PathLike, reading, writing
 from narrownet.model.errors import InputError
 from narrownet.model.flow_problem import FlowProblem
+from narrownet.model.memory import peak_bytes
 from narrownet.model.problem import Problem
 from narrownet.model.proof import ProofError, Record, Sink
 from narrownet.model.proof_header import header
@@ -17,6 +18,8 @@ from narrownet.model.verdict import Unsat, Verdict
 
 MAX_LINE_BYTES = 64 * 2**20
 MAX_PROOF_BYTES = 2**32
+# Each open branch holds all that is known above it, so a short proof could fill any memory.
+MAX_HELD_BYTES = 2**32
 # From version 2 on, the last record. It lets a cut file be rejected before any of it is checked.
 END = ["qed"]
 _MOST_BLANK_LINES, _CHUNK_BYTES = 1_000, 2**20
@@ -89,12 +92,12 @@ class ProofReader:
             case [_, int(version), _] if version == 2:
                 self._require_whole()
                 yield head
-                yield from takewhile(lambda record: record != END, records)
+                yield from _within_memory(takewhile(lambda record: record != END, records))
             case None:
                 return
             case _:
                 yield head
-        yield from records
+        yield from _within_memory(records)
 
     def _lines(self) -> Iterator[Record]:
         blank = 0
@@ -124,6 +127,15 @@ class ProofReader:
         if not b"".join(tail.split()).endswith(json.dumps(END).encode()):
             raise ProofError("the proof is cut short")
         self._stream.seek(start)
+
+
+def _within_memory(records: Iterator[Record]) -> Iterator[Record]:
+    """Yield records while the memory has not grown too far since the first was asked for."""
+    most = peak_bytes() + MAX_HELD_BYTES
+    for record in records:
+        if peak_bytes() > most:
+            raise ProofError(f"checking it takes over {MAX_HELD_BYTES // 2**30} GiB of memory")
+        yield record
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
-"""Building many small objects at speed."""
+"""Building many small objects at speed, and measuring the memory in use."""
 
 import contextlib
 import gc
+import sys
 from collections.abc import Iterator
 
 
@@ -19,3 +20,13 @@ def collector_paused() -> Iterator[None]:
             gc.unfreeze()
         if running:
             gc.enable()
+
+
+def peak_bytes() -> int:
+    """Return the most memory that this process has held, or 0 if the system does not say."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
