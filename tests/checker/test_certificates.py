@@ -210,6 +210,7 @@ def test_a_proof_holds_of_its_system_and_not_of_a_neighbour(name, tmp_path):
         ("matrix", 2, 4, [["-1", "0", [[0, "1"]]]], "negative"),
         ("hole", 1, 8, "1/10", "the hole is wider"),
         ("hole", 1, 8, "0", ""),
+        pytest.param("hole", 1, 8, "9" * 5_000, "too long", id="long"),
         ("found", 1, 1, [["-1"]], "matrix"),
     ],
 )
@@ -241,6 +242,61 @@ def test_a_function_of_vast_constants_is_rejected_quickly(tmp_path):
         ["-1", [[60, "1"]]],
     ]
     assert not checked(system, records, path).valid
+
+
+def variable(i, weight="1", constant="0"):
+    return [constant, [[i, weight]]]
+
+
+@pytest.mark.parametrize(
+    ("operators", "reason"),
+    [
+        ([["identity", "0", variable(k, "3")] for k in range(9)], "does nothing"),
+        ([["relu", "0", variable(k)] for k in range(2_100)], "too deep"),
+        ([[]] * 70_000, "too large"),
+    ],
+)
+def test_a_function_that_would_outgrow_its_text_is_rejected(operators, reason, tmp_path):
+    system = loop(box(1, "x"), "x > 2", next={"x": "x/2"})
+    first = ["barrier", [operators, variable(len(operators))], [["-1", "1"]], 0]
+    records = [[None, None, {"certificate": True}], first]
+    assert reason in checked(system, records, tmp_path / "proof").reason
+
+
+def test_an_expansion_counts_the_length_of_its_numbers(monkeypatch):
+    monkeypatch.setattr(checker, "_ALL_BITS", 2**22)
+    step = Step(System(state=box(1, "abcdefgh"), next={n: n for n in "abcdefgh"})._definition)
+    square = step.scalar(parse("(a + b + c + d + e + f + g + h)^2", "f"), "f")
+
+    def expanded(radius, weight):
+        expansion = checker.Expansion((Rational(0),) * 8, (Rational(radius),) * 8, Rational(1), 2)
+        return expansion.of(step.circuit, square * weight, [["product", "0", "0"]])
+
+    assert len(expanded(1, 1).polynomial) == 36
+    for radius, weight in (Rational(1, 2**50_000), 1), (1, 2**150_000):
+        with pytest.raises(ProofError, match="too long"):
+            expanded(radius, weight)
+
+
+def test_a_certificate_does_not_pass_for_a_property_that_it_leaves_open(tmp_path):
+    path, halving = tmp_path / "proof", {"state": box(0.5, "x"), "next": {"x": "x/2"}}
+    for certificate, claimed, silent in (
+        ({"barrier": "x^2 - 1"}, {"unsafe": "x > 2", "reach": "x > 1"}, "goal"),
+        ({"lyapunov": "x^2"}, {"unsafe": "x > 0"}, "property"),
+    ):
+        system = System(property=claimed | {"within": 5}, certificate=certificate, **halving)
+        assert verify(system, jobs=1).verdict == "sat"
+        proof_of(certify, system, path)
+        claim = check(path, system).claim
+        assert claim.startswith("certified") and claim.endswith(f"says nothing of the {silent}")
+        assert f"says nothing of the {silent}" in check(path, system, within=5).reason
+
+
+def test_a_claim_has_its_numbers_exactly(tmp_path):
+    at, path = f"{10**30 + 1}/{3 * 10**30}", tmp_path / "proof"
+    system = stable(f"(x - {at})^2", {"x": [0, 1]}, {"at": [at]}, next={"x": f"(x + {at})/2"})
+    proof_of(certify, system, path)
+    assert f"tend to [{at}]" in check(path, system).claim
 
 
 @pytest.mark.parametrize(

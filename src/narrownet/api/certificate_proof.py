@@ -5,20 +5,20 @@ section, "lyapunov" or "barrier". A barrier's function may be 1 or −1, for the
 negative.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from narrownet.checker.barrier import check_invariant, read_function
 from narrownet.checker.conditions import box
-from narrownet.checker.lyapunov import Attraction, check_attraction
+from narrownet.checker.lyapunov import check_attraction
 from narrownet.checker.proof import check_section, checking, claimed_horizon
 from narrownet.checker.terms import require
 from narrownet.model.certificates.barrier import shifted
 from narrownet.model.certificates.conditions import hashed
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import ZERO, Box, Rational, approximately, as_decimal, as_text
+from narrownet.model.numbers import ZERO, Box, Rational, as_decimal, as_text
 from narrownet.model.problem import Horizon
 from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.system.autonomous import (
@@ -32,15 +32,13 @@ from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import lower
 
-_SHORT = 24
-
 
 def check_certificate(
     system: Definition, asked: bool, wanted: Horizon | None, head: Any, records: Records
 ) -> str:
     """Return what the records prove, or raise `ProofError`.
 
-    A proof of safety must cover the `wanted` steps. If safety is `asked` for, no other will do.
+    A barrier must cover the `wanted` steps. If the property is `asked` for, no less will do.
     """
     horizon = claimed_horizon(head)
     require(horizon.last is None, "a certificate's proof is not for ever")
@@ -48,25 +46,20 @@ def check_certificate(
         dynamics, function = dynamics_of(system), function_of(system)
         with checking(hashed(dynamics, horizon), head, records):
             first = next(records)
+            # A goal is part of the property, and no barrier shows that it is reached.
+            whole = first[0] == "barrier" and system.reach is None
+            silent = f"says nothing of the {'goal' if first[0] == 'barrier' else 'property'}"
+            require(whole or not asked, f"the proof is of a certificate, and {silent}")
             if first[0] == "barrier":
-                require(
-                    not wanted or horizon.covers(wanted),
-                    f"the proof holds {horizon}, which is less than {wanted}",
-                )
-                return _safety(system, dynamics, function, horizon, first, records)
-            require(first[0] == "lyapunov", "a section should start here")
-            require(
-                not asked, "the proof is of a Lyapunov function, and says nothing of the property"
-            )
-            require(not system.certificate.barrier, "the proof is for another function")
-            section, rate = partial(check_section, records=records), system.certificate.rate
-            found = check_attraction(dynamics, function, rate, first, records, section)
-            require(
-                system.certificate.at in (None, found.at), "the proof is for another equilibrium"
-            )
+                covered = not wanted or horizon.covers(wanted)
+                require(covered, f"the proof holds {horizon}, which is less than {wanted}")
+                shown = _safety(system, dynamics, function, horizon, first, records)
+                claim = f"{'unsat' if whole else 'certified'} {horizon}: {shown}"
+            else:
+                claim = f"certified: {_attraction(system, dynamics, function, first, records)}"
     except NotAutonomousError as error:
         raise ProofError(f"the system can have no certificate: {error}") from None
-    return _attraction(system, found)
+    return claim if whole or not (system.unsafe or system.reach) else f"{claim}; this {silent}"
 
 
 def _safety(
@@ -92,50 +85,41 @@ def _safety(
             lower_flow(system, horizon) if system.continuous else lower(system, horizon).problem
         )
     held, safety = box(sides, dynamics.states), safety_of(system, system.unsafe)
-    check_invariant(
-        dynamics,
-        safety,
-        barrier,
-        held,
-        step,
-        problem,
-        records,
-        partial(check_section, records=records),
-    )
-    # A goal is part of the property, and no barrier shows that it is reached.
-    word = "certified" if system.reach else "unsat"
-    claim = f"{word} {horizon}: the unsafe set is not reached by {description(system)}"
+    section = partial(check_section, records=records)
+    check_invariant(dynamics, safety, barrier, held, step, problem, records, section)
+    claim = f"the unsafe set is not reached by {description(system)}"
     if own and not step:
         side = "≤" if written == 1 else "≥"
-        claim += f"; runs stay where the function is {side} 0, in {_sides(held, 1)}"
+        claim += f"; runs stay where the function is {side} 0, in {_sides(held)}"
     return claim
 
 
-def _attraction(system: Definition, found: Attraction) -> str:
-    function = found.quadratic.text(system.names) if found.quadratic else "the Lyapunov function"
-    level, at = _exactly(found.level), _listed([_shown(x, 0) for x in found.at])
-    end = (
-        f"come within the hole {_shown(found.hole, 1)} of {at}"
-        if found.hole
-        else f"tend to {at}, with hole 0"
-    )
+def _attraction(
+    system: Definition, dynamics: Dynamics, function: Graph | None, first: Record, records: Records
+) -> str:
+    require(first[0] == "lyapunov", "a section should start here")
+    require(not system.certificate.barrier, "the proof is for another function")
+    section = partial(check_section, records=records)
+    found = check_attraction(dynamics, function, system.certificate.rate, first, records, section)
+    require(system.certificate.at in (None, found.at), "the proof is for another equilibrium")
+    name = found.quadratic.text(system.names) if found.quadratic else "the Lyapunov function"
+    end = f"tend to {_listed(found.at)}, with hole 0"
+    if found.hole:
+        end = f"come within the hole {_exactly(found.hole)} of {_listed(found.at)}"
     return (
-        f"certified: runs from the points of the box {_sides(found.box, -1)} at which {function} "
-        f"is at most the level {level} stay among them and {end}, for {description(system)}"
+        f"runs from the points of the box {_sides(found.box)} at which {name} is at most the "
+        f"level {_exactly(found.level)} stay among them and {end}, for {description(system)}"
     )
 
 
 def _exactly(value: Rational) -> str:
+    """With a number rounded either way, the claim could be false."""
     return (as_decimal(value) or as_text(value)).removesuffix(".0")
 
 
-def _shown(value: Rational, direction: int) -> str:
-    return text if len(text := _exactly(value)) <= _SHORT else approximately(value, direction)
+def _listed(values: Iterable[Rational]) -> str:
+    return f"[{', '.join(map(_exactly, values))}]"
 
 
-def _listed(texts: Sequence[str]) -> str:
-    return f"[{', '.join(texts)}]"
-
-
-def _sides(sides: Box, outward: int) -> str:
-    return " × ".join(_listed([_shown(a, -outward), _shown(b, outward)]) for a, b in sides)
+def _sides(sides: Box) -> str:
+    return " × ".join(map(_listed, sides))

@@ -1,8 +1,8 @@
 """Checks that runs enter, and never leave, a safe set: the points of a box at which B ≤ 0.
 
 A section starts with ["barrier", function, box, step]. The function is [operators, form]. Each
-operator [name, parameter, form, …] defines the next variable after the state's, and a form is
-[constant, terms]. `model/certificates/barrier.py` states the conditions that follow.
+operator [name, parameter, form, …], which is not the identity, defines the next variable after the
+state's. A form is [constant, terms]. `model/certificates/barrier.py` states the conditions.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ from narrownet.model.proof import Record, Records
 from narrownet.model.query import stated_box
 from narrownet.model.system.circuit import Circuit
 
-_LAST_ENTRY = 2**20
+_LAST_ENTRY, _MOST_OPERATORS, _MOST_CARRIED = 2**20, 2**16, 2**22
 
 
 def check(problem: Problem, case: Case, first: Record, records: Records, section: Section) -> None:
@@ -76,17 +76,20 @@ def check_invariant(
 def read_function(written: Any, size: int) -> Graph:
     """Return a function of `size` coordinates."""
     circuit, (operators, output) = Circuit(size), written
+    require(len(operators) <= _MOST_OPERATORS, "the function is too large to check")
 
     def form(written: Any) -> Affine:
         return constraint(["<=", *written], size + len(circuit.neurons)).form
 
     for made, (name, parameter, *arguments) in enumerate(operators, 1):
         activation = Activation(name, number(parameter), place=PLACE)
-        fits = activation.arity == len(arguments)
-        require(
-            fits and (not activation.parameter or activation.operator.parameter is not None),
-            "an operator has the wrong arguments",
-        )
+        # Forms that are named and put into one another grow far longer than their text.
+        require(name != "identity", "an operator does nothing")
+        fits = not activation.parameter or activation.operator.parameter is not None
+        require(fits and activation.arity == len(arguments), "an operator has the wrong arguments")
         circuit.neuron(activation, *map(form, arguments))
         require(len(circuit.neurons) == made, "an operator is constant, or repeats another")
-    return circuit.graph([form(output)])
+    graph = circuit.graph([form(output)])
+    # A chain of layers may carry each value through all of them.
+    require(len(graph.nodes) * len(operators) <= _MOST_CARRIED, "the function is too deep to check")
+    return graph

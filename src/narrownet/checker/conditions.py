@@ -16,20 +16,22 @@ from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
 from narrownet.model.problem import Problem
 from narrownet.model.proof import Records
 from narrownet.model.query import Constraint
-from narrownet.model.system.circuit import Circuit
+from narrownet.model.system.circuit import Circuit, bits, constant
 
-_HIGHEST_ORDER = 6
+_HIGHEST_ORDER, _MOST_BITS = 6, 2**14
 
 
 def point(written: Any, size: int) -> Point:
-    """Return `size` exact numbers."""
+    """Return `size` exact numbers, short enough to take powers of, and to print."""
     require(isinstance(written, list) and len(written) == size, "a point has the wrong length")
-    return tuple(map(number, written))
+    numbers = tuple(map(number, written))
+    require(all(bits(constant(x)) <= _MOST_BITS for x in numbers), "a number is too long to check")
+    return numbers
 
 
 def box(written: Any, size: int) -> Box:
     """Return a box that is not empty."""
-    sides = tuple((number(low), number(high)) for low, high in written)
+    sides = tuple((low, high) for low, high in (point(side, 2) for side in written))
     require(len(sides) == size and all(a <= b for a, b in sides), "a box has the wrong sides")
     return sides
 
@@ -104,11 +106,11 @@ def _cancel(polynomial: Polynomial, squares: Any, size: int) -> None:
     """Require that, with the squares added, only even monomials are left, and none is positive."""
     left = defaultdict(lambda: ZERO, polynomial)
     require(len(squares) <= size + 1, "there are too many squares")
-    for written, constant, terms in squares:
+    for written, offset, terms in squares:
         weight = number(written)
         require(weight >= 0, "the weight of a square is negative")
         line: Polynomial = {(index(i, size),): number(a) for i, a in terms}
-        for (first, a), (second, b) in product([((), number(constant)), *line.items()], repeat=2):
+        for (first, a), (second, b) in product([((), number(offset)), *line.items()], repeat=2):
             left[tuple(sorted(first + second))] += weight * a * b
     negative = all(a == 0 or (a < 0 and m[::2] == m[1::2]) for m, a in left.items())
     require(negative, "a polynomial is not minus the sum of the squares")

@@ -31,14 +31,16 @@ from narrownet.checker.terms import number, require
 from narrownet.model.activation import PRODUCT, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE, ZERO, Box, Interval, Point, Rational, float_above
-from narrownet.model.system.circuit import Circuit, at_most_zero, bits, constant, total
+from narrownet.model.system.circuit import Circuit, at_most_zero, constant, total
 
 # A monomial lists the atoms that it multiplies, in order.
 Polynomial: TypeAlias = dict[tuple[int, ...], Rational]
 # Stands for the sum of sizes[k]·t^k.
 Sizes: TypeAlias = Sequence[Rational]
 
-_MOST_FACTORS, _MOST_PRODUCTS, _MOST_BITS = 6, 1_000_000, 200_000
+_MOST_FACTORS, _MOST_BITS = 6, 200_000
+# All that an expansion makes may take so many bits, and a term takes some beside its number.
+_ALL_BITS, _TERM_BITS = 2**33, 1024
 _SQRT = Activation("sqrt")
 
 
@@ -57,6 +59,17 @@ class Model(NamedTuple):
     polynomial: Polynomial
     errors: Sizes
 
+    @property
+    def numbers(self) -> list[Rational]:
+        """Its coefficients."""
+        terms = (a for _, a in self.constant.terms)
+        return [self.constant.constant, *terms, *self.polynomial.values()]
+
+    @property
+    def length(self) -> int:
+        """About how many bits it takes."""
+        return sum(_bits(a) + _TERM_BITS for a in self.numbers)
+
 
 class Expansion:
     """Keeps terms up to `order`. The atoms' forms are in `directions`, a circuit of d."""
@@ -70,7 +83,7 @@ class Expansion:
         self._atoms = [Atom(int(i < len(point)), form, ONE) for i, form in inputs]
         self._symbols: list[Interval] = []
         self._numbers: dict[Hashable, int] = {}
-        self._products = 0
+        self._spent = 0
         sides = [*zip(point, radii, strict=True), *(((a + b) / 2, (b - a) / 2) for a, b in noise)]
         self._inputs = [
             Model(constant(x), {(i,): r} if r else {}, self._none) for i, (x, r) in enumerate(sides)
@@ -90,11 +103,11 @@ class Expansion:
         for i in sorted(needed & circuit.neurons.keys()):
             activation, arguments = circuit.neurons[i]
             found, *others = map(model, arguments)
+            self._spend(sum(argument.length for argument in (found, *others)))
             if activation.name != "identity":
                 kind, *numbers = next(left)
                 found = self._apply(activation, kind, list(map(number, numbers)), found, *others)
-            longest = max(map(bits, [found.constant, *map(constant, found.polynomial.values())]))
-            require(longest <= _MOST_BITS, "an expansion's numbers are too long to check")
+            require(max(map(_bits, found.numbers)) <= _MOST_BITS, "a number is too long to check")
             models[i] = found._replace(errors=[Rational(float_above(e)) for e in found.errors])
         return model(form)
 
@@ -116,6 +129,10 @@ class Expansion:
         """Return the greatest value of some sizes."""
         return sum((size * self._reach**k for k, size in enumerate(sizes)), ZERO)
 
+    def _spend(self, bits: int) -> None:
+        self._spent += bits
+        require(self._spent <= _ALL_BITS, "an expansion is too long to check")
+
     def _apply(
         self, activation: Activation, kind: str, numbers: Sequence[Rational], *arguments: Model
     ) -> Model:
@@ -123,10 +140,8 @@ class Expansion:
         if activation.name in ("product", "square"):
             require(kind == "product", "an operator has no such expansion")
             return self._product(z, value, *numbers)
-        spread, (low, high) = (
-            self.largest(self._sizes(z.polynomial, z.errors)),
-            self._range(z.constant),
-        )
+        spread = self.largest(self._sizes(z.polynomial, z.errors))
+        low, high = self._range(z.constant)
         low, high, slope = low - spread, high + spread, activation.parameter
         degree, leading, rest = self.lowest(z)
         key, vanishes = (activation.name, frozenset(leading.items())), z.constant == Affine()
@@ -203,8 +218,7 @@ class Expansion:
 
     def _variations(self, a: Model, b: Model) -> Model:
         """Return the product of two models without their constants."""
-        self._products += len(a.polynomial) * len(b.polynomial)
-        require(self._products <= _MOST_PRODUCTS, "an expansion is too long to check")
+        self._spend(a.length * len(b.polynomial) + b.length * len(a.polynomial))
         kept: Polynomial = defaultdict(lambda: ZERO)
         long: Polynomial = defaultdict(lambda: ZERO)
         seconds = [(self._degree(m), m, y) for m, y in b.polynomial.items()]
@@ -226,6 +240,7 @@ class Expansion:
         polynomial: Polynomial = defaultdict(lambda: ZERO)
         errors: Sizes = self._none
         for weight, model in parts:
+            self._spend(_bits(weight) * (len(model.polynomial) + len(model.constant.terms)))
             for monomial, coefficient in model.polynomial.items():
                 polynomial[monomial] += weight * coefficient
             errors = [a + abs(weight) * b for a, b in zip(errors, model.errors, strict=True)]
@@ -268,6 +283,10 @@ class Expansion:
             self._numbers[key] = len(self._atoms)
             self._atoms.append(Atom(degree, make(), Rational(float_above(bound))))
         return {(self._numbers[key],): ONE}
+
+
+def _bits(value: Rational) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
 def _floats(ends: Interval) -> interval.Intervals:

@@ -8,7 +8,7 @@ the radii reach · radii. If `hole` is 0, two "near" records come before the con
 from typing import NamedTuple
 
 from narrownet.checker.conditions import box, check_condition, check_negative_near, point
-from narrownet.checker.terms import Section, number, require
+from narrownet.checker.terms import Section, require
 from narrownet.model.certificates.conditions import around, chain_rule_fails
 from narrownet.model.certificates.lyapunov import Descent
 from narrownet.model.certificates.quadratic import Quadratic, squares
@@ -40,9 +40,9 @@ def check_attraction(
     section: Section,
 ) -> Attraction:
     """Return what the records prove of a function, or of one of their own if none is given."""
-    size, (_, matrix, centre, low, high, sides, lengths, written, distance) = dynamics.states, first
+    size, (_, matrix, centre, *levels, sides, lengths, written, distance) = dynamics.states, first
     at, radii, outer = point(centre, size), point(lengths, size), box(sides, size)
-    level, beyond, reach, hole = map(number, (low, high, written, distance))
+    level, beyond, reach, hole = point([*levels, written, distance], 4)
     require((matrix is None) != (function is None), "the proof is for another function")
     quadratic = None
     if function is None:

@@ -6,7 +6,7 @@ record. The condition on the other targets there follows, and then sections for 
 """
 
 from narrownet.checker.conditions import check_cases, check_condition, check_negative_near, point
-from narrownet.checker.terms import Section, index, number, require
+from narrownet.checker.terms import Section, index, require
 from narrownet.model.certificates.touching import Neighbourhood
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.proof import Record, Records
@@ -19,7 +19,7 @@ def check(problem: Problem, case: Case, first: Record, records: Records, section
     box = stated_box(case.init, problem.states)
     require(one_step and box is not None, "this rule is for one step from a box")
     _, centre, sides, written, numbers = first
-    radii, reach = point(sides, problem.states), number(written)
+    radii, (reach,) = point(sides, problem.states), point([written], 1)
     require(reach > 0 and all(r >= 0 for r in radii), "a radius is negative")
     rows = [
         None if k is None else target[index(k, len(target))]
