@@ -89,8 +89,8 @@ def decide(
     with closing(progress.archive):
         if checkpoint:
             checkpoint.load(problem, progress)
-        able = [m for m in METHODS if m.decides and (confirm or not m.guesses)]
-        methods = dict(suited(problem, lambda m: m in able and m.name not in progress.ended))
+        able = {m.name for m in METHODS if m.decides and (confirm or not m.guesses)}
+        methods = dict(suited(problem, lambda m: m.name in able and m.name not in progress.ended))
 
         def begin(method: Method) -> Search:
             transcript = Transcript() if proof and method.proves else None
