@@ -1,4 +1,4 @@
-"""The competition's suites: whole batches, a sample beside peers, threads, the kernel, and proofs.
+"""The competition's suites: whole batches, a sample beside peers, threads, and the kernel.
 
     python benchmarks/vnncomp.py [PART ...] [--peer 'NAME=COMMAND {onnx} {vnnlib} {timeout}']
 
@@ -32,7 +32,6 @@ from narrownet.verifier.relu_splitting.explorer import LANES, ReluDomain
 SUITES = DATA / "vnncomp"
 ACAS = SUITES / "acasxu"
 HARD = [("3_3", 2), ("4_2", 2), ("1_1", 6), ("4_9", 1), ("3_3", 9)]
-CHECK_SECONDS = 60
 FEW_INPUTS = ("lsnc", "cgan", "nn4sys", "ml4acopf", "collins_rul", "dist_shift", "safenlp")
 WINNER_START_UP = 6.9
 BATCH_COLUMNS = ["Suite", "Right", "Wall, s", "MB", "Median row, ms", "Slowest, s"]
@@ -181,26 +180,6 @@ def start_up(scratch, args):
     table(["An easy query, wall s", "Importing NumPy", "Ratio"], [(query, bare, query / bare)])
 
 
-def proofs(scratch, args):
-    """Check the smallest first, until three in a row outlast the limit."""
-    written, times = [], []
-    for at, row in enumerate(r for r in read(ACAS / "expected.csv") if r["verdict"] == "unsat"):
-        proof, query, network = scratch / f"{at}.proof", ACAS / row["vnnlib"], ACAS / row["onnx"]
-        assert narrownet.verify(query, network, proof=proof).proof
-        written.append((proof.stat().st_size / 1e6, proof, query, "--network", network))
-    written.sort()
-    for _, *words in written:
-        done = run_command([*NARROWNET, "check", *words], CHECK_SECONDS)
-        assert done.output.startswith("valid") or done.seconds >= CHECK_SECONDS, words
-        times.append(done.seconds)
-        if min(times[-3:]) >= CHECK_SECONDS:
-            break
-    checked = f"{sum(seconds < CHECK_SECONDS for seconds in times)} of {len(written)}"
-    middle = len(written) // 2
-    row = checked, sorted(times)[middle], written[middle][0], written[-1][0]
-    table([f"Checked in {CHECK_SECONDS} s", "Median, wall s", "Median, MB", "Largest, MB"], [row])
-
-
 def inputs(scratch, args):
     """Random networks, each asked to pass its greatest output by a hundredth of its range."""
 
@@ -229,8 +208,7 @@ def inputs(scratch, args):
 
 
 PARTS = {
-    f.__name__: f
-    for f in (batches, few_inputs, commands, peers, threads, kernel, start_up, proofs, inputs)
+    f.__name__: f for f in (batches, few_inputs, commands, peers, threads, kernel, start_up, inputs)
 }
 
 
