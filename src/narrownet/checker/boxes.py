@@ -86,7 +86,7 @@ def _kernel() -> ctypes.CDLL:
         (code.fault, c_char_p),
         (code.current_box, ctypes.POINTER(c_double)),
     ):
-        function.restype, function.argtypes = result, (c_void_p, *arguments)  # type: ignore[assignment]
+        function.restype, function.argtypes = result, (c_void_p, *arguments)  # type: ignore[arg-type]
     return code
 
 
@@ -156,7 +156,8 @@ def _around(number: Rational) -> tuple[float, float]:
     return float_below(number), float_above(number)
 
 
-@lru_cache(maxsize=1)
+# Many cases in a row may have the same two records.
+@lru_cache(maxsize=2)
 def _steps(counts: tuple[int, ...], *written: Any) -> tuple[int, bytes, bytes, bytes]:
     """Return the number of steps in a record, and its arrays, of which no index is out of range."""
     inputs, neurons, operators, values, targets, rows = counts

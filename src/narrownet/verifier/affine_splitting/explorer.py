@@ -13,11 +13,17 @@ from narrownet.domains.affine.program import Program, address, fields
 from narrownet.domains.affine.reach import images
 from narrownet.domains.steps import Log
 from narrownet.model.problem import Case, Problem
-from narrownet.model.proof import Record
 from narrownet.model.query import stated_box
 from narrownet.model.steps import Kind, start_rows, written_steps
 from narrownet.native import library
-from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
+from narrownet.verifier.input_splitting.domain import (
+    Array,
+    OpenBox,
+    Orders,
+    Progress,
+    Status,
+    Steps,
+)
 from narrownet.verifier.input_splitting.starts import float_box
 
 _FRAMES = 64
@@ -99,13 +105,11 @@ class AffineDomain:
         """Return an explorer of a case."""
         return AffineExplorer(self._program, case, stop)
 
-    def enclose(self, boxes: Array, stop: Array) -> list[Array]:
+    def enclose(self, boxes: Array, stop: Array, steps: Steps | None = None) -> list[Array]:
         """Bound the states at steps 0 and 1, for each box."""
+        if steps is not None:
+            steps += [_FORWARD] * len(boxes)
         return [boxes, images(self._program, boxes, stop)]
-
-    def enclosure(self, sides: Array) -> tuple[Record, ...]:
-        """Return the steps of a proof that bound the states as `enclose` does."""
-        return _FORWARD
 
 
 class ProvingDomain(AffineDomain):

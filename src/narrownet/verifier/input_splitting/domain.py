@@ -20,6 +20,7 @@ from narrownet.model.proof import Record
 from narrownet.verifier.transcript import Transcript
 
 Array: TypeAlias = NDArray[Any]
+Steps: TypeAlias = list[Sequence[Record]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,12 +109,10 @@ class Domain(Protocol):
     def explorer(self, case: Case, stop: Array) -> Explorer:
         """Return an explorer, whose calls end soon after another thread sets the byte `stop[0]`."""
 
-    def enclose(self, boxes: Array, stop: Array) -> list[Array]:
+    def enclose(self, boxes: Array, stop: Array, steps: Steps | None = None) -> list[Array]:
         """Bound the states that come from each of many boxes, shaped (box, input, 2).
 
         Return an array (box, coordinate, 2) for each step from 0 to the last of the horizon. It is
         −inf and inf where nothing is known, as after `stop`, or where the network may be undefined.
+        `steps` gets for each box the records after which a checker's ranges are no wider.
         """
-
-    def enclosure(self, sides: Array) -> Sequence[Record]:
-        """Return the steps after which a checker's ranges on a box lie in those of `enclose`."""

@@ -12,7 +12,7 @@ from narrownet.model.problem import Case, Problem
 from narrownet.model.query import contradictory
 from narrownet.model.steps import Kind, written_steps
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
-from narrownet.verifier.input_splitting.domain import Domain, OpenBox
+from narrownet.verifier.input_splitting.domain import Domain, OpenBox, Steps
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import (
     box_of,
@@ -76,15 +76,15 @@ class InputSplitting(Parts):
         if self.screens:
             boxes = {i: box for i in numbers if (box := box_of(problem.cases[i], problem.states))}
             sides = np.array([*map(float_box, boxes.values())]).reshape(-1, problem.states, 2)
-            steps = enclosed(_domain(self), sides, budget)[problem.horizon.first :]
+            records: Steps | None = [] if self.proof else None
+            steps = enclosed(_domain(self), sides, budget, records)[problem.horizon.first :]
             if self.proof:
                 # The checker rounds the targets' numbers.
                 steps = [s * (1 + np.sign(s) * [-_ROUNDING, _ROUNDING]) for s in steps]
-            for i, whole, *states in zip(boxes, sides, *steps, strict=True):
+            for k, (i, *states) in enumerate(zip(boxes, *steps, strict=True)):
                 targets = problem.cases[i].targets
                 if all(np.isfinite(s).all() and misses(exact_box(s), targets) for s in states):
-                    budget.check()
-                    refuted[i] = _domain(self).enclosure(whole) if self.proof else ()
+                    refuted[i] = records[k] if records else ()
             self.screens = 4 * len(refuted) >= len(numbers)
         for i in numbers:
             if i not in refuted:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from narrownet.model.budget import Budget
-from narrownet.verifier.input_splitting.domain import Array, Domain
+from narrownet.verifier.input_splitting.domain import Array, Domain, Steps
 
 _POLL_SECONDS = 0.005
 
@@ -53,9 +53,11 @@ def run_watched(
         raise errors[0]
 
 
-def enclosed(domain: Domain, boxes: Array, budget: Budget) -> list[Array]:
+def enclosed(
+    domain: Domain, boxes: Array, budget: Budget, steps: Steps | None = None
+) -> list[Array]:
     """Return `domain.enclose` of the boxes, or raise `OutOfTime`."""
     stop, states = new_stop(), list[Array]()
-    run_watched([lambda: states.extend(domain.enclose(boxes, stop))], stop, budget)
+    run_watched([lambda: states.extend(domain.enclose(boxes, stop, steps))], stop, budget)
     budget.check()
     return states

@@ -2,7 +2,6 @@
 
 import ctypes
 import sys
-import threading
 import weakref
 from ctypes import c_bool, c_double, c_int, c_int64, c_void_p
 from dataclasses import replace
@@ -17,8 +16,14 @@ from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record
 from narrownet.model.steps import KINDS, Kind, written_steps
 from narrownet.native import library
-from narrownet.verifier.input_splitting.domain import Array, OpenBox, Orders, Progress, Status
-from narrownet.verifier.input_splitting.threads import new_stop
+from narrownet.verifier.input_splitting.domain import (
+    Array,
+    OpenBox,
+    Orders,
+    Progress,
+    Status,
+    Steps,
+)
 
 LANES = 16
 _MAX_FRAMES = 64
@@ -134,7 +139,7 @@ class ReluDomain:
     _logs = False
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._local = problem, threading.local()
+        self._problem = problem
         self._circuit = unrolled(problem.graph, problem.horizon.last or 0)
 
     def explorer(self, case: Case, stop: Array) -> ReluExplorer:
@@ -142,24 +147,19 @@ class ReluDomain:
         parts = [self._circuit.body, targets(self._circuit, case, self._problem.horizon.first)]
         return ReluExplorer(parts, self._problem.states, stop, self._logs)
 
-    def enclose(self, boxes: Array, stop: Array) -> list[Array]:
+    def enclose(self, boxes: Array, stop: Array, steps: Steps | None = None) -> list[Array]:
         """Bound the states at each step, for each box."""
         body, states = self._circuit.body, self._circuit.states
         explorer = ReluExplorer([body], self._problem.states, stop, self._logs)
-        found = explorer.enclose(boxes, np.concatenate(states))
+        wanted = np.concatenate(states)
+        if steps is None:
+            found = explorer.enclose(boxes, wanted)
+        else:
+            found = np.empty((len(boxes), len(wanted), 2))
+            for k in range(len(boxes)):
+                found[k] = explorer.enclose(boxes[k : k + 1], wanted)[0]
+                steps.append(explorer.records())
         return np.split(found, np.cumsum([len(state) for state in states[:-1]], dtype=int), axis=1)
-
-    def enclosure(self, sides: Array) -> tuple[Record, ...]:
-        """Return the steps of a proof that bound the states as `enclose` does."""
-        self._encloser.enclose(sides[None], np.concatenate(self._circuit.states))
-        return self._encloser.records()
-
-    @property
-    def _encloser(self) -> ReluExplorer:
-        if not hasattr(self._local, "explorer"):
-            parts, inputs = [self._circuit.body], self._problem.states
-            self._local.explorer = ReluExplorer(parts, inputs, new_stop(), True)
-        return self._local.explorer  # type: ignore[no-any-return]
 
 
 class ProvingDomain(ReluDomain):
