@@ -287,8 +287,9 @@ def test_a_certificate_does_not_pass_for_a_property_that_it_leaves_open(tmp_path
         system = System(property=claimed | {"within": 5}, certificate=certificate, **halving)
         assert verify(system, jobs=1).verdict == "sat"
         proof_of(certify, system, path)
-        claim = check(path, system).claim
+        claim = check(path, system, certificate=True).claim
         assert claim.startswith("certified") and claim.endswith(f"says nothing of the {silent}")
+        assert f"says nothing of the {silent}" in check(path, system).reason
         assert f"says nothing of the {silent}" in check(path, system, within=5).reason
 
 

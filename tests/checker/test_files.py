@@ -37,6 +37,15 @@ def test_a_cut_proof_is_rejected_unread(lines, monkeypatch, name):
         assert reason(b"".join(lines[:kept]), name) == "the proof is cut short"
 
 
+def test_a_cut_archive_is_rejected(lines):
+    Path("q.gz").write_bytes(gzip.compress(b"".join(lines))[:-20])
+    assert narrownet.check("q.gz", QUERY, TENT).reason == "the proof is cut short"
+
+
+def test_a_property_does_not_pass_for_a_certificate(lines):
+    assert "not of a certificate" in narrownet.check("p", QUERY, TENT, certificate=True).reason
+
+
 def test_the_last_record_closes_nothing_by_itself(lines):
     assert "cut short" in reason(b"".join([*lines[:-2], lines[-1]]))
     assert "records follow" in reason(b"".join([*lines, *lines[1:]]))

@@ -121,7 +121,7 @@ def race(monkeypatch):
 
     def run(*entries, proof=None):
         def load(method):
-            _, turns, verdict = entries[int(method.name)]
+            turns, verdict = entries[int(method.name)]
 
             @stepwise
             def search(problem, budget, transcript):
@@ -133,9 +133,7 @@ def race(monkeypatch):
 
             return SimpleNamespace(search=search)
 
-        table = [
-            Method(str(i), "", lambda _: Role.LEADS, proves=e[0]) for i, e in enumerate(entries)
-        ]
+        table = [Method(str(i), "", lambda _: Role.LEADS) for i in range(len(entries))]
         monkeypatch.setattr(Method, "load", load)
         monkeypatch.setattr(Budget, "slice", lambda budget, _: Budget.of(0))
         for module in (methods, portfolio):
@@ -148,27 +146,25 @@ def race(monkeypatch):
 
 
 def test_the_first_method_to_decide_wins_and_none_restarts(race):
-    assert race((False, 2, Unknown()), (False, 9, SAT), (False, 20, Unsat())) == SAT
+    assert race((2, Unknown()), (9, SAT), (20, Unsat())) == SAT
 
 
 def test_methods_that_give_up_pool_what_they_know(race):
-    assert race((False, 2, Unknown("advice", 1)), (False, 0, Unknown("", 5))) == Unknown(
-        "advice", 5
-    )
+    assert race((2, Unknown("advice", 1)), (0, Unknown("", 5))) == Unknown("advice", 5)
 
 
 def test_a_proving_method_has_to_get_there_too(race):
     records = []
-    entries = (False, 0, Unsat()), (True, 2, Unknown()), (True, 5, Unsat())
+    entries = (0, Unsat("no rule")), (2, Unknown()), (5, Unsat())
     assert race(*entries, proof=records.append) == Unsat() and records == [["2"]]
 
 
 def test_unsat_stands_when_no_proof_is_found(race):
     records = []
-    verdict = race((False, 0, Unsat()), (True, 2, Unknown("why")), proof=records.append)
+    verdict = race((0, Unsat("why")), (2, Unknown("advice")), proof=records.append)
     assert verdict == Unsat("why") and not records
 
 
 def test_methods_that_disagree_give_no_verdict(race):
     with pytest.raises(SoundnessError):
-        race((False, 0, Unsat()), (True, 2, SAT), proof=[].append)
+        race((0, Unsat("no rule")), (2, SAT), proof=[].append)

@@ -32,6 +32,8 @@ from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import lower
 
+_ALONE = "give --certificate and no horizon"
+
 
 def check_certificate(
     system: Definition, asked: bool, wanted: Horizon | None, head: Any, records: Records
@@ -49,7 +51,7 @@ def check_certificate(
             # A goal is part of the property, and no barrier shows that it is reached.
             whole = first[0] == "barrier" and system.reach is None
             silent = f"says nothing of the {'goal' if first[0] == 'barrier' else 'property'}"
-            require(whole or not asked, f"the proof is of a certificate, and {silent}")
+            require(whole or not asked, f"the proof {silent}; to check its certificate, {_ALONE}")
             if first[0] == "barrier":
                 covered = not wanted or horizon.covers(wanted)
                 require(covered, f"the proof holds {horizon}, which is less than {wanted}")

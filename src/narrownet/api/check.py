@@ -46,17 +46,22 @@ def check(
     within: int | str | None = None,
     forever: bool = False,
     as_real: bool = False,
+    certificate: bool = False,
 ) -> Check:
     """Check that `proof` shows a query about `network`, or a system's property, to be `unsat`.
 
     A proof that covers less than the horizon given, or than a system's own, is rejected.
-    A proof that `certify` wrote is about the system's certificate, and its claim says so.
+    A proof that `certify` wrote is about the system's certificate. If it leaves the system's
+    property open, it is rejected unless the `certificate` alone is asked for.
     """
     with reading_proof(proof) as records:
         try:
             head = next(records, None)
             if _is_of_certificate(head):
-                return _check_certificate(query, network, (steps, within, forever), head, records)
+                options = steps, within, forever
+                return _check_certificate(query, network, options, certificate, head, records)
+            if certificate:
+                raise ProofError("the proof is not of a certificate")
             subject = load_subject(query, as_real)
             block = load_declared(subject, network)
             asked = asked_horizon(subject, steps, within, forever)
@@ -114,6 +119,7 @@ def _check_certificate(
     query: Subject,
     network: Networks | None,
     options: tuple[Any, Any, bool],
+    alone: bool,
     head: Any,
     records: Records,
 ) -> Check:
@@ -121,7 +127,9 @@ def _check_certificate(
 
     if isinstance(query, Query) or not is_system(query):
         raise ProofError("the proof is about a system, and not a query")
-    system, asked = with_certificate(query), options != (None, None, False)
+    system = with_certificate(query)
+    stated = bool(system._definition.unsafe or system._definition.reach)
+    asked = options != (None, None, False) or (stated and not alone)
     load_declared(system, network)
     wanted = asked_horizon(system, *options)
     return Check(True, check_certificate(system._definition, asked, wanted, head, records))

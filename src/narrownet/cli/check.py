@@ -16,11 +16,14 @@ REJECTED = 1
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("proof", metavar="PROOF", help="a file that `verify --proof` wrote")
     options.add_question(parser)
+    parser.add_argument(
+        "--certificate", action="store_true", help="check a proof of `certify`, not the property"
+    )
     options.add_json(parser)
 
 
 def execute(args: Namespace) -> int:
-    result = narrownet.check(args.proof, **options.question(args))
+    result = narrownet.check(args.proof, certificate=args.certificate, **options.question(args))
     if args.json:
         say_json({"valid": result.valid, "claim": result.claim, "reason": result.reason})
     else:

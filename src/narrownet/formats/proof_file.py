@@ -84,7 +84,10 @@ class ProofReader:
         return self
 
     def __next__(self) -> Record:
-        return next(self._records)
+        try:
+            return next(self._records)
+        except EOFError:
+            raise ProofError("the proof is cut short") from None
 
     def _read(self) -> Iterator[Record]:
         records = self._lines()

@@ -40,8 +40,8 @@ class Role(Enum):
 class Method(NamedTuple):
     """A module under `verifier`, imported at its first turn. `role` is None if it does not apply.
 
-    If it `decides`, it has `search(problem, proof)`, as search.py describes; `proof` is None unless
-    it `proves`. If it `bounds`, it has `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
+    If it `decides`, it has `search(problem, proof)`, as search.py describes. If it `bounds`, it has
+    `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
     `role` is given the problem's `Shape`; if the method is for `flows`, the `FlowProblem` itself.
     If it `guesses`, only the checker can tell that it is right, and `search` also takes `confirm`.
     """
@@ -50,7 +50,6 @@ class Method(NamedTuple):
     module: str
     role: Callable[[Any], Role | None]
     decides: bool = True
-    proves: bool = False
     bounds: bool = False
     flows: bool = False
     guesses: bool = False
@@ -229,20 +228,20 @@ def _legs(problem: FlowProblem) -> Role | None:
 
 # Of two that give up, the advice of the earlier is passed on.
 METHODS = (
-    Method("planar", "planar.engine", _planar, proves=True, bounds=True),
-    Method("learning", "learning.search", _learning, proves=True),
-    Method("affine", "affine_splitting.engine", _affine, proves=True, bounds=True),
-    Method("loops", "loops.engine", _loops, proves=True, bounds=True),
+    Method("planar", "planar.engine", _planar, bounds=True),
+    Method("learning", "learning.search", _learning),
+    Method("affine", "affine_splitting.engine", _affine, bounds=True),
+    Method("loops", "loops.engine", _loops, bounds=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
-    Method("touching", "certificates.touching", _touching, proves=True),
-    Method("ellipsoids", "certificates.ellipsoids", _ellipsoids, proves=True),
-    Method("quantised", "quantised", _quantised, proves=True),
-    Method("relu", "relu_splitting.engine", _relu, proves=True, bounds=True),
-    Method("enumeration", "enumeration.engine", _enumeration, proves=True, bounds=True),
-    Method("regular", "regular.search", _regular, proves=True, guesses=True),
+    Method("touching", "certificates.touching", _touching),
+    Method("ellipsoids", "certificates.ellipsoids", _ellipsoids),
+    Method("quantised", "quantised", _quantised),
+    Method("relu", "relu_splitting.engine", _relu, bounds=True),
+    Method("enumeration", "enumeration.engine", _enumeration, bounds=True),
+    Method("regular", "regular.search", _regular, guesses=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
-    Method("flow", "flow.search", _flow, proves=True, flows=True),
-    Method("legs", "flow.waypoints", _legs, proves=True, flows=True),
+    Method("flow", "flow.search", _flow, flows=True),
+    Method("legs", "flow.waypoints", _legs, flows=True),
 )
 
 

@@ -16,8 +16,6 @@ from narrownet.verifier.search import NO_TIME_TO_PROVE, Search, proved
 from narrownet.verifier.transcript import Archive, Transcript
 from narrownet.verifier.workers import Crew, Remote
 
-_NO_PROVER = "only piecewise-linear networks and systems have proofs"
-_TOO_LARGE = "no method that writes proofs can take a problem of this size"
 # Of the time left, so that a short limit still reaches every method.
 _LONGEST_TURN, _SHORTEST_SECONDS = 0.6, 0.05
 
@@ -93,7 +91,7 @@ def decide(
         methods = dict(suited(problem, lambda m: m.name in able and m.name not in progress.ended))
 
         def begin(method: Method) -> Search:
-            transcript = Transcript() if proof and method.proves else None
+            transcript = Transcript() if proof else None
             search: Search = method.load().search(problem, transcript, *[confirm] * method.guesses)
             return search
 
@@ -109,7 +107,10 @@ def decide(
         if checkpoint and stopped:
             checkpoint.save(progress, last=True)
     standings = {name: search.standing() for name, search in progress.searches.items()}
-    return _best(progress.ended | standings, stopped, problem if proof else None)
+    best = _best(progress.ended | standings, stopped)
+    if not isinstance(best, Unsat):
+        return best
+    return Unsat(best.unproved or NO_TIME_TO_PROVE) if proof else Unsat()
 
 
 def _race(
@@ -125,9 +126,6 @@ def _race(
     searches, ended = progress.searches, progress.ended
     for method, turn in turns(methods, budget):
         unsat = any(isinstance(verdict, Unsat) for verdict in ended.values())
-        if unsat and not method.proves:
-            del methods[method]
-            continue
         search = searches[method.name] = crew.share(searches.get(method.name) or begin(method))
         try:
             verdict = search.advance(budget, turn)
@@ -147,20 +145,12 @@ def _race(
     return None
 
 
-def _best(
-    verdicts: dict[str, Undecided | Unsat], stopped: bool, proving: Problem | FlowProblem | None
-) -> Verdict:
+def _best(verdicts: dict[str, Undecided | Unsat], stopped: bool) -> Verdict:
     """Return the most that can be said when no method has settled the question, proof and all."""
-    ordered = [(method, verdicts[method.name]) for method in METHODS if method.name in verdicts]
-    undecided = [(m, verdict) for m, verdict in ordered if not isinstance(verdict, Unsat)]
-    if len(undecided) < len(ordered):
-        if proving is None:
-            return Unsat()
-        reasons = [verdict.unproved for _, verdict in ordered if isinstance(verdict, Unsat)]
-        reasons += [verdict.reason for method, verdict in undecided if method.proves]
-        exact = isinstance(proving, Problem) and proving.network.piecewise_linear
-        reasons.append(_TOO_LARGE if exact else _NO_PROVER)
-        return Unsat(NO_TIME_TO_PROVE if stopped else next(filter(None, reasons)))
-    reason = next((verdict.reason for _, verdict in undecided if verdict.reason), "")
-    safe = max((verdict.safe_steps for _, verdict in undecided), default=0)
+    ordered = [verdicts[method.name] for method in METHODS if method.name in verdicts]
+    undecided = [verdict for verdict in ordered if not isinstance(verdict, Unsat)]
+    if unsat := [verdict for verdict in ordered if isinstance(verdict, Unsat)]:
+        return unsat[0]
+    reason = next((verdict.reason for verdict in undecided if verdict.reason), "")
+    safe = max((verdict.safe_steps for verdict in undecided), default=0)
     return TimedOut(reason, safe) if stopped else Unknown(reason, safe)
