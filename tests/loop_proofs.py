@@ -58,7 +58,7 @@ def written(problem, *ways, blind=False, jobs=1):
     with ExitStack() as patches:
         for way in {*WAYS, "_sample"} - {*ways}:
             patches.enter_context(mock.patch.object(search._OneCase, way, lambda *_: iter(())))
-        for module in ("falsification", "single_orbit", "search") * blind:
+        for module in ("witnesses", "single_orbit", "search") * blind:
             name = f"narrownet.verifier.loops.{module}.replay"
             patches.enter_context(mock.patch(name, lambda *_: None))
         assert engine.decide(problem, Budget.of(100, jobs), records.append) == Unsat()

@@ -128,7 +128,12 @@ def _race(
         unsat = any(isinstance(verdict, Unsat) for verdict in ended.values())
         search = searches[method.name] = crew.share(searches.get(method.name) or begin(method))
         try:
-            verdict = search.advance(budget, turn)
+            portable, verdict = search.portable, search.advance(budget, turn)
+            if not verdict and search.portable and not portable:
+                # Workers need not wait for the end of its turn.
+                progress.archive.add(search.proof.take() if search.proof else ())
+                search = searches[method.name] = crew.share(search)
+                verdict = search.advance(budget, turn)
         finally:
             progress.archive.add(search.proof.take() if search.proof else ())
         if isinstance(verdict, Sat) and unsat:

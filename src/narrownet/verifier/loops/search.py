@@ -47,6 +47,8 @@ _SAMPLING_SHARE = 1 / 4
 # Splitting gives up after so many cells, once orbits touch a target or an operator's domain ends.
 _PATIENCE = 200_000
 _MAX_EXACT_SIDES = 10
+# So often it is looked at whether workers can take over.
+_LOOK_SECONDS = 0.05
 _SLIM = "orbits come so near the unsafe set that a checker's rounding could not tell them from it"
 
 Turns: TypeAlias = Iterator[Sat | None]
@@ -61,9 +63,11 @@ class LoopSearch(Parts):
         self.portable = self.compiled = False
 
     def advance(self, budget: Budget, turn: Budget) -> Verdict | None:
-        verdict = super().advance(budget, turn)
-        self.portable = all(part.portable for part in self.open)
-        return verdict
+        while True:
+            verdict = super().advance(budget, turn if self.portable else turn.slice(_LOOK_SECONDS))
+            self.portable = all(part.portable for part in self.open)
+            if verdict or turn.spent or self.portable:
+                return verdict
 
 
 class _OneCase(Search):

@@ -16,7 +16,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder, Graph
 from narrownet.model.intervals import fails
-from narrownet.model.linear import refutation
+from narrownet.model.linear import LinearProgram
 from narrownet.model.numbers import (
     ONE,
     Box,
@@ -33,7 +33,6 @@ from narrownet.verifier.input_splitting.starts import float_box
 HUGE = 2.0**300
 # While a proof is written, the error of each line is taken to be larger by this share.
 MARGIN = 1 / 64
-_BISECTIONS = 24
 
 
 class UnboundedError(Exception):
@@ -72,9 +71,9 @@ class Starts:
                 return None
             if all(len(cut.form.terms) == 1 and not cut.strict for cut in cuts):
                 return Starts(box, tuple(forms), (), region, tuple(free))
-        if _empty(cuts):
+        if not LinearProgram(cuts, len(free)).feasible(budget):
             return None
-        box = box or tuple(_range(cuts, i, budget) for i in range(len(free)))
+        box = box or _bounding_box(cuts, len(free), budget)
         coordinates = [*map(Affine.variable, free)]
         needed = tuple(c.substitute(coordinates) for c in cuts if not fails(box, c.negated()))
         return Starts(box, tuple(forms), needed, region, tuple(free))
@@ -203,29 +202,15 @@ def _eliminated(cuts: Polytope, size: int) -> tuple[list[Affine], Polytope]:
         cuts = tuple(c for c in solved if c.form.terms or not c.holds(()))
 
 
-def _empty(cuts: Polytope) -> bool:
-    return bool(cuts) and refutation(dict(enumerate(cuts))) is not None
+def _bounding_box(cuts: Polytope, size: int, budget: Budget) -> Box:
+    """Return the least box around a polytope that has points."""
+    closure = LinearProgram((Constraint(cut.form) for cut in cuts), size)
+    closure.feasible(budget)
 
-
-def _range(cuts: Polytope, index: int, budget: Budget) -> Interval:
-    variable = Affine.variable(index)
-    return -_most(cuts, -variable, budget), _most(cuts, variable, budget)
-
-
-def _most(cuts: Polytope, form: Affine, budget: Budget) -> Rational:
-    """Return a bound on `form` from above, close to the least one."""
-
-    def bounds(value: Rational) -> bool:
-        budget.check()
-        return _empty((*cuts, Constraint(value - form, strict=True)))
-
-    high = Rational(2)
-    while not bounds(high) or bounds(-high):
-        high *= min(high, Rational(256))
-        if high > HUGE:
+    def end(index: int, sign: int) -> Rational:
+        point = closure.maximiser(Affine.variable(index) * sign, budget)
+        if point is None or abs(point[index]) > HUGE:
             raise UnboundedError
-    low = -high
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if bounds(middle) else (middle, high)
-    return high
+        return point[index]
+
+    return tuple((end(i, -1), end(i, 1)) for i in range(size))
