@@ -8,6 +8,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
+from operator_values import FUNCTIONS
 
 from narrownet.checker import interval
 from narrownet.model.activation import Activation
@@ -16,30 +17,6 @@ from narrownet.model.operators import OPERATORS
 from narrownet.model.proof import ProofError
 
 INF, NAN, MAX = math.inf, math.nan, sys.float_info.max
-FUNCTIONS = {
-    "identity": lambda p, x: x,
-    "relu": lambda p, x: max(x, 0),
-    "leaky_relu": lambda p, x: x if x >= 0 else p * x,
-    "elu": lambda p, x: x if x >= 0 else p * mp.expm1(x),
-    "floor": lambda p, x: mp.floor(x),
-    "round": lambda p, x: mp.nint(x),
-    "square": lambda p, x: x * x,
-    "reciprocal": lambda p, x: 1 / x,
-    "power": lambda p, x: x**p,
-    "sigmoid": lambda p, x: mp.sigmoid(x),
-    "softplus": lambda p, x: mp.log1p(mp.exp(x)),
-    "arctan": lambda p, x: mp.atan(x),
-    "gaussian": lambda p, x: mp.exp(-x * x),
-    "gelu": lambda p, x: x * mp.ncdf(x),
-    "swish": lambda p, x: x * mp.sigmoid(p * x),
-    "gate": lambda p, t, v: v if t >= 0 else 0,
-    "product": lambda p, a, b: a * b,
-    "atan2": lambda p, a, b: mp.atan2(a, b),
-    "normalize": lambda p, a, s: a / mp.sqrt(a * a + max(s, 0)),
-} | {
-    name: lambda p, x, name=name: getattr(mp, name)(x)
-    for name in ("sqrt", "log", "sin", "cos", "tan", "exp", "tanh", "erf")
-}
 PARAMETERS = {
     "leaky_relu": ["1/100", "-2"],
     "elu": ["1", "1/3"],
