@@ -188,6 +188,14 @@ def test_a_touched_target_is_missed_only_if_it_is_strict(name, side, end):
     assert not accepted(asking(graph, [side], at_most(end)), records)
 
 
+def test_asking_for_a_proof_does_not_cost_the_verdict_on_a_near_miss():
+    limit = float(mpmath.tanh(1)) - 1e-13
+    problem, records = asking(single(Activation("tanh")), [[1, 2]], at_most(limit)), []
+    assert portfolio.decide(problem, Budget()) == Unsat()
+    assert "margin" in portfolio.decide(problem, Budget(), records.append).unproved
+    assert not records
+
+
 @pytest.mark.parametrize("name", ["reciprocal", "sqrt", "log", "tan"])
 def test_an_operator_must_be_defined_on_the_starts_even_if_no_target_reads_it(name):
     builder, total = Builder(2), X + Y + Rational(1, 7)

@@ -108,8 +108,10 @@ static void exclude_starts(Tree *tree) {
         double multiplier = tree->multipliers[r];
         if (!(multiplier > 0)) continue;
         total = add(total, scale(row->constant, multiplier)), strict |= row->strict;
-        for (const Term *term = tree->terms + row->first; term < tree->terms + row->end; term++)
-            weights[term->coordinate] = add(weights[term->coordinate], scale(term->weight, multiplier));
+        for (const Term *term = tree->terms + row->first; term < tree->terms + row->end; term++) {
+            Interval *weight = &weights[term->coordinate];
+            *weight = add(*weight, scale(term->weight, multiplier));
+        }
     }
     for (int64_t i = 0; i < inputs; i++) total = add(total, mul(weights[i], tree->branch.box[i]));
     if (total.lo > 0 || (total.lo == 0 && strict)) SET(&tree->branch, tree->branch.empty, true);

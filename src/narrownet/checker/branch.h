@@ -136,7 +136,8 @@ static void rectify(Branch *branch, const Node *node, int64_t p) {
 static void set_errors(Branch *branch, const Node *node, int64_t p) {
     double *errors = branch->errors + node->first + p * node->height, gamma = branch->gamma;
     int64_t row = row_of(node, p, 0), fixed = 0;
-    while (fixed < node->height && is_fixed(branch, node->first + p * node->height + fixed)) fixed++;
+    while (fixed < node->height && is_fixed(branch, node->first + p * node->height + fixed))
+        fixed++;
     if (fixed == node->height) return;
     for (int64_t i = 0; i < node->height; i++) {
         Interval bias = node->bias[row + i];

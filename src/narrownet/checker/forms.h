@@ -1,8 +1,8 @@
 // Carries affine forms forward through a graph (Stolfi and de Figueiredo, 1997).
 //
-// Each value has a range, and a form: center + scale·Σ terms[k]·(symbol symbols[k]) ± slack. Symbols
-// range over [−1, 1] and are shared by all forms. The first `reserved` are the caller's; symbol
-// reserved + v is the error of the operator at value v. Range and form tighten each other.
+// Each value has a range, and a form: center + scale·Σ terms[k]·(symbol symbols[k]) ± slack.
+// Symbols range over [−1, 1] and are shared by all forms. The first `reserved` are the caller's;
+// symbol reserved + v is the error of the operator at value v. Range and form tighten each other.
 //
 // Rounding. A sum of n products errs by less than `rounding(n)` times the sum of their magnitudes,
 // with room to spare. That share of each source is added to its slack and to the ends of its range

@@ -25,7 +25,7 @@ typedef struct {
     // For each neuron, what its argument's coefficient gets in place of a line's share; or NaN.
     double *pushes;
     // In a cut of a whole pass, which has lane 0 alone, this is the quadratic part; else NULL. An
-    // operator's push is then the `half` of its expansion if it `expands`, and else its line's share.
+    // operator's push is then the `half` of its expansion if it `expands`, or its line's share.
     Quadratic *curve;
     bool *expands;
     // At a leaf there are no twins, and a neuron with two slopes and no push has the push 0.

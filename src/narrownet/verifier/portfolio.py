@@ -12,10 +12,11 @@ from narrownet.model.problem import Problem
 from narrownet.model.proof import Confirm, Sink
 from narrownet.model.verdict import Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
 from narrownet.verifier.methods import METHODS, Method, Role, suited
-from narrownet.verifier.search import NO_TIME_TO_PROVE, Search, proved
+from narrownet.verifier.search import BEYOND_FLOATS, NO_TIME_TO_PROVE, Search, proved
 from narrownet.verifier.transcript import Archive, Transcript
 from narrownet.verifier.workers import Crew, Remote
 
+_TOO_CLOSE = "the target is missed by less than the margin that a proof needs"
 # Of the time left, so that a short limit still reaches every method.
 _LONGEST_TURN, _SHORTEST_SECONDS = 0.6, 0.05
 
@@ -108,6 +109,10 @@ def decide(
             checkpoint.save(progress, last=True)
     standings = {name: search.standing() for name, search in progress.searches.items()}
     best = _best(progress.ended | standings, stopped)
+    if proof and best == Unknown(BEYOND_FLOATS):
+        # A search that writes a proof keeps a margin, and may stop short of what floats can tell.
+        again = decide(problem, budget, remote=remote, confirm=confirm)
+        best = Unsat(_TOO_CLOSE) if again == Unsat() else again if isinstance(again, Sat) else best
     if not isinstance(best, Unsat):
         return best
     return Unsat(best.unproved or NO_TIME_TO_PROVE) if proof else Unsat()

@@ -14,7 +14,7 @@
 // this share of what the operators' bands would lose.
 #define PROOF_MARGIN 0x1p-16
 
-// What replaced an operator, if not its band: an expansion with this `half`, or this share of lines.
+// What replaced an operator, if not its band: an expansion with this `half`, or a share of lines.
 typedef struct {
     uint32_t operator;
     bool expanded;
@@ -244,8 +244,8 @@ INLINE void apply_backward(Backward *back, const Node *node, int64_t p, Quadrati
     back->constant -= fabs(weight) * TINY, back->work += 20;
 }
 
-// Make the quadratic part convex, and pay for that. The checker repeats this on a slightly different
-// one, which a tiny pivot would magnify. It then rounds the tangent as a plane over the inputs.
+// Make the quadratic part convex, and pay for that. The checker repeats this on a slightly
+// different one, which a tiny pivot would magnify. It then rounds the tangent over the inputs.
 static void settle_curve(Backward *back, Quadratic *q) {
     double smallest = back->choices ? back->bend * 0x1p-24 + back->bulk * ROUNDOFF : 0;
     add_constant(back, -convexify(q, back->free, smallest, back->losses));

@@ -115,7 +115,8 @@ static Outcome examine(Explorer *e, Frame *frame, interval *sides) {
     Contact contact, deepest = {INFINITY};
     Log *log = &b->log;
     Mark begun = log->mark;
-    if (cut_count < 0) return note_with(log, STEP_ROW, cuts[0], 1), note(log, STEP_EMPTY, 0), CLEARED;
+    if (cut_count < 0)
+        return note_with(log, STEP_ROW, cuts[0], 1), note(log, STEP_EMPTY, 0), CLEARED;
     if (!defined && pass->undefined < 0) return STOPPED;
     if (!defined) {
         if (cut_count > 1 && !may_meet(b, -1, cuts, cut_count, &contact)) return CLEARED;

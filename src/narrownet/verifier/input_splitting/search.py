@@ -23,14 +23,13 @@ from narrownet.verifier.input_splitting.starts import (
     starts_near,
 )
 from narrownet.verifier.input_splitting.threads import enclosed
-from narrownet.verifier.search import Parts, Search, both, prove_within, standing_of
+from narrownet.verifier.search import BEYOND_FLOATS, Parts, Search, both, prove_within, standing_of
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
 MakeDomain: TypeAlias = Callable[[Problem], Domain]
 
-BEYOND_FLOATS = "the target is touched, or missed by less than floats can tell"
 _NO_BOX = "the starts are unbounded; bound every input"
 # From this many cases on, one enclosure of each settles the easy ones, so many at a time.
 _MANY_CASES, _SCREENED_AT_ONCE = 16, 256
