@@ -192,6 +192,15 @@ def test_a_tie_is_an_exact_section_on_its_box():
     assert ["exact"] in records and not accepted(above(network, best), records)
 
 
+@pytest.mark.parametrize("bits", [-350, -200, 200, 350])
+def test_boxes_of_extreme_sizes_have_proofs(bits):
+    size = Rational(2) ** bits
+    hidden = Layer.dense([[1 / size], [-1 / size], [1 / size]], [0, 0, 2])
+    problem = above(Network([hidden, Layer.dense([[1, 1, 1]], [0], "identity")]), 5)
+    (case,) = problem.cases
+    proof_of(replace(problem, cases=(replace(case, init=box_constraints([(-size, size)])),)))
+
+
 @pytest.mark.parametrize("steps", [1, 2])
 def test_many_cases_are_screened_and_stay_in_order_however_the_search_is_split(steps):
     network = Network([Layer.dense([[1], [-1]], [0, 0]), Layer.dense([[1, 1]], [0], "identity")])
@@ -237,6 +246,14 @@ def test_unrolled_loops_with_disturbances_agree_with_z3():
             seen.add(z3_verdict(rough))
             assert not accepted(rough, records) or z3_verdict(rough) == "unsat"
     assert "sat" in seen
+
+
+def test_an_unrolled_tie_says_why_it_has_no_proof():
+    network = Network([Layer.dense([[1, 1, 1, 1]], [0])])
+    (case,) = above(LINE, 7, strict=True).cases
+    sides = ((Rational(-1), Rational(1)),) * 3
+    verdict, records = unrolled_proof(Problem(network, (case,), Horizon(2, 2), sides))
+    assert verdict.status == "unsat" and "touched" in verdict.unproved and not records
 
 
 @pytest.mark.parametrize("fault", ["bias", "phase"])

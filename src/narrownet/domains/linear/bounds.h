@@ -114,6 +114,9 @@ INLINE int mark(Space *space, Circuit net, int *k, int end, bool wanted(Circuit,
 static bool tighten(Space *space, Circuit net) {
     int first = space->inputs, end = first, count;
     bool fresh = first < net.size && net.neurons[first].slack == 0;
+    // The checker takes an input past LARGE as unbounded.
+    EACH(i, space->log.on ? space->inputs : 0)
+        if (!(magnitude(&net.neurons[i]) < LARGE)) return false;
     if (fresh) start_forward(space, net), note(&space->log, STEP_FRESH, 0);
     for (; first < net.size && net.neurons[first].kind != TARGET; first = end) {
         for (; end < net.size && net.neurons[end].layer == net.neurons[first].layer; end++)
