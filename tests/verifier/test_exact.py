@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
-from problems import proved, random_problem, z3_verdict
+from problems import proved, random_network, random_problem, z3_verdict
 
 import narrownet
 from narrownet import Layer, Network, Query
@@ -17,7 +17,8 @@ from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational, is_float32
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, box_constraints
-from narrownet.verifier.enumeration import engine, regions
+from narrownet.model.verdict import Unsat
+from narrownet.verifier.enumeration import engine, prover, regions, stage
 from narrownet.verifier.enumeration.search import ON_A_FACE
 
 RUNGS = (2, 3, 4, 6, 8, 12, 16)
@@ -206,3 +207,18 @@ def test_a_trap_is_proved_through_a_leak_of_slope_zero():
     network = Network((Layer.dense([[1]], [0], flat), Layer.dense([[1]], [0], "identity")))
     problem = Problem.of(network, Query.boxes([(-1, 1)], [(None, -1)]), Horizon(1, 1))
     assert proved(problem)[0].status == "unsat"
+
+
+@pytest.mark.parametrize("visits", [0, 10**9])
+def test_proofs_check_where_layers_are_passed_in_integers(visits, monkeypatch):
+    """With kernels and without."""
+    monkeypatch.setattr(prover, "_DEEP", 2)
+    monkeypatch.setattr(stage, "_VISITS_BEFORE_KERNEL", visits)
+    monkeypatch.setattr(prover, "_WEIGHTS_BEFORE_LEAPS", 100)
+    rng, checked = random.Random(visits), 0
+    for _ in range(120):
+        problem = random_problem(rng)
+        size, first = problem.network.outputs, problem.network.layers
+        network = Network(first + random_network(rng, size, size).layers)
+        checked += proved(replace(problem, network=network))[0] == Unsat()
+    assert checked > 30

@@ -97,7 +97,10 @@ def count(value: int | str, place: str | None = None) -> int:
 
 def as_text(value: Rational) -> str:
     """Return `3/4` or `-2`, with a long numerator or denominator in hexadecimal."""
-    parts = [value.numerator] if value.denominator == 1 else [value.numerator, value.denominator]
+    top, bottom = value.numerator, value.denominator
+    if top.bit_length() + bottom.bit_length() <= _DECIMAL_BITS:
+        return str(value)
+    parts = [top] if bottom == 1 else [top, bottom]
     return "/".join(hex(n) if n.bit_length() > _DECIMAL_BITS else str(n) for n in parts)
 
 

@@ -54,7 +54,8 @@ class Derivation:
     def __init__(self, sink: Sink, budget: Budget) -> None:
         self._sink, self.budget = sink, budget
         self.open: list[Branch] = []
-        self.layers_passed = 0
+        # Those passed since the last rule, and those written before it.
+        self.layers_passed = self.all_layers = 0
 
     def write(self, *record: object) -> None:
         """Write a rule, after the layers passed since the last one."""
@@ -65,6 +66,7 @@ class Derivation:
         """Write the layers passed since the last rule."""
         if self.layers_passed:
             self._sink(["layers", self.layers_passed])
+            self.all_layers += self.layers_passed
             self.layers_passed = 0
 
     def polyhedron(self, facts: Facts) -> Piece | None:
@@ -72,7 +74,7 @@ class Derivation:
         halfspaces = [Halfspace.of(c, facts.size) for c in facts.constraints]
         made = polyhedron(halfspaces, facts.size, self.budget)
         if made is None:
-            self.write("absurd", _written(dict(enumerate(facts.constraints))))
+            self.write("absurd", multipliers(dict(enumerate(facts.constraints))))
         return made and made[0]
 
     def decide(self, branch: Branch, first: Constraint, second: Constraint) -> bool:
@@ -108,7 +110,7 @@ class Derivation:
     def refute(self, branch: Branch, supposed: Polytope) -> Record:
         """Return multipliers which show that no run of the branch satisfies `supposed`."""
         known = branch.facts.constraints
-        return _written(
+        return multipliers(
             {i: known[i] for i in branch.defining} | dict(enumerate(supposed, len(known)))
         )
 
@@ -142,8 +144,9 @@ def _rounded_out(low: Rational, high: Rational) -> tuple[Rational, Rational]:
     return math.floor(low / unit) * unit, math.ceil(high / unit) * unit
 
 
-def _written(constraints: dict[int, Constraint]) -> Record:
-    multipliers = refutation(constraints)
-    if multipliers is None:
+def multipliers(constraints: dict[int, Constraint]) -> Record:
+    """Return the multipliers that refute numbered constraints, as a proof writes them."""
+    found = refutation(constraints)
+    if found is None:
         raise Unproved
-    return written_terms(multipliers)
+    return written_terms(found)

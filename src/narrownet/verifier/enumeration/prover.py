@@ -1,26 +1,34 @@
 """Retraces a finished search by the checker's rules, and so writes a "pieces" section."""
 
 from bisect import bisect
-from collections import Counter, deque
-from collections.abc import Hashable
+from collections import deque
+from functools import lru_cache
+from itertools import product
 from typing import Literal, NamedTuple
 
+from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts, sides
+from narrownet.model.numbers import ONE, ZERO, Rational
 from narrownet.model.proof import Record, Sink, written
 from narrownet.model.query import Polytope
-from narrownet.verifier.enumeration.derivation import Branch, Derivation, Unproved
+from narrownet.verifier.enumeration.derivation import Branch, Derivation
 from narrownet.verifier.enumeration.invariants import Plan
 from narrownet.verifier.enumeration.jumps import Jumps
-from narrownet.verifier.enumeration.piece import Halfspace, primitive
+from narrownet.verifier.enumeration.piece import Halfspace, integers
 from narrownet.verifier.enumeration.preimages import Halfspaces
+from narrownet.verifier.enumeration.pruned import PrunedTrees
 from narrownet.verifier.enumeration.transition import Transition, worth_leaping
 
 # What a tree starts from: the case's own runs, what was pruned, an inductive box, a grid cell, or a
 # polytope at rest.
 Kind = Literal["run", "pruned", "box", "cell", "rest"]
 _DEEP = 16
+# Layers cost the checker more than the prover, and leaps less. It takes these in half a second.
+_WEIGHTS_BEFORE_LEAPS = 300_000
+# A box with more free sides has too many corners to follow.
+_FEW = 3
+_REMEMBERED = 1024
 
 
 class _Lemma(NamedTuple):
@@ -45,16 +53,17 @@ class Prover:
         self.problem, self.sink = transition.problem, sink
         self.out = Derivation(self._emit, budget)
         self.jumps = Jumps(self.problem.network, self.targets, self.out)
-        self.preimages = [
-            [h.constraint() for h in preimage] for preimage in self.transition.preimages
-        ]
+        # The layers of a deep network have few different halfspaces between them.
+        self.constraint = lru_cache(_REMEMBERED)(Halfspace.constraint)
+        self.written = lru_cache(_REMEMBERED)(lambda h: written(h.constraint()))
         plan, horizon = self.plan, self.problem.horizon
         ends = horizon.first, horizon.last or 0
         self.stops = sorted({*plan.dropped, *plan.merged, *plan.resting, *ends})
         self.numbers: dict[_Lemma, int] = {}
         self.owed: deque[_Lemma] = deque()
-        self.pruned_trees: dict[Hashable, list[Record]] = {}
-        self.recording: list[Record] | None = None
+        weights = sum(1 + stage.layer.size + stage.layer.terms for stage in transition.stages)
+        self.patience = _WEIGHTS_BEFORE_LEAPS * len(transition.stages) // weights
+        self.pruned = PrunedTrees(transition, targets, budget)
 
     def prove(self, init: Polytope) -> None:
         """Write the tree of the starts, and then those of the lemmas that it needs."""
@@ -63,51 +72,37 @@ class Prover:
         while self.owed:
             self.out.budget.monitor.update(f"proving: {len(self.owed):,} lemmas to go")
             lemma = self.owed.popleft()
-            polytope = tuple(h.constraint() for h in lemma.halfspaces)
             if lemma.kind == "pruned":
-                self._pruned_tree(polytope, lemma)
+                self._pruned_tree(lemma)
             else:
-                self._tree(polytope, lemma, root=False)
+                self._tree(tuple(h.constraint() for h in lemma.halfspaces), lemma, root=False)
 
     def _emit(self, record: Record) -> None:
         """Write a rule. A citation arrives with its lemma, which is declared the first time."""
-        if self.recording is not None:
-            self.recording.append(record)
         if record[0] == "cite":
             lemma = record[1]
             if lemma not in self.numbers:
                 self.numbers[lemma] = len(self.numbers)
                 self.owed.append(lemma)
                 step = None if lemma.step is None else str(lemma.step)
-                polytope = [written(h.constraint()) for h in lemma.halfspaces]
+                polytope = list(map(self.written, lemma.halfspaces))
                 self.sink(["lemma", lemma.layer, step, polytope])
             record = ["cite", self.numbers[lemma]]
         self.sink(record)
 
-    def _pruned_tree(self, polytope: Polytope, pruned: _Lemma) -> None:
-        """Prove a halfspace safe, or repeat the tree of an equal one before an equal layer."""
-        stages, following = self.transition.stages, pruned.layer + 1
-        inner = pruned.layer > 0 and following < len(stages)
-        key = (
-            (stages[pruned.layer], stages[following].preimage, pruned.halfspaces)
-            if inner
-            else pruned
-        )
-        if key in self.pruned_trees:
-            for rule, *rest in self.pruned_trees[key]:
-                moved = [rest[0]._replace(layer=following)] if rule == "cite" else rest
-                self._emit([rule, *moved])
-            return
-        self.recording = self.pruned_trees[key] = []
-        self._tree(polytope, pruned, root=False)
-        self.recording = None
+    def _pruned(self, layer: int, outside: Halfspace) -> _Lemma:
+        return _Lemma("pruned", layer, None if self.transition.iterated else 0, (outside,))
+
+    def _pruned_tree(self, lemma: _Lemma) -> None:
+        following = (lemma.layer + 1) % len(self.transition.stages)
+        for record in self.pruned.tree(lemma.layer, *lemma.halfspaces):
+            cites = record[0] == "cite"
+            self._emit(["cite", self._pruned(following, record[1])] if cites else record)
 
     def _tree(self, polytope: Polytope, lemma: _Lemma, root: bool) -> None:
-        layers = self.problem.network.layers
-        facts = Facts(layers[lemma.layer].inputs if lemma.layer else self.problem.states)
-        facts = facts.assume(polytope)
+        facts = Facts(self.problem.states).assume(polytope)
         values = facts.variables()
-        facts, chosen = facts.extend(() if lemma.layer else self.problem.disturbances)
+        facts, chosen = facts.extend(self.problem.disturbances)
         if piece := self.out.polyhedron(facts):
             every = tuple(range(len(facts.constraints)))
             where = lemma.layer, lemma.step
@@ -118,8 +113,8 @@ class Prover:
             branch = self.out.open.pop()
             while not self._close(branch, lemma):
                 self.out.budget.check()
-                if lemma.kind == "pruned" or not self._jump(branch):
-                    self._pass_layer(branch, lemma)
+                if not self._jump(branch):
+                    self._pass_layer(branch)
 
     def _close(self, branch: Branch, tree: _Lemma) -> bool:
         """Settle what the branch owes at this place, and close it if it can be."""
@@ -131,19 +126,13 @@ class Prover:
             return True
         if not branch.may_cite:
             return False
-        pairs = zip(
-            self.transition.preimages[branch.layer], self.preimages[branch.layer], strict=True
-        )
-        for halfspace, constraint in pairs:
-            preimage = constraint.substitute(branch.values)
+        for halfspace in self.transition.preimages[branch.layer]:
+            preimage = self.constraint(halfspace).substitute(branch.values)
             if not branch.facts.evident(preimage) and self.out.decide(
                 branch, preimage.negated(), preimage
             ):
-                step = None if self.transition.iterated else 0
-                self._cite(branch, _Lemma("pruned", branch.layer, step, (halfspace.negated(),)))
+                self._cite(branch, self._pruned(branch.layer, halfspace.negated()))
                 return True
-        if tree.kind == "pruned":
-            raise Unproved
         if branch.layer:
             return False
         lemma = tree if tree.kind == "rest" else self._covering_lemma(branch, tree.kind)
@@ -184,8 +173,9 @@ class Prover:
             return False
         following = len(self.stops) if step is None else bisect(self.stops, step)
         steps = self.stops[following] - (step or 0) if following < len(self.stops) else 1
-        # In a deep block even one step repays a leap, since other branches will share it.
-        deep = len(self.transition.stages) >= _DEEP and all(g[0] for g in branch.piece.generators)
+        # In a deep block even one step repays a leap at last, since other branches will share it.
+        deep = len(self.transition.stages) >= _DEEP and self.out.all_layers >= self.patience
+        deep = deep and all(g[0] for g in branch.piece.generators)
         if not (deep or worth_leaping(branch.piece, branch.calm, steps)):
             return False
         taken = self.jumps.take(branch, steps, watched=step is None or step >= horizon.first)
@@ -195,22 +185,18 @@ class Prover:
             branch.may_cite = branch.owes = True
         return taken > 0
 
-    def _pass_layer(self, branch: Branch, lemma: _Lemma) -> None:
+    def _pass_layer(self, branch: Branch) -> None:
         layers = self.problem.network.layers
         layer = layers[branch.layer]
         z = [row.substitute(branch.values) for row in layer.rows]
-        known = branch.facts
-        after = known.through(layer, z)
-        if after[0].size > known.size:
-            for neuron in self._telling(lemma) if lemma.kind == "pruned" else range(layer.bends):
+        facts, values = branch.facts.through(layer, z)
+        if facts.size > branch.facts.size:
+            for neuron in range(layer.bends):
                 if branch.facts.is_on(layer, z, neuron) is None:
                     self.out.decide(branch, *sides(layer, z, neuron))
-            known = branch.facts
-            after = known.through(layer, z)
-        branch.facts, branch.values = after
+            _, values = branch.facts.through(layer, z)
+        branch.values = values
         self.out.layers_passed += 1
-        if branch.facts.size > known.size:
-            self._take_in(branch, known)
         branch.layer, branch.may_cite = (branch.layer + 1) % len(layers), True
         if branch.layer == 0:
             self.out.flush()
@@ -218,33 +204,38 @@ class Prover:
             branch.values += chosen
             branch.step = None if branch.step is None else branch.step + 1
             branch.owes, branch.calm = True, branch.calm + 1
+        elif len(layers) >= _DEEP:
+            self._pass_uncut(branch)
 
-    def _take_in(self, branch: Branch, before: Facts) -> None:
-        """Widen the branch's polyhedron by the variables that stand for undecided neurons."""
-        piece = self.out.polyhedron(branch.facts)
-        if piece is None:
-            raise SoundnessError("new variables emptied a set")
-        added = range(len(before.constraints), len(branch.facts.constraints))
-        branch.piece, branch.size = piece, branch.facts.size
-        branch.defining = (*branch.defining, *added)
+    def _pass_uncut(self, branch: Branch) -> None:
+        """Pass inner layers for as long as all is evident, by the search's integer arithmetic.
 
-    def _telling(self, pruned: _Lemma) -> list[int]:
-        """Return the neurons whose side the lemma depends on; a lone ReLU elsewhere is ≥ 0."""
-        layer, following = self.transition.stages[pruned.layer].layer, pruned.layer + 1
-        if layer.gate:
-            return []
-        # The checker knows no sign of a leaky neuron, even at slope 0.
-        leaky = self.problem.network.layers[pruned.layer].activation.name != "relu"
-        later = self.transition.preimages[following] if following < len(self.preimages) else ()
-        ends = () if later else (h for target in self.transition.targets for h in target)
-        used = {i for form, _ in (*later, *ends) for i, c in enumerate(form[1:]) if c}
-        sharing = Counter(layer.directions[i][0] for i in used)
-        normal = primitive(pruned.halfspaces[0].form[1:])
-        indices, weights = zip(*((j, w) for j, w in enumerate(normal, 1) if w), (0, 0), strict=True)
-        own = [(indices[:-1], tuple(sign * w for w in weights[:-1])) for sign in (1, -1)]
-        return [
-            i
-            for i in sorted(used)
-            if i < layer.bends
-            and (leaky or sharing[way := layer.directions[i][0]] > 1 or way in own)
-        ]
+        That is while nothing cuts the facts' box, so its corners can stand for the values' forms.
+        """
+        lows, highs = branch.facts.lows, branch.facts.highs
+        free = sorted({i for form in branch.values for i, _ in form.terms})
+        solid = all(i in lows and i in highs and lows[i] < highs[i] for i in free)
+        if len(free) > _FEW or not solid:
+            return
+        # With as many entries as the search's generators, they fit its kernels.
+        carried = len(branch.piece.generators[0]) - 1 - branch.size
+        point, corners = [ZERO] * branch.facts.size, []
+        for ends in product(*((lows[i], highs[i]) for i in free)):
+            for i, end in zip(free, ends, strict=True):
+                point[i] = end
+            corners.append(integers([ONE, *(f(point) for f in branch.values)]) + (0,) * carried)
+        corners, layer = self.transition.uncut(corners, branch.layer, carried, self.out.budget)
+        if layer == branch.layer:
+            return
+        self.out.layers_passed += layer - branch.layer
+        branch.layer, branch.values = layer, []
+        # The first corner has each low end, and these differ from it in one.
+        first, others = corners[0], [corners[1 << k] for k in reversed(range(len(free)))]
+        for entry in range(1, len(first) - carried):
+            constant = base = Rational(first[entry], first[0])
+            terms = []
+            for i, other in zip(free, others, strict=True):
+                if slope := (Rational(other[entry], other[0]) - base) / (highs[i] - lows[i]):
+                    terms.append((i, slope))
+                    constant -= slope * lows[i]
+            branch.values.append(Affine(tuple(terms), constant))

@@ -134,6 +134,17 @@ class Stage:
             return _gated(piece, self.layer.bends), others
         return piece.moved([self._bent(z) for z in piece.generators]), others
 
+    def uncut(self, generators: list[Vector], carried: int) -> list[Vector] | None:
+        """Return the image of a polytope's vertices, or None if it may need cutting."""
+        if kernel := self._kernels.get(carried) or self.kernel(carried):
+            return kernel(generators)
+        outside = (sum(map(mul, h.form, g)) + h.strict for h in self.preimage for g in generators)
+        if self.layer.gate or max(outside, default=0) > 0:
+            return None
+        z = list(map(self.layer.preactivations, generators))
+        neurons = list(zip(*z, strict=True))[1 : self.layer.bends + 1]
+        return None if any(min(n) < 0 < max(n) for n in neurons) else list(map(self._bent, z))
+
     def _bent(self, z: Vector) -> Vector:
         end, slope = self.layer.bends + 1, self.layer.slope
         if not slope:

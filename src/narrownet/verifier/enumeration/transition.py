@@ -14,6 +14,7 @@ from narrownet.verifier.enumeration.piece import (
     Halfspace,
     Piece,
     TooManyVertices,
+    Vector,
     box_halfspaces,
     integers,
     primitive,
@@ -242,6 +243,21 @@ class Transition:
                 long = moved[0][0] << _GROWTH_BITS
             generators = moved
         return piece.moved(list(map(primitive, generators))), cut_off
+
+    def uncut(
+        self, vertices: list[Vector], first: int, carried: int, budget: Budget
+    ) -> tuple[list[Vector], int]:
+        """Take a polytope up to the first layer that may cut it, or to the last; say which."""
+        long, last = vertices[0][0] << _GROWTH_BITS, len(self.stages) - 1
+        for depth in range(first, last):
+            if (moved := self.stages[depth].uncut(vertices, carried)) is None:
+                return vertices, depth
+            if moved[0][0] > long:
+                moved = list(map(primitive, moved))
+                long = moved[0][0] << _GROWTH_BITS
+            vertices = moved
+            budget.check()
+        return vertices, last
 
     def leap(self, state: State, until: int, budget: Budget) -> State:
         """Return the state after as many macro-steps as keep it whole and clear of the targets."""
