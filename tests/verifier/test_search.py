@@ -24,6 +24,7 @@ from narrownet.verifier.methods import Method, Role
 from narrownet.verifier.search import both, stepwise
 from narrownet.verifier.transcript import Archive, Transcript
 
+DEFAULT = [("MAX_FRONTIER", enumeration.MAX_FRONTIER)]
 SAT = Sat((Rational(0),), 1, (Rational(0),))
 PROBLEM = Problem.of(
     Network((Layer.dense([[1]], [0]),)), Query.boxes([(0, 1)], [(2, 3)]), Horizon.of()
@@ -61,9 +62,9 @@ def tormented(problem, rng):
     return verdict, records, splits
 
 
-@pytest.mark.parametrize("room", [enumeration.MAX_FRONTIER, 2])
-def test_enumeration_loses_nothing_wherever_it_is_stopped_or_split(room, monkeypatch):
-    monkeypatch.setattr(enumeration, "MAX_FRONTIER", room)
+@pytest.mark.parametrize(("limit", "room"), [*DEFAULT, ("MAX_FRONTIER", 2), ("_MOST_SENT", 1)])
+def test_enumeration_loses_nothing_wherever_it_is_stopped_or_split(limit, room, monkeypatch):
+    monkeypatch.setattr(enumeration, limit, room)
     rng, seen, splits = random.Random(room), set(), 0
     for _ in range(120):
         problem = random_problem(rng)
@@ -78,10 +79,10 @@ def test_enumeration_loses_nothing_wherever_it_is_stopped_or_split(room, monkeyp
     assert seen >= {"sat", "unsat"} and splits > 50
 
 
-@pytest.mark.parametrize("room", [enumeration.MAX_FRONTIER, 3])
-def test_the_one_piece_that_meets_the_target_is_never_lost(room, monkeypatch):
+@pytest.mark.parametrize(("limit", "room"), [*DEFAULT, ("MAX_FRONTIER", 3), ("_MOST_SENT", 1)])
+def test_the_one_piece_that_meets_the_target_is_never_lost(limit, room, monkeypatch):
     """Of the tent map's 64 pieces at step 6, the target picks one by the start that it carries."""
-    monkeypatch.setattr(enumeration, "MAX_FRONTIER", room)
+    monkeypatch.setattr(enumeration, limit, room)
     bend = Layer.dense([[1, 0], [1, 0], [0, 1]], [0, "-1/2", 0])
     tent = Network((bend, Layer.dense([[2, -4, 0], [0, 0, 1]], [0, 0], "identity")))
     starts, rng = Query.boxes([(0, 1)] * 2, [(None, None)] * 2), random.Random(room)
