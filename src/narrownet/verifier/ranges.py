@@ -1,5 +1,6 @@
 """The range of each output: gives the methods turns, and combines what they find."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +15,9 @@ from narrownet.verifier.search import RangeSteps
 # With no gap asked for, close to this share of the widest range, for this long at most.
 DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS = Rational(1, 100), 10.0
 DEFAULT_FIXED_POINT_GAP = Rational(1, 1000)
+# A coordinate that misses that share of its own range by this factor gets more time: this multiple
+# of what was spent, up to a limit.
+_LOOSE, _NARROW_SHARE, _NARROW_SECONDS = 4, 2, 1.0
 _LAST_WORD_SECONDS = 0.1
 _ANY_GAP = Rational(10) ** 100
 
@@ -23,11 +27,25 @@ def bound(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
     problem = portfolio.simplified(problem, budget)
     if gap is not None:
         return _closed(problem, gap, budget, Ranges(None, None))
+    started = time.monotonic()
     rough = _closed(problem, _ANY_GAP, budget, Ranges(None, None))
     if rough.reason or not rough.inner:
         return rough
     widest = max(high - low for low, high in rough.inner) or Rational(1, 10**6)
-    return _closed(problem, widest * DEFAULT_RELATIVE_GAP, budget.slice(DEFAULT_SECONDS), rough)
+    budget = budget.slice(DEFAULT_SECONDS)
+    found = _closed(problem, widest * DEFAULT_RELATIVE_GAP, budget, rough)
+    if found.reason or not found.inner or not found.outer or problem.horizon.last in (0, 1):
+        return found
+    # A loop's coordinates often differ in scale, so the narrow ones get a little more time.
+    gaps = [(high - low) * DEFAULT_RELATIVE_GAP for low, high in found.inner]
+    sides = zip(found.inner, found.outer, gaps, strict=True)
+    loose = [
+        gap for inner, outer, gap in sides if gap and not within((inner,), (outer,), _LOOSE * gap)
+    ]
+    if loose:
+        seconds = min(_NARROW_SHARE * (time.monotonic() - started), _NARROW_SECONDS)
+        found = _closed(problem, min(loose), budget.slice(seconds), found)
+    return replace(found, reason="")
 
 
 def fixed_points(problem: Problem, gap: Rational | None, budget: Budget) -> Ranges:
