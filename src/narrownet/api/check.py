@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from narrownet.api.declared import Networks, wiring_of
+from narrownet.api.declared import Networks, named_sources, wiring_of
 from narrownet.api.question import (
     Question,
     Subject,
@@ -14,10 +14,12 @@ from narrownet.api.question import (
 )
 from narrownet.api.system import System, has_goal, is_system, true_flow, with_certificate
 from narrownet.checker.proof import check_proof, checking, claimed_horizon
-from narrownet.formats.files import PathLike
+from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import reading_proof
+from narrownet.model.errors import InputError
+from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.network import Network
-from narrownet.model.problem import Horizon
+from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import ProofError, Records
 from narrownet.model.proof_header import header
 from narrownet.model.query import Query, expands
@@ -47,17 +49,22 @@ def check(
     forever: bool = False,
     as_real: bool = False,
     certificate: bool = False,
+    statement: PathLike | None = None,
 ) -> Check:
     """Check that `proof` shows a query about `network`, or a system's property, to be `unsat`.
 
     A proof that covers less than the horizon given, or than a system's own, is rejected.
     A proof that `certify` wrote is about the system's certificate. If it leaves the system's
     property open, it is rejected unless the `certificate` alone is asked for.
+    The problem that any other proof is about is written to `statement`, for other checkers.
     """
+    refuse_overwriting(statement, proof, query, *(given for _, given in named_sources(network)))
     with reading_proof(proof) as records:
         try:
             head = next(records, None)
             if _is_of_certificate(head):
+                if statement is not None:
+                    raise InputError("a certificate's proof has none; leave this out", "statement")
                 options = steps, within, forever
                 return _check_certificate(query, network, options, certificate, head, records)
             if certificate:
@@ -67,12 +74,13 @@ def check(
             asked = asked_horizon(subject, steps, within, forever)
             goal = isinstance(subject, System) and has_goal(subject)
             if system := true_flow(subject):
-                return _check_flow(system, asked, head, records)
+                return _check_flow(system, asked, statement, head, records)
             horizon = _users_horizon(subject, block, claimed_horizon(head))
             _require_covered(horizon, asked, goal)
             question = pose(subject, block, horizon)
             if _expanded_by_an_earlier_release(question, head):
                 question = pose(subject, block, horizon, expanded=True)
+            _state(question.problem, statement)
             check_proof(question.problem, head, records)
         except ProofError as error:
             place = f"line {records.line}: " if records.line > 1 else ""
@@ -82,16 +90,30 @@ def check(
     return Check(True, f"unsat {horizon}: no start meets the target")
 
 
-def _check_flow(system: Definition, asked: Horizon | None, head: Any, records: Records) -> Check:
+def _check_flow(
+    system: Definition,
+    asked: Horizon | None,
+    statement: PathLike | None,
+    head: Any,
+    records: Records,
+) -> Check:
     from narrownet.api.flow import FlowQuestion
     from narrownet.checker import flow
 
     horizon, goal = claimed_horizon(head), system.reach is not None
     _require_covered(horizon, asked, goal)
     question = FlowQuestion.of(system, horizon)
+    _state(question.problem, statement)
     with checking(question.problem, head, records):
         flow.check(question.problem, records)
     return Check(True, f"unsat {question.horizon}: {_claim(goal)} {question.description}")
+
+
+def _state(problem: Problem | FlowProblem, path: PathLike | None) -> None:
+    if path is not None:
+        from narrownet.formats.statement import write_statement
+
+        write_statement(problem, path)
 
 
 def _require_covered(horizon: Horizon, asked: Horizon | None, goal: bool) -> None:

@@ -19,11 +19,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--certificate", action="store_true", help="check a proof of `certify`, not the property"
     )
+    parser.add_argument(
+        "--statement", metavar="FILE", help="also write the problem as JSON, for another checker"
+    )
     options.add_json(parser)
 
 
 def execute(args: Namespace) -> int:
-    result = narrownet.check(args.proof, certificate=args.certificate, **options.question(args))
+    asked = options.question(args) | {"certificate": args.certificate, "statement": args.statement}
+    result = narrownet.check(args.proof, **asked)
     if args.json:
         say_json({"valid": result.valid, "claim": result.claim, "reason": result.reason})
     else:
