@@ -31,6 +31,12 @@ def nested(opening, inner, depth):
     return f"{HEAD}(assert {opening * depth}{inner}{')' * depth})"
 
 
+def tensors(count):
+    hidden = "".join(f'(declare-hidden H{i} real [1] "h")' for i in range(count))
+    ends = f"(declare-input X real [2]) {hidden} (declare-output Y real [2])"
+    return f"(vnnlib-version <2.0>) (declare-network N {ends})"
+
+
 # The file's name, which says what is wrong with it: its content, and a part of the message.
 OVERSIZED = {
     "size.onnx.gz": (lambda: packed("\0", 2000), "limit of 256 MiB"),
@@ -39,6 +45,10 @@ OVERSIZED = {
     "size.vnnlib.gz": (lambda: packed(" ", 2000), "limit of 32 MiB"),
     "size.csv.gz": (lambda: packed("\n", 2000), "limit of 16 MiB"),
     "lines.csv.gz": (lambda: packed("a,b\n", 15), "250,000 lines"),
+    "cells.csv.gz": (lambda: packed("a,", 15), "2,097,152 cells"),
+    "numbers.points.gz": (lambda: packed("1 " * 511 + "1\n", 15), "1,048,576 numbers"),
+    "exponents.points": (lambda: "1e-9999,1e-9999\n" * 200_000, "add over 16 MiB"),
+    "lists.json.gz": (lambda: packed("[[]],", 24), "8,388,608 lists"),
     "values.json.gz": (lambda: packed("[],", 120), "16,777,216 values"),
     "nesting.json": (lambda: NETWORK + "[" * 10**6, "nested too deeply"),
     "exponents.json": (lambda: f"{NETWORK}[{json.dumps(LAYER)}]}}", "add over 16 MiB"),
@@ -52,6 +62,7 @@ OVERSIZED = {
     "exponents.vnnlib": (lambda: HEAD + "(assert (< X_0 1e9999))" * 10**6, "add over 16 MiB"),
     "product.vnnlib": (lambda: f"{HEAD}(assert (< X_0 (* {'1e9999 ' * 999})))", "1,048,576 bits"),
     "digits.vnnlib": (lambda: f"{HEAD}(assert (< X_0 {'7' * 2**24}))", "10,000,000 digits"),
+    "tensors.vnnlib": (lambda: tensors(500_000), "10,000 tensors"),
     "spaces.vnnlib.gz": (lambda: packed(" ", 8), "is not declared"),
     "brackets.vnnlib": (lambda: "(set-info " + "[ " * 10**5, "the file ends"),
     "tensor.onnx": (lambda: model(["y = Expand x s"], s=[2**40, 3]), "4,194,304 elements"),
@@ -87,6 +98,8 @@ def written(name, folder):
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     if ".vnnlib" in name:
         return ["verify", path, "--network", SAMPLES / "network_v1.json"]
+    if ".points" in name:
+        return ["radius", SAMPLES / "network_v1.json", "--points", path]
     return ["batch" if ".csv" in name else "convert", path, "-o", folder / "out.json"]
 
 

@@ -109,6 +109,8 @@ def test_ties_constant_classes_and_single_outputs():
         "a;b\n1,5;0,5\n-2;1",
         "My points\na,b\n1.5,0.5\n−2,1",
         "1.5\t0.5\n-2\t1\n",
+        "1.500;0.500\n-2.000;1.000\n",
+        "1,5;0,5\n−2,0;1",
         "1.5e0 5e-1\n-2 1\n",
         ",0,1\n0,1.5,0.5\n1,-2,1\n",
     ],
@@ -129,6 +131,9 @@ def test_points_are_read_as_people_save_them(cli, tmp_path, text):
         ("a,b", "no points"),
         ("#N/A,1\n1,2", "spreadsheet"),
         ("0,1\n.5,1", "heading"),
+        ("3;4\n1.200;2", "p.csv:2: the point in .1.200. may mark thousands"),
+        ("1.200\t0,5", "the point in"),
+        ("−1,200;2", "the comma in"),
     ],
 )
 def test_bad_points_are_named(tmp_path, text, cause):

@@ -173,6 +173,7 @@ def test_an_adders_witness_is_an_input(data, tmp_path):
         ({"pattern": "(" * 99 + ")" * 99}, "nest over 50"),
         ({"pattern": "((1{999}){999}){999}"}, "use lower counts"),
         ({"pattern": ".*1.{20}"}, "simpler pattern"),
+        ({"pattern": "([\u0100-\u01ff]?){990}"}, "steps to read"),
         ({"tape": "2"}, "tape: '2' is never on the tape"),
         ({"tape": "1", "within": 5}, "within: checking the tape"),
         ({"state": "Odd"}, "state: 'Odd' is not a state; use one of even, odd"),

@@ -17,6 +17,7 @@ import narrownet
 from narrownet import Layer, Monitor, Network, save_network
 from narrownet.api import batch_rows
 from narrownet.formats.instances import read_instances
+from narrownet.formats.points import read_points
 from narrownet.formats.results import read_results
 from narrownet.verifier.workers import Workers
 
@@ -118,7 +119,17 @@ def test_a_warning_names_its_row(cli, folder):
     assert line.startswith("warning: list.csv:2: ") and "contradict" in line
 
 
+def test_a_point_before_three_digits_is_ambiguous_among_semicolons(folder):
+    Path("list.csv").write_text("a.onnx;b.vnnlib;1.200\na.onnx;b.vnnlib;1.25\n")
+    first, second = read_instances("list.csv")
+    assert "may mark thousands" in first.fault and second.timeout == 1.25
+    Path("list.csv").write_text("a.onnx,b.vnnlib,1.200\n")
+    assert read_instances("list.csv")[0].timeout == 1.2
+
+
 def test_mutated_tables(folder):
+    points = "x;y\n1,5;-2\n3;4e-1\n"
+    assert_only_input_errors(lambda path: read_points(path, 2), points, folder / "p.csv", 200)
     assert_only_input_errors(read_instances, "a,b,1\n", folder / "list.csv", 200)
     results = (SAMPLES / "results_v1.csv").read_text()
     assert_only_input_errors(read_results, results, folder / "out.csv", 200)

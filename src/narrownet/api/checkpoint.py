@@ -73,6 +73,9 @@ class CheckpointFile:
                 # Reading to the end makes gzip test its checksum.
                 while stream.peek(1):
                     progress.archive.add([Page(*self._next(stream))])
+            except MemoryError as error:
+                cause = "the checkpoint needs more memory than there is; resume on a larger machine"
+                raise InputError(cause, os.fspath(self.path)) from error
             except Exception as error:
                 raise self._refusal("the checkpoint is damaged") from error
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from narrownet.formats.csv_table import read_rows
+from narrownet.formats.csv_table import read_table
 from narrownet.formats.files import PathLike
 from narrownet.formats.instances import read_instances
 from narrownet.model.errors import InputError, quoted, warn
@@ -105,7 +105,7 @@ def read_suite(folder: PathLike, vnnlib_version: str = "1.0") -> tuple[Instance,
 
 def _expected(path: Path) -> dict[tuple[str, str], tuple[str, dict[str, str]]]:
     """Return the place and the named cells of each row, by its two files."""
-    rows = read_rows(path)
+    _, rows = read_table(path)
     place, header = next(rows, (str(path), []))
     header = [name.lower() for name in header]
     if not {"onnx", "vnnlib", "verdict"} <= set(header):

@@ -5,12 +5,19 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 from narrownet.formats.files import PathLike, read_text
 from narrownet.model.errors import InputError
 
 MAX_TABLE_BYTES = 16 * 2**20
 MAX_TABLE_LINES = 250_000
+MAX_TABLE_CELLS = 2**21
+
+Rows: TypeAlias = Iterator[tuple[str, list[str]]]
+
+# Where semicolons part the cells, the decimal mark is often a comma, and a point groups thousands.
+POINT_BEFORE_THREE = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")
 
 # A spreadsheet takes a cell that starts with one of these for a formula, or drops the quote.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -20,15 +27,22 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SAMPLED_CHARACTERS = 2**16
 
 
-def read_rows(path: PathLike, numbers: bool = False) -> Iterator[tuple[str, list[str]]]:
-    """Yield each row's place and cells, up to the last that is filled. Rows with # are comments.
+def read_table(path: PathLike, numbers: bool = False) -> tuple[str, Rows]:
+    """Return the separator, and each row's place and cells, up to the last that is filled.
 
-    In a table of `numbers`, a comma parts cells unless a semicolon or a tab does.
+    Rows with # are comments. In a table of `numbers`, a comma parts cells unless a semicolon or a
+    tab does.
     """
     name, text = os.fspath(path), read_text(path, MAX_TABLE_BYTES)
     if text.count("\n") > MAX_TABLE_LINES:
         raise InputError(f"the table has more than {MAX_TABLE_LINES:,} lines; split it", name)
     mark = _separator_of_numbers(text) if numbers else _separator(text)
+    if text.count(mark) + text.count("\n") > MAX_TABLE_CELLS:
+        raise InputError(f"the table has more than {MAX_TABLE_CELLS:,} cells; split it", name)
+    return mark, _rows(name, text, mark, numbers)
+
+
+def _rows(name: str, text: str, mark: str, numbers: bool) -> Rows:
     reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
     try:
         for cells in reader:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from narrownet.formats.files import PathLike, write_file
-from narrownet.formats.json_file import read_json, require_format
+from narrownet.formats.json_file import json_values, parse_json, read_json_text, require_format
 from narrownet.formats.numerals import Numerals
 from narrownet.model.activation import Activation
 from narrownet.model.affine import Affine
@@ -19,12 +19,15 @@ from narrownet.model.shear import Shear
 
 # Version 2 adds the autonomous scheme and dimension 4. A file has the least that holds its field.
 FORMAT, VERSION = "narrownet-field", 2
+MAX_SHEAR_VALUES = 2**22
+
 _COORDINATES = ("x", "y", "flag")
 
 
 def read_field(path: PathLike) -> Field | AutonomousField:
     """Return the field in a file."""
-    document, place = read_json(path), os.fspath(path)
+    place = os.fspath(path)
+    document = parse_json(_within_limit(read_json_text(path), place), place)
     require_format(
         document, FORMAT, 1 if str(document.get("version")) in ("1", "1.0") else VERSION, place
     )
@@ -32,6 +35,13 @@ def read_field(path: PathLike) -> Field | AutonomousField:
         return _field(document)
     except InputError as error:
         raise InputError(str(error), place) from error
+
+
+def _within_limit(text: str, place: str) -> str:
+    if '"shears"' in text and json_values(text) > MAX_SHEAR_VALUES:
+        cause = f"the shears hold more than {MAX_SHEAR_VALUES:,} values; use a smaller machine"
+        raise InputError(cause, place)
+    return text
 
 
 def _field(document: dict[str, Any]) -> Field | AutonomousField:
@@ -113,7 +123,8 @@ def write_field(field: Field | AutonomousField, path: PathLike) -> None:
     if field.notes:
         head["notes"] = dict(field.notes)
     lines = ",\n  ".join(json.dumps(entry, default=as_text) for entry in entries)
-    write_file(path, f'{json.dumps(head)[:-1]},\n "{key}": [\n  {lines}]}}\n')
+    text = f'{json.dumps(head)[:-1]},\n "{key}": [\n  {lines}]}}\n'
+    write_file(path, _within_limit(text, os.fspath(path)))
 
 
 def _shear_entry(shear: Shear) -> dict[str, object]:

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from narrownet.formats.csv_table import read_rows
-from narrownet.formats.files import PathLike, kind
+from narrownet.formats.csv_table import POINT_BEFORE_THREE, read_table
+from narrownet.formats.files import PathLike
 from narrownet.model.errors import InputError, quoted
 
 _PAIR = r"""[(\[]\s*+['"]([^'"]++)['"]\s*+,\s*+['"]([^'"]++)['"]\s*+[)\]]"""
@@ -15,6 +15,7 @@ _LIST = re.compile(rf"\[(?:\s*+{_PAIR}\s*+,?)++\s*+\]")
 _LIMIT_HEADING = re.compile(r"time.?out|limit")
 # Before three digits, a comma may as well group thousands.
 _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?![0-9]{3}$)")
+_ROLES = dict.fromkeys(("onnx", "nnet", "json"), "network") | {"vnnlib": "query", "toml": "system"}
 _SHAPE = "write the row as onnx,vnnlib,seconds"
 
 
@@ -60,12 +61,13 @@ def read_instances(path: PathLike) -> list[Listed]:
     Files are known by their endings, so titles, a header and further columns do no harm.
     """
     rows: list[Listed] = []
-    table = [(place, cells, list(map(_role, cells))) for place, cells in read_rows(path)]
+    (mark, lines), folder = read_table(path), Path(path).parent
+    table = [(place, cells, list(map(_role, cells))) for place, cells in lines]
     first = next((i for i, (_, _, roles) in enumerate(table) if any(roles)), 0)
     limit_column = None
     for i, (place, cells, roles) in enumerate(table):
         if i >= first and cells[0].lower() not in ("onnx", "network", "model"):
-            rows.append(_listed(Path(path).parent, place, cells, roles, limit_column))
+            rows.append(_listed(folder, place, cells, roles, limit_column, mark))
         elif len(cells) > 2:
             headed = (i for i, cell in enumerate(cells) if _LIMIT_HEADING.search(cell.lower()))
             limit_column = next(headed, None)
@@ -75,13 +77,17 @@ def read_instances(path: PathLike) -> list[Listed]:
 
 
 def _role(cell: str) -> str:
-    if kind(cell) in (".onnx", ".nnet", ".json") or network_list(cell):
-        return "network"
-    return {".vnnlib": "query", ".toml": "system"}.get(kind(cell), "")
+    stem, _, ending = cell.lower().removesuffix(".gz").rpartition(".")
+    return "network" if network_list(cell) else _ROLES.get(ending, "") if stem else ""
 
 
 def _listed(
-    folder: Path, place: str, cells: list[str], roles: list[str], limit_column: int | None
+    folder: Path,
+    place: str,
+    cells: list[str],
+    roles: list[str],
+    limit_column: int | None,
+    mark: str,
 ) -> Listed:
     def cell(column: int) -> str:
         return cells[column] if 0 <= column < len(cells) else ""
@@ -105,6 +111,9 @@ def _listed(
     named = vnnlib and (onnx or roles[first] == "system")
     if not named or "\0" in onnx + vnnlib or roles[:query].count("network") > 1:
         return Listed(folder, place, onnx, vnnlib, fault=_SHAPE)
+    if mark == ";" and POINT_BEFORE_THREE.fullmatch(limit):
+        fault = f"the point in {quoted(limit)} may mark thousands or decimals; write whole seconds"
+        return Listed(folder, place, onnx, vnnlib, fault=fault)
     try:
         seconds = float(_DECIMAL_COMMA.sub(".", limit)) if limit else None
     except ValueError:

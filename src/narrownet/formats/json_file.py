@@ -10,6 +10,8 @@ from narrownet.model.errors import InputError, quoted
 
 MAX_JSON_BYTES = 128 * 2**20
 MAX_JSON_VALUES = 2**24
+# Lists and objects, each of which takes the memory of several numbers.
+MAX_JSON_GROUPS = 2**23
 
 
 def json_values(text: str) -> int:
@@ -27,6 +29,8 @@ def read_json_text(path: PathLike) -> str:
     text = read_text(path, MAX_JSON_BYTES)
     if len(text) > MAX_JSON_VALUES and json_values(text) > MAX_JSON_VALUES:
         raise InputError(f"the file holds more than {MAX_JSON_VALUES:,} values", os.fspath(path))
+    if len(text) > MAX_JSON_GROUPS and sum(map(text.count, "[{")) > MAX_JSON_GROUPS:
+        raise InputError(f"it has more than {MAX_JSON_GROUPS:,} lists and objects", os.fspath(path))
     return text
 
 

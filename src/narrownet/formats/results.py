@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from narrownet.formats.csv_table import csv_text, read_rows
+from narrownet.formats.csv_table import csv_text, read_table
 from narrownet.formats.files import PathLike, write_file
 from narrownet.formats.json_file import read_json, require_format
 from narrownet.model.errors import InputError
@@ -40,7 +40,7 @@ class Answered:
 
 def read_results(path: PathLike) -> list[Answered]:
     """Return the rows that hold an answer. Those with an error, or cut short, do not."""
-    rows = read_rows(path)
+    _, rows = read_table(path)
     place, header = next(rows, ("", HEADER))
     if [name.lower() for name in header] != HEADER:
         cause = f"a table from `batch` starts with {','.join(HEADER)}; remove this or name another"

@@ -12,7 +12,7 @@ from narrownet.model.query import Formula, Query, Term
 from narrownet.model.signature import Tensor
 
 MAX_VARIABLES = 1_000_000
-MAX_NETWORKS = 100
+MAX_NETWORKS, MAX_TENSORS = 100, 10_000
 
 _CONSTANT = re.compile(r"(.+)_([0-9]{1,9}(?:-[0-9]{1,9}){0,31})")
 _INDICES = re.compile(r"\s*(?:[0-9]{1,9}\s*(?:,\s*[0-9]{1,9}\s*)*)?\]")
@@ -122,6 +122,8 @@ class Tensors:
         self.networks[name] = DeclaredNetwork(name, inputs, outputs, hidden, relation, original)
 
     def _tensor(self, text: str, hidden: bool) -> Declaration:
+        if len(self.names) == MAX_TENSORS:
+            raise InputError(f"a query may declare {MAX_TENSORS:,} tensors at most")
         head, bracket, tail = text.partition("[")
         words = head.split()
         if len(words) != 2 or not bracket:

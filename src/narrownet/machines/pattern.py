@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from narrownet.machines.machine import Machine, MachineError
 
 MAX_LENGTH, MAX_NESTING, MAX_POSITIONS, MAX_STATES = 10_000, 50, 10_000, 1_000
 MAX_RANGE = 256
+# In visits to a part or a move, while the automaton is made.
+MAX_WORK = 4_000_000
 _COUNTS = re.compile(r"\{([0-9]{1,5})(,?)([0-9]{0,5})\}")
 
 
@@ -144,13 +147,14 @@ class _Parser:
         return self._alphabet - chosen if negated else frozenset(chosen)
 
     def _range(self, first: str, last: str) -> set[str]:
+        written = repr(f"{first}-{last}")
         if not (len(first) == len(last) == 1 and first <= last):
-            self._fail(f"{first}-{last} is no range; write \\- for the symbol")
+            self._fail(f"{written} is no range; write \\- for the symbol")
         if self._machine.closed:
             return {s for s in self._machine.symbols if len(s) == 1 and first <= s <= last}
         # A letter that no rule names still counts: a wildcard may read it, or the run stop on it.
         if ord(last) - ord(first) >= MAX_RANGE:
-            self._fail(f"{first}-{last} has over {MAX_RANGE} symbols; use a narrower range")
+            self._fail(f"{written} has over {MAX_RANGE} symbols; use a narrower range")
         return {self._meant(chr(code)) for code in range(ord(first), ord(last) + 1)}
 
     def _symbol(self) -> str:
@@ -180,32 +184,41 @@ class Automaton:
     def of(expression: Expression) -> Automaton:
         """Return the automaton of a pattern, by Thompson's construction and that of subsets."""
         edges: list[list[tuple[frozenset[str] | None, int]]] = [[]]
-        end = _extended(edges, 0, expression)
+        end, work = _extended(edges, 0, expression), 0
 
-        def closure(nodes: set[int]) -> frozenset[int]:
-            pending = list(nodes)
+        def spend(visits: int) -> None:
+            nonlocal work
+            if (work := work + visits) > MAX_WORK:
+                raise MachineError(f"it takes over {MAX_WORK:,} steps to read; use a simpler one")
+
+        @cache
+        def closure(first: frozenset[int]) -> frozenset[int]:
+            nodes, pending = set(first), list(first)
             while pending:
                 new = {to for label, to in edges[pending.pop()] if label is None} - nodes
                 nodes |= new
                 pending += new
+            spend(4 * len(nodes))
             return frozenset(nodes)
 
-        subsets, moves = [closure({0})], list[dict[str, int]]()
+        subsets, moves = [closure(frozenset([0]))], list[dict[str, int]]()
         numbers = {subsets[0]: 0}
         for subset in subsets:
             targets: dict[str, set[int]] = {}
             for label, to in (edge for node in subset for edge in edges[node]):
+                spend(1 + len(label or ()))
                 for symbol in label or ():
                     targets.setdefault(symbol, set()).add(to)
             moves.append({})
+            spend(8 * len(targets))
             for symbol in sorted(targets):
-                reached = closure(targets[symbol])
+                reached = closure(frozenset(targets[symbol]))
                 if numbers.setdefault(reached, len(subsets)) == len(subsets):
                     subsets.append(reached)
                 moves[-1][symbol] = numbers[reached]
             if len(subsets) > MAX_STATES:
                 raise MachineError(f"it takes over {MAX_STATES:,} states; use a simpler pattern")
-        return _least(moves, {i for i, subset in enumerate(subsets) if end in subset})
+        return _least(moves, {i for i, subset in enumerate(subsets) if end in subset}, spend)
 
     def completion(self, state: int) -> tuple[str, ...] | None:
         """Return a shortest word from a state to a match."""
@@ -254,19 +267,29 @@ def _extended(
     return end
 
 
-def _least(moves: Sequence[Mapping[str, int]], accepting: set[int]) -> Automaton:
+def _least(
+    moves: Sequence[Mapping[str, int]], accepting: set[int], spend: Callable[[int], None]
+) -> Automaton:
     """Drop the states that lead to no match, and merge equal ones by Moore's refinement."""
-    live, size = set(accepting), 0
+    live, size, ends = set(accepting), 0, [set(row.values()) for row in moves]
     while size < len(live):
         size = len(live)
-        live |= {i for i, row in enumerate(moves) if not live.isdisjoint(row.values())}
+        live |= {i for i, row in enumerate(ends) if not live.isdisjoint(row)}
     if 0 not in live:
         raise MachineError("it matches no word; check its sets against the machine's symbols")
     rows = {i: [(a, to) for a, to in moves[i].items() if to in live] for i in sorted(live)}
     classes, count = {i: int(i in accepting) for i in rows}, 0
+    # Of the symbols that move alike from every state, one is enough to tell states apart.
+    columns: dict[str, list[tuple[int, int]]] = {}
+    for i, row in rows.items():
+        for a, to in row:
+            columns.setdefault(a, []).append((i, to))
+    needed = set({tuple(column): a for a, column in columns.items()}.values())
+    short = {i: [move for move in row if move[0] in needed] for i, row in rows.items()}
     while True:
+        spend(sum(map(len, short.values())))
         numbers: dict[object, int] = {}
-        keys = {i: (classes[i], *((a, classes[to]) for a, to in row)) for i, row in rows.items()}
+        keys = {i: (classes[i], *((a, classes[to]) for a, to in row)) for i, row in short.items()}
         classes = {i: numbers.setdefault(key, len(numbers)) for i, key in keys.items()}
         if len(numbers) == count:
             break

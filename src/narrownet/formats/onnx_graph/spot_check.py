@@ -28,6 +28,8 @@ _LAYERS |= {"Flatten", "Reshape", "Dropout"}
 # On some processors the runtime's sums of 8-bit products saturate.
 _SATURATING = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv"}
 _RANGES = ((-1, 1), (0, 1), (-3, 3), (1, 2))
+# A larger graph is run on one point at a time, to save memory.
+_MANY_VALUES = 2**20
 _RELATIVE, _ABSOLUTE = 1e-3, 1e-5
 # Noise, in units of the last place; pairs of runs with opposite noise; a margin on their spread.
 _NOISE, _PAIRS, _MARGIN = 32, 4, 16
@@ -133,6 +135,8 @@ def _tolerance(expected: Array) -> float:
 def _agrees(
     graph: Graph, runs: Sequence[Tensors], inputs: Sequence[str], outputs: Sequence[str]
 ) -> bool:
+    if len(runs) > 1 and graph.size > _MANY_VALUES:
+        return all(_agrees(graph, [run], inputs, outputs) for run in runs)
     images = run_in_floats(graph, np.stack([_joined(run, inputs) for run in runs]))
     for image, run in zip(images, runs, strict=True):
         expected = _joined(run, outputs)

@@ -15,7 +15,7 @@ from narrownet.formats.onnx_graph.written_out import Convolution
 from narrownet.model.activation import Activation
 from narrownet.model.errors import InputError
 from narrownet.model.graph import Apply, Builder, Dense, Ids, Node, Sparse
-from narrownet.model.numbers import Rational, nearest_float
+from narrownet.model.numbers import Rational
 
 # Weights that the file holds, and that its nodes hold; multiplications by them in one run.
 MAX_WEIGHTS = 2**26
@@ -87,8 +87,11 @@ def rationals(array: Array) -> Array:
 def narrowed(array: Array | Rational) -> Array:
     """Return rationals as float64 if that rounds none of them."""
     exact = np.asarray(array, object)
-    floats = [nearest_float(Rational(value)) for value in exact.flat]
-    return np.array(floats).reshape(exact.shape) if floats == exact.ravel().tolist() else exact
+    try:
+        floats = exact.astype(np.float64)
+    except OverflowError:
+        return exact
+    return floats if floats.ravel().tolist() == exact.ravel().tolist() else exact
 
 
 def pairs_fit(x: Symbolic) -> bool:
