@@ -22,11 +22,12 @@ from common import DATA, NARROWNET, marabou, run_command, table
 from threadpoolctl import threadpool_limits
 
 import narrownet
+from narrownet.domains.floats import float_box
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon, Problem
 from narrownet.verifier.input_splitting.domain import OpenBox
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
-from narrownet.verifier.input_splitting.starts import box_of, float_box
+from narrownet.verifier.input_splitting.starts import box_of
 from narrownet.verifier.relu_splitting.explorer import LANES, ReluDomain
 
 SUITES = DATA / "vnncomp"

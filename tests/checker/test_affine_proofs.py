@@ -15,6 +15,7 @@ import narrownet
 from narrownet.api.workers import processes
 from narrownet.domains.affine import program
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import exact_box
 from narrownet.model.activation import PRODUCT, RELU, SQUARE, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
@@ -27,7 +28,6 @@ from narrownet.model.verdict import Unsat
 from narrownet.passes.chain import network_of
 from narrownet.verifier import methods, portfolio
 from narrownet.verifier.affine_splitting import engine
-from narrownet.verifier.input_splitting.starts import exact_box
 from narrownet.verifier.search import finish
 from narrownet.verifier.workers import Remote
 

@@ -10,6 +10,7 @@ from affine_cases import ACTIVATIONS, image, random_graph, samples
 
 import narrownet
 from narrownet.domains.affine.program import Program
+from narrownet.domains.floats import exact_box
 from narrownet.model.activation import PRODUCT, RELU, SQUARE, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
@@ -24,7 +25,6 @@ from narrownet.verifier.affine_splitting import engine
 from narrownet.verifier.affine_splitting.explorer import AffineExplorer
 from narrownet.verifier.float_balls import enclosed_image
 from narrownet.verifier.input_splitting.domain import OpenBox, Orders
-from narrownet.verifier.input_splitting.starts import exact_box
 from narrownet.verifier.input_splitting.threads import new_stop
 from narrownet.verifier.search import finish, finish_ranges
 

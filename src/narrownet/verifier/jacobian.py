@@ -12,12 +12,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Graph, Ids
 from narrownet.model.numbers import ZERO, Box, Point, Rational, float_below
-from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.point_image import image_box
 from narrownet.verifier.slopes import EITHER, OFF, ON, Interval, Slopes
 

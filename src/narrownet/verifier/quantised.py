@@ -7,8 +7,9 @@ so a point that reaches a target counts only if it does so in the real network.
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Apply, Dense, Graph
 from narrownet.model.noise import ROUNDINGS, applying, noisy_case, noisy_graph
@@ -18,7 +19,6 @@ from narrownet.model.query import stated_box
 from narrownet.model.steps import RECTIFIERS
 from narrownet.model.verdict import Sat, Unknown, Unsat
 from narrownet.passes.chain import network_of
-from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.relu_splitting import engine, limits
 from narrownet.verifier.search import Steps, stepwise
 from narrownet.verifier.transcript import Transcript

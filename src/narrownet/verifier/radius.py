@@ -17,6 +17,7 @@ import numpy as np
 from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.reach import images
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array, exact_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Apply
@@ -26,9 +27,8 @@ from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import Constraint, box_constraints
 from narrownet.model.steps import depths
 from narrownet.verifier.affine_splitting.explorer import AffineDomain
-from narrownet.verifier.input_splitting.domain import Array, Domain, Explorer, OpenBox, Orders
+from narrownet.verifier.input_splitting.domain import Domain, Explorer, OpenBox, Orders
 from narrownet.verifier.input_splitting.frontier import Frontier
-from narrownet.verifier.input_splitting.starts import exact_box
 from narrownet.verifier.input_splitting.threads import new_stop, run_watched
 from narrownet.verifier.point_image import VANISHED, image_box
 from narrownet.verifier.relu_splitting.explorer import ReluDomain

@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import BLOCK, Array, Program
+from narrownet.domains.affine.program import BLOCK, Program
 from narrownet.domains.affine.reach import Zonotopes, follow
+from narrownet.domains.floats import Array
 from narrownet.model.activation import GATE, RELU, Activation
 from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError

@@ -6,14 +6,15 @@ import numpy as np
 
 from narrownet.api.question import Question
 from narrownet.api.results import Bounds
-from narrownet.domains.affine.program import Array, Program, supports
+from narrownet.domains.affine.program import Program, supports
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.numbers import Point, nearest_float
 from narrownet.model.problem import Case
 from narrownet.model.query import Polytope
 from narrownet.report.feed_forward import Slice, outputs_picture, slice_picture
 from narrownet.report.page import Picture
-from narrownet.verifier.input_splitting.starts import box_of, float_box
+from narrownet.verifier.input_splitting.starts import box_of
 
 # About a second of multiplications, which the samples and the grid each may take.
 _PRODUCTS, _MOST_SAMPLES, _MOST_ROWS, _MOST_INPUTS = 10**9, 121**2, 2_000, 256

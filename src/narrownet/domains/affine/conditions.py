@@ -7,8 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from narrownet.domains.affine.program import address, fields, outward
+from narrownet.domains.floats import outward
 from narrownet.model.query import Constraint, Polytope
+from narrownet.native.layout import address, fields
 
 
 class _Conditions(ctypes.Structure):

@@ -3,37 +3,26 @@
 import ctypes
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_char_p, c_double, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from narrownet.domains.floats import Array, outward
 from narrownet.model.convex import convex_combinations
 from narrownet.model.graph import Apply, Dense, Graph, Node, Sparse, Weights, rounded
-from narrownet.model.numbers import Rational, float_above, float_below
+from narrownet.model.numbers import float_above, float_below
 from narrownet.model.operators import OPERATORS
 from narrownet.native import library
-
-Array: TypeAlias = NDArray[Any]
+from narrownet.native.layout import Arrays, address, fields
 
 BLOCK, _PANEL = 8, 6
 _EXTREME = 2.0**600
 _NEVER = np.zeros(1, np.uint8)
-
-
-def fields(kind: type, names: str) -> list[tuple[str, type]]:
-    """Return fields of one type for a ctypes structure."""
-    return [(name, kind) for name in names.split()]
-
-
-def address(array: Array | None) -> int | None:
-    """Return where an array starts. The caller must keep it alive."""
-    return None if array is None else int(array.ctypes.data)
 
 
 def stop_address(stop: Array | None) -> int | None:
@@ -84,7 +73,7 @@ class Program:
 
     def __init__(self, graph: Graph, margin: float = 0.0, spare: int = 16) -> None:
         self.graph, self.margin = graph, margin
-        self._arrays: list[Array] = []
+        self._keep = Arrays()
         self._weights: dict[tuple[int, int, bool], dict[str, Any]] = {}
         self._nodes = (_Node * len(graph.nodes))(*map(self._node, graph.nodes))
         widest = max((max(node.width, node.height) for node in self._nodes), default=1)
@@ -122,10 +111,6 @@ class Program:
         """Return what to tell the user if the operator of this node may be undefined."""
         found = self.graph.nodes[node]
         return found.activation.undefined if isinstance(found, Apply) else ""
-
-    def _keep(self, array: Array, kind: type) -> int | None:
-        self._arrays.append(np.ascontiguousarray(array, kind))
-        return address(self._arrays[-1])
 
     def _node(self, node: Node) -> _Node:
         rows, width = node.sources.shape
@@ -167,14 +152,6 @@ def _destroy(idle: dict[tuple[ctypes.CDLL, int], list[int]]) -> None:
     for (code, _), handles in idle.items():
         for handle in handles:
             code.destroy(handle)
-
-
-def outward(numbers: Weights) -> Array:
-    """Return the floats (below, above) each of a list of exact numbers."""
-    if numbers.dtype != object:
-        return np.stack([numbers, numbers], axis=-1)
-    ends: tuple[Callable[[Rational], float], ...] = (float_below, float_above)
-    return np.array([[end(Rational(x)) for end in ends] for x in numbers]).reshape(-1, 2)
 
 
 def _floats(weights: Weights) -> tuple[Array, Array | None]:

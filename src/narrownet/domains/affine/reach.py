@@ -14,15 +14,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import (
-    BLOCK,
-    Array,
-    Program,
-    address,
-    fields,
-    kernels,
-    stop_address,
-)
+from narrownet.domains.affine.program import BLOCK, Program, kernels, stop_address
+from narrownet.domains.floats import Array
+from narrownet.native.layout import address, fields
 
 # A box of more coordinates gets no symbols that last, so that memory stays linear in its size.
 MAX_KEPT = 512

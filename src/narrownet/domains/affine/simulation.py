@@ -8,15 +8,9 @@ from ctypes import c_int64, c_void_p
 
 import numpy as np
 
-from narrownet.domains.affine.program import (
-    BLOCK,
-    Array,
-    Program,
-    address,
-    fields,
-    kernels,
-    stop_address,
-)
+from narrownet.domains.affine.program import BLOCK, Program, kernels, stop_address
+from narrownet.domains.floats import Array
+from narrownet.native.layout import address, fields
 
 
 class _Orbits(ctypes.Structure):

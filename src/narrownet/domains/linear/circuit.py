@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
+from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
 from narrownet.model.graph import PADDING, Apply, Dense, Graph, Ids, Sparse, rounded
 from narrownet.model.numbers import ONE, Rational, nearest_float
 from narrownet.model.problem import Case
 from narrownet.model.query import Constraint
 from narrownet.model.steps import depths
-
-Array: TypeAlias = NDArray[Any]
 
 INPUT, UNSTABLE, LINEAR, ZERO, ROW, TARGET = range(6)
 _INTEGERS = ("kind", "layer", "name", "twin", "deep", "count")

@@ -9,22 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Program, address, fields
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.reach import images
+from narrownet.domains.floats import Array, float_box
 from narrownet.domains.steps import Log
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import stated_box
 from narrownet.model.steps import Kind, start_rows, written_steps
 from narrownet.native import library
-from narrownet.verifier.input_splitting.domain import (
-    Array,
-    OpenBox,
-    Orders,
-    Progress,
-    Status,
-    Steps,
-)
-from narrownet.verifier.input_splitting.starts import float_box
+from narrownet.native.layout import address, fields
+from narrownet.verifier.input_splitting.domain import OpenBox, Orders, Progress, Status, Steps
 
 _FRAMES = 64
 # Small, so that the checker's forms are all but the same as the search's. A deep network also

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
+from narrownet.domains.floats import Array, exact_box
 from narrownet.model.budget import Budget
 from narrownet.model.certificates.barrier import entered, holds_starts, shifted, until
 from narrownet.model.certificates.conditions import change
@@ -149,7 +150,7 @@ def _levels(
     for height in chosen:
         offsets = np.vstack([points[passes <= height] - centre, _RADII[0] * rays])
         ends = np.stack([centre + 1.3 * offsets.min(axis=0), centre + 1.3 * offsets.max(axis=0)], 1)
-        box = tuple((Rational(low), Rational(high)) for low, high in ends.tolist())
+        box = exact_box(ends)
         found.append(
             (sampling.short([floor + height], height * 1e-4)[0], box, bool(height > needed))
         )

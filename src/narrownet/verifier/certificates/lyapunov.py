@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.certificates.conditions import around, chain_rule_fails
 from narrownet.model.certificates.lyapunov import HOLE_LEAKS, LEAST_HEIGHT, Descent

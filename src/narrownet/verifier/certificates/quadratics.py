@@ -6,8 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array
 from narrownet.model.certificates.quadratic import Quadratic
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.numbers import Point, Rational

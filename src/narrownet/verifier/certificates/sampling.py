@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array
 from narrownet.model.numbers import Box, Rational
 from narrownet.model.problem import Region
 from narrownet.verifier.falsification.descent import Space

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Point
 from narrownet.verifier.enumeration.piece import TooManyVertices, box_halfspaces
 from narrownet.verifier.enumeration.preimages import Halfspaces
 from narrownet.verifier.enumeration.transition import State, Transition
-from narrownet.verifier.invariants.boxes import AT_ONCE, Array, Domain, Sample, search
+from narrownet.verifier.invariants.boxes import AT_ONCE, Domain, Sample, search
 
 _LEAST_ORBIT = 32
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, address, fields
+from narrownet.domains.floats import Array
 from narrownet.native import library
+from narrownet.native.layout import address, fields
 
 # The first of some samples is a corner whose disturbances do not change; the third is inside.
 CORNER, INSIDE = 0, 2

@@ -11,15 +11,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
-from numpy.typing import NDArray
-
+from narrownet.domains.floats import Array
 from narrownet.model.problem import Case
 from narrownet.model.proof import Record
 from narrownet.verifier.transcript import Transcript
 
-Array: TypeAlias = NDArray[Any]
 Steps: TypeAlias = list[Sequence[Record]]
 
 

@@ -6,10 +6,10 @@ import threading
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Case
 from narrownet.verifier.input_splitting.domain import (
-    Array,
     Domain,
     Explorer,
     OpenBox,

@@ -8,21 +8,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from narrownet.domains.floats import Array, exact_box, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Box, Point, Rational, hull
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint
 from narrownet.model.verdict import Ranges, Unsat
-from narrownet.verifier.input_splitting.domain import Array, Domain, OpenBox
+from narrownet.verifier.input_splitting.domain import Domain, OpenBox
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
-from narrownet.verifier.input_splitting.starts import (
-    box_of,
-    exact_box,
-    float_box,
-    narrowed,
-    starts_near,
-)
+from narrownet.verifier.input_splitting.starts import box_of, narrowed, starts_near
 from narrownet.verifier.input_splitting.threads import enclosed
 from narrownet.verifier.search import RangeSteps, finish, finish_ranges
 from narrownet.verifier.shape import Shape

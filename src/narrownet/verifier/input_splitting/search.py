@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from narrownet.domains.floats import exact_box, float_box
 from narrownet.model.budget import Budget
 from narrownet.model.intervals import misses
 from narrownet.model.numbers import Box, Point
@@ -14,14 +15,7 @@ from narrownet.model.steps import Kind, written_steps
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.input_splitting.domain import Domain, OpenBox, Steps
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
-from narrownet.verifier.input_splitting.starts import (
-    box_of,
-    exact_box,
-    float_box,
-    narrowed,
-    simple_starts,
-    starts_near,
-)
+from narrownet.verifier.input_splitting.starts import box_of, narrowed, simple_starts, starts_near
 from narrownet.verifier.input_splitting.threads import enclosed
 from narrownet.verifier.search import BEYOND_FLOATS, Parts, Search, both, prove_within, standing_of
 from narrownet.verifier.shape import Shape

@@ -1,16 +1,16 @@
-"""Goes between exact starts and the floats that a domain works with."""
+"""The exact starts of a case: its box, a part of that, and points near those found in floats."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
 
 import numpy as np
 
-from narrownet.model.numbers import Box, Interval, Point, Rational, float_above, float_below
+from narrownet.domains.floats import Array, exact_box, float_box
+from narrownet.model.numbers import Box, Point, Rational
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import box_constraints, stated_box
-from narrownet.verifier.input_splitting.domain import Array, Explorer
+from narrownet.verifier.input_splitting.domain import Explorer
 
 _NUDGE = Rational(1, 2**40)
 _LARGE = Rational(2**400)
@@ -20,22 +20,6 @@ def box_of(case: Case, size: int) -> Box | None:
     """Return the box that Init states, if it has points and is small enough for floats."""
     box = stated_box(case.init, size)
     return box if box and all(-_LARGE < low <= high < _LARGE for low, high in box) else None
-
-
-def float_box(box: Box) -> Array:
-    """Return the least box of floats around `box`, with a row (low, high) per input."""
-    return np.array(list(map(_float_side, box))).reshape(-1, 2)
-
-
-# The thousands of cases of one query share most of their sides.
-@lru_cache(maxsize=4096)
-def _float_side(side: Interval) -> tuple[float, float]:
-    return float_below(side[0]), float_above(side[1])
-
-
-def exact_box(sides: Array) -> Box:
-    """Return a box of floats as rationals."""
-    return tuple((Rational(low), Rational(high)) for low, high in sides.tolist())
 
 
 def narrowed(problem: Problem, case: Case, sides: Array | None = None) -> Problem:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
-from narrownet.verifier.input_splitting.domain import Array, Domain, Steps
+from narrownet.verifier.input_splitting.domain import Domain, Steps
 
 _POLL_SECONDS = 0.005
 

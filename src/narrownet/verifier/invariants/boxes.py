@@ -12,14 +12,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import product
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from narrownet.domains.floats import Array
 from narrownet.model.numbers import Rational, binary_unit
 
-Array: TypeAlias = NDArray[Any]
 _T = TypeVar("_T")
 
 MAX_BOXES = 16

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from narrownet.verifier.invariants.boxes import Array
+from narrownet.domains.floats import Array
 
 MAX_BOXES = 2**20
 MAX_IMAGES = 2**22

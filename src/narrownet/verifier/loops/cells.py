@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.proof import Sink
 
 # The open cells of one search hold at most this many numbers.

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.reach import images
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Builder, Graph
@@ -20,7 +21,6 @@ from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float, wi
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.passes.chain import network_of
-from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.outer import Extremes
 from narrownet.verifier.loops.parallelotopes import exact_inverse

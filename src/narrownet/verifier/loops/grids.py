@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Reach, Zonotopes, follow, joined
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.verifier.invariants.grids import Boxes, Ends, Grid, SpiltError
 from narrownet.verifier.loops.loop import Loop, watched

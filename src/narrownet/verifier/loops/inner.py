@@ -8,10 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Zonotopes, follow
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.budget import Budget
-from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.loops.loop import watched
 from narrownet.verifier.loops.simulation import OUTSIDE, Orbits
 from narrownet.verifier.witness import inside

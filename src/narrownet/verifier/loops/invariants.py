@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.numbers import Rational

@@ -12,14 +12,14 @@ from typing import TypeVar
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array, Program
+from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.reach import Reach, follow, joined
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Apply, Builder, Dense, Graph
 from narrownet.model.problem import Problem
 from narrownet.passes.chain import network_of
-from narrownet.verifier.input_splitting.starts import float_box
 from narrownet.verifier.input_splitting.threads import new_stop, run_watched
 from narrownet.verifier.loops.starts import Starts
 

@@ -7,7 +7,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.verifier.interleaving import interleaved
 from narrownet.verifier.loops import grids

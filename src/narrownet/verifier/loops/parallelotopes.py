@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import Rational
 from narrownet.verifier.loops.loop import Loop

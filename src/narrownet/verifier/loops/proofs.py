@@ -9,8 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Reach, usual_symbols
+from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
 from narrownet.model.errors import SoundnessError
 from narrownet.model.facts import Facts

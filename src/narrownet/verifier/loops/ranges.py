@@ -4,7 +4,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.numbers import Box, Rational, float_below, within
 from narrownet.model.problem import Problem

@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Reach
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
 from narrownet.verifier.loops import proofs

@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.simulation import Simulation
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.verifier.falsification.descent import Scores, Space
 from narrownet.verifier.loops.loop import Loop, watched

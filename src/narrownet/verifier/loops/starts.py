@@ -10,8 +10,9 @@ from typing import cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import BLOCK, Array, Program
+from narrownet.domains.affine.program import BLOCK, Program
 from narrownet.domains.affine.reach import MAX_KEPT, Reach, Zonotopes, follow
+from narrownet.domains.floats import Array, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder, Graph
@@ -27,7 +28,6 @@ from narrownet.model.numbers import (
 )
 from narrownet.model.problem import Region
 from narrownet.model.query import Constraint, Polytope, stated_box
-from narrownet.verifier.input_splitting.starts import float_box
 
 # Beyond this magnitude a set counts as unbounded.
 HUGE = 2.0**300

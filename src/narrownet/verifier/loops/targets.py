@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
 from narrownet.model.numbers import ONE
 from narrownet.model.query import Constraint, Polytope

@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 
 from narrownet.domains.affine.conditions import Conditions
-from narrownet.domains.affine.program import Array
 from narrownet.domains.affine.reach import Zonotopes, follow
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.proofs import Cover

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from narrownet.domains.affine.program import Array
+from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
 from narrownet.model.verdict import Sat
 from narrownet.verifier.falsification.descent import Scores

@@ -10,20 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from narrownet.domains.floats import Array
 from narrownet.domains.linear.circuit import Neurons, targets, unrolled
 from narrownet.domains.steps import Log
 from narrownet.model.problem import Case, Problem
 from narrownet.model.proof import Record
 from narrownet.model.steps import KINDS, Kind, written_steps
 from narrownet.native import library
-from narrownet.verifier.input_splitting.domain import (
-    Array,
-    OpenBox,
-    Orders,
-    Progress,
-    Status,
-    Steps,
-)
+from narrownet.native.layout import fields
+from narrownet.verifier.input_splitting.domain import OpenBox, Orders, Progress, Status, Steps
 
 LANES = 16
 _MAX_FRAMES = 64
@@ -41,12 +36,12 @@ class _Part(ctypes.Structure):
 
 class _Call(ctypes.Structure):
     _fields_ = (
-        *((name, c_int64) for name in ("quota", "few", "seed")),
+        *fields(c_int64, "quota few seed"),
         ("demand", c_double),
         ("shallow", c_int64),
         ("known", ctypes.c_char_p),
-        *((name, c_int64) for name in ("status", "height", "boxes", "work", "products")),
-        *((name, c_int64) for name in ("part_count", "part_size")),
+        *fields(c_int64, "status height boxes work products"),
+        *fields(c_int64, "part_count part_size"),
         ("parts", c_void_p),
         ("margin", c_double),
     )
