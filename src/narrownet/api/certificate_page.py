@@ -4,6 +4,7 @@ from functools import partial
 
 from narrownet.api.certification import Certification, facts
 from narrownet.domains.affine.program import Program
+from narrownet.model.numbers import centre_of
 from narrownet.report.level_set import level_picture
 from narrownet.report.page import Page
 from narrownet.verifier.certificates import sampling
@@ -19,7 +20,7 @@ def certificate_page(result: Certification, title: str) -> Page:
             pairs = zip(result.witness, box, strict=True)
             box = tuple((min(x, low), max(x, high)) for x, (low, high) in pairs)
         box = tuple((low, high) if low < high else (low - 1, high + 1) for low, high in box)
-        through = result.witness or result.at or tuple((low + high) / 2 for low, high in start)
+        through = result.witness or result.at or centre_of(start)
         proved = None if result.level is None else (result.level, result._sign)
         values = partial(sampling.values, Program(function))
         pictures = [level_picture(values, result.names, box, through, proved, result.hole, failing)]

@@ -15,7 +15,7 @@ from narrownet.model.activation import IDENTITY
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Layer, Network
-from narrownet.model.numbers import ZERO, Box, Point, Rational, nearest_float
+from narrownet.model.numbers import ZERO, Box, Point, Rational, centre_of, nearest_float, point_box
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.query import And, Constraint, Or, Polytope, Query, branches, stated_box
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
@@ -117,7 +117,7 @@ class _Search:
         targets = branches(self.query.formula)
         width = min(SHARP, self.delta * SHARP)
         orbits = [enclosed_orbit(self.network, start, self.budget, width) for start in starts]
-        boxes = [tuple((x, x) for x in start) for start in starts]
+        boxes = [point_box(start) for start in starts]
         for step in range(last + 1):
             if step:
                 boxes = [next(orbit, ()) for orbit in orbits]
@@ -195,4 +195,4 @@ def _tighten(around: dict[Polytope, list[Constraint]], target: Polytope, cut: Co
 def _middle(box: Box) -> tuple[Point, Rational]:
     """Return the middle of a box, and a bound on the distance from it to the rest."""
     square = sum((((high - low) / 2) ** 2 for low, high in box), ZERO)
-    return tuple((low + high) / 2 for low, high in box), root_above(square)
+    return centre_of(box), root_above(square)

@@ -14,7 +14,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError, NarrownetWarning, quoted
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import Box, Point, Rational
+from narrownet.model.numbers import Box, Point, Rational, point_box
 from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.report.flow import FlowScene, flow_pictures
@@ -98,7 +98,7 @@ def _pictures(
         last = witness.step + 1 if witness else horizon.first + _ENDLESS_PERIODS
     problem, grid = _with_property(question), Grid.over(last)
     if start is not None:
-        problem = replace(problem, start=tuple((x, x) for x in start), initially=None)
+        problem = replace(problem, start=point_box(start), initially=None)
     pipe, notes = np.empty((0, len(names), 2)), []
     try:
         runs = _runs(problem, grid, witness, start is not None, budget.slice(budget.left / 3))

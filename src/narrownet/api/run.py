@@ -19,7 +19,7 @@ from narrownet.model.autonomous_field import AutonomousField
 from narrownet.model.budget import Budget, Monitor
 from narrownet.model.errors import InputError, warn
 from narrownet.model.network import Network
-from narrownet.model.numbers import ONE, Number, Point, Rational, count, rational
+from narrownet.model.numbers import ONE, Number, Point, Rational, centre_of, count, rational
 from narrownet.model.query import Constraint, Polytope
 from narrownet.orbit.cycles import tightened
 from narrownet.orbit.iterate import Orbit, Stepper, iterate
@@ -279,7 +279,7 @@ def _run_smooth(network: Network, start: Point, limit: int, budget: Budget) -> R
     if (record := Record.of(network)) and limit > record.steps:
         warn(f"the network is known to follow its source only up to step {record.steps}")
     box, done = iterate_enclosed(network, start, limit, budget, run_width(network))
-    middle = tuple((low + high) / 2 for low, high in box)
+    middle = centre_of(box)
     stopped = "steps" if done == limit else _out_of_time(budget)
     result = Run(done, middle, stopped, network, start, done)
     if "encoding" in network.notes and (nearest := nearest_encoding(network, box)):

@@ -10,7 +10,7 @@ from narrownet.formats.proof_file import reading_proof, write_proof
 from narrownet.formats.vnnlib import witness_lines
 from narrownet.model.budget import Budget
 from narrownet.model.network import Network
-from narrownet.model.numbers import Point, Rational, nearest_float
+from narrownet.model.numbers import Point, Rational, centre_of, nearest_float
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Query
@@ -47,7 +47,7 @@ def _image(network: Network, start: Point) -> Point:
     if network.exact:
         return network(start)
     box, _ = iterate_enclosed(network, start, 1, Budget())
-    return tuple((low + high) / 2 for low, high in box)
+    return centre_of(box)
 
 
 def prove(network: Network, query: Query, path: Path, budget: Budget, decide: Decide) -> bool:

@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 import sys
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import TypeAlias
@@ -168,10 +169,26 @@ def _shortest(low: Rational, high: Rational) -> Rational:
     return value
 
 
+def point_box(point: Sequence[Rational]) -> Box:
+    """Return the box that holds just one point."""
+    return tuple((x, x) for x in point)
+
+
+def centre_of(box: Box) -> Point:
+    """Return the middle of a box."""
+    return tuple((low + high) / 2 for low, high in box)
+
+
 def hull(first: Box | None, second: Box) -> Box:
     """Return the least box around both; the first may be missing."""
     pairs = zip(first or second, second, strict=True)
     return tuple((min(a, c), max(b, d)) for (a, b), (c, d) in pairs)
+
+
+def intersection(first: Box | None, second: Box) -> Box:
+    """Return the part common to both, whose ends may cross; the first may be missing."""
+    pairs = zip(first or second, second, strict=True)
+    return tuple((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
 
 
 def within(inner: Box | None, outer: Box | None, gap: Rational) -> bool:

@@ -17,7 +17,7 @@ from narrownet.model.enclosure import activated, ball, derivative, endpoints
 from narrownet.model.errors import InputError
 from narrownet.model.formulas import UNIT
 from narrownet.model.network import FloatLayer, Layer, Network
-from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational, point_box
 from narrownet.model.precision import working_precision
 
 SHARP = Rational(1, 2**100)
@@ -33,7 +33,7 @@ def iterate_enclosed(
 
     No side of the box is longer than `width`, times its magnitude where that is above 1.
     """
-    best = tuple((x, x) for x in start), 0
+    best = point_box(start), 0
     for done, box in enumerate(islice(enclosed_orbit(network, start, budget, width), steps), 1):
         best = box, done
         budget.monitor.update(f"step {done:,}", done / steps)

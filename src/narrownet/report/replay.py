@@ -9,7 +9,7 @@ from narrownet.construct.smooth.record import run_width
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import Box, Point
+from narrownet.model.numbers import Box, Point, centre_of
 from narrownet.orbit.enclosed import enclosed_orbit
 from narrownet.orbit.iterate import Stepper
 from narrownet.report.axis import Real, rounded
@@ -71,7 +71,7 @@ def _enclosed(network: Network, start: Point, whole: Budget, stops: Stops) -> Vi
             if budget.spent or not (box := next(orbit, None)):
                 yield done, None
                 return
-            point, done = tuple((low + high) / 2 for low, high in box), done + 1
+            point, done = centre_of(box), done + 1
         yield step, rounded(point)
 
 

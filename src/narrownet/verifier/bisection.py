@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.numbers import ONE, Box, Rational, binary_unit, hull
+from narrownet.model.numbers import ONE, Box, Rational, binary_unit, hull, point_box
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint, Polytope
 from narrownet.model.verdict import Ranges, Sat, Unsat, Verdict
@@ -32,7 +32,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
     first = yield from ask(())
     if not isinstance(first, Sat):
         return Ranges(None, None, reason="" if isinstance(first, Unsat) else first.reason)
-    inner: Box = tuple((y, y) for y in first.reached)
+    inner: Box = point_box(first.reached)
     ends = []
     for i, sign in ((i, sign) for i in range(len(inner)) for sign in (-1, 1)):
         ceiling: Rational | None = None
@@ -47,7 +47,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
                 (Constraint(threshold - Affine.variable(i) * sign, strict=True),)
             )
             if isinstance(verdict, Sat):
-                inner, stride = hull(inner, tuple((y, y) for y in verdict.reached)), stride * 4
+                inner, stride = hull(inner, point_box(verdict.reached)), stride * 4
             elif verdict.status == "unsat":
                 ceiling = threshold
             else:

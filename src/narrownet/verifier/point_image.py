@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from narrownet.model.evaluation import exact_image
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import Box, Rational
+from narrownet.model.numbers import Box, Rational, point_box
 
 _BOX_BITS, _VAST = 256, 2**2000
 # Stands for any output that is smaller than this, and not known to be 0.
@@ -17,7 +17,7 @@ def image_box(graph: Graph, point: Sequence[Rational]) -> Box | None:
     It is a single point unless an operator is irrational, or could double the length of numbers.
     """
     if all(a.piecewise_linear or a.name in ("floor", "round") for a in graph.activations):
-        return tuple((y, y) for y in exact_image(graph, point))
+        return point_box(exact_image(graph, point))
     from narrownet.model.enclosure import ball, ball_image, endpoints
     from narrownet.model.precision import working_precision
 

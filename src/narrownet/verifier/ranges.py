@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.numbers import Box, Rational, hull, within
+from narrownet.model.numbers import Rational, hull, intersection, within
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Ranges
 from narrownet.verifier import portfolio
@@ -96,15 +96,10 @@ def _closed(problem: Problem, gap: Rational, budget: Budget, known: Ranges) -> R
 
 def _combined(known: Ranges, found: Ranges) -> Ranges:
     longer = max(found.tube, known.tube, key=len)
-    both = [_meet(a, b) for a, b in zip(known.tube, found.tube, strict=False)]
+    both = [intersection(a, b) for a, b in zip(known.tube, found.tube, strict=False)]
     return Ranges(
         hull(known.inner, found.inner) if found.inner else known.inner,
-        _meet(known.outer, found.outer) if found.outer else known.outer,
+        intersection(known.outer, found.outer) if found.outer else known.outer,
         (*both, *longer[len(both) :]),
         found.reason or known.reason,
     )
-
-
-def _meet(first: Box | None, second: Box) -> Box:
-    pairs = zip(first or second, second, strict=True)
-    return tuple((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)

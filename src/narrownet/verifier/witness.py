@@ -7,7 +7,7 @@ from narrownet.model.activation import UndefinedError
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.intervals import lies_in, misses
 from narrownet.model.network import GraphNetwork, Network
-from narrownet.model.numbers import Box, Point
+from narrownet.model.numbers import Box, Point, centre_of, point_box
 from narrownet.model.problem import Problem, Region
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Sat
@@ -41,7 +41,7 @@ def replay(
     ]
     if not targets or step not in problem.horizon or not _allowed(problem, step, disturbances):
         return None
-    if problem.initially and not inside(problem.initially, tuple((x, x) for x in start)):
+    if problem.initially and not inside(problem.initially, point_box(start)):
         return None
     network = problem.network
     exact = not step or (network.exact and step * _nonlinear_depth(network) <= _MAX_EXACT_PRODUCTS)
@@ -50,7 +50,7 @@ def replay(
     close = (_enclosed(problem, start, step, disturbances, bits, budget) for bits in _PRECISIONS)
     for box in chain(quick, () if exact else close):
         if box and lies_in(box, targets):
-            middle = tuple((low + high) / 2 for low, high in box)
+            middle = centre_of(box)
             return Sat(start, step, middle, tuple(disturbances))
         if box and misses(box, targets):
             return None

@@ -12,7 +12,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, warn
 from narrownet.model.memory import collector_paused
 from narrownet.model.network import GraphNetwork, Layer, Network
-from narrownet.model.numbers import ZERO, Box, Point, Rational, as_decimal, as_text
+from narrownet.model.numbers import ZERO, Point, Rational, as_decimal, as_text, centre_of
 from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.system.circuit import SHORT_BITS, Circuit, bits, constant
@@ -219,7 +219,7 @@ def watched_names(entries: Mapping[str, Sequence[Affine]]) -> tuple[str, ...]:
 
 def started_at(system: Definition, point: Point | None) -> Definition:
     """Return the system with one start: `point`, or else the centre of the initial box."""
-    start = _centre(system.start)
+    start = centre_of(system.start)
     if point is not None:
         if len(point) != len(system.names):
             raise InputError(f"the point has {len(point)} coordinates, not {len(system.names)}")
@@ -236,17 +236,13 @@ def undisturbed(system: Definition, point: Point | None) -> tuple[Network, Point
     The start is `point`, or else the centre of the initial box.
     """
     started = started_at(system, point)
-    start = _centre(started.start)
+    start = centre_of(started.start)
     lowered = lower(started, system.horizon or Horizon(1, 1), with_property=False)
     inputs = [
         *map(Affine.variable, range(len(start))),
-        *map(constant, _centre(system.disturbances)),
+        *map(constant, centre_of(system.disturbances)),
     ]
     return _reading(lowered.problem.network, inputs, len(start)), start, lowered
-
-
-def _centre(box: Box) -> Point:
-    return tuple((low + high) / 2 for low, high in box)
 
 
 def _reading(network: Network, forms: Sequence[Affine], inputs: int) -> Network:

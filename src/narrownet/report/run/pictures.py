@@ -11,7 +11,7 @@ from narrownet.machines.machine import Configuration
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.network import Network
-from narrownet.model.numbers import Point
+from narrownet.model.numbers import Point, point_box
 from narrownet.orbit.iterate import iterate
 from narrownet.report.page import Picture
 from narrownet.report.replay import SAMPLES, path, sharp_boxes, spaced
@@ -127,7 +127,7 @@ def _smooth_tape(
     """A smooth block is right only to so many digits, which leaves no room to mark a place."""
     reader, rows = Reader(code), {}
     boxes = sharp_boxes(network, start, budget)
-    box = tuple((x, x) for x in start)
+    box = point_box(start)
     for step in range(min(steps, SAMPLES) + 1):
         box = next(boxes, ()) if step else box
         nearest = box and nearest_encoding(network, box)

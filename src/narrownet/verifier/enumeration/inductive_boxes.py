@@ -9,7 +9,7 @@ import numpy as np
 
 from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.numbers import Point
+from narrownet.model.numbers import Point, centre_of
 from narrownet.verifier.enumeration.piece import TooManyVertices, box_halfspaces
 from narrownet.verifier.enumeration.preimages import Halfspaces
 from narrownet.verifier.enumeration.transition import State, Transition
@@ -38,11 +38,11 @@ def inductive_boxes(
 
 def _orbit(transition: Transition, state: State, budget: Budget) -> list[Point]:
     """Return the orbit of a piece's centre under central disturbances, as far as time allows."""
-    calm = tuple((low + high) / 2 for low, high in transition.problem.disturbances)
+    central = centre_of(transition.problem.disturbances)
     orbit = [state.piece.centre(transition.size)]
     while not budget.spent and len(orbit) < 3 * state.step + _LEAST_ORBIT:
-        if calm:
-            orbit.append(transition.problem.network(orbit[-1] + calm))
+        if central:
+            orbit.append(transition.problem.network(orbit[-1] + central))
         else:
             orbit.append(transition.stepper(False).advance(orbit[-1:], 1, budget).point)
         if len(orbit) > 2 and orbit[-1] == orbit[0]:

@@ -11,7 +11,7 @@ import numpy as np
 from narrownet.domains.floats import Array, exact_box, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
-from narrownet.model.numbers import Box, Point, Rational, hull
+from narrownet.model.numbers import Box, Point, Rational, hull, intersection, point_box
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint
 from narrownet.model.verdict import Ranges, Unsat
@@ -96,7 +96,7 @@ class _Extremes:
         for start in starts_near(explorers.first, point, end.box):
             region = self.problem.initially
             if all(c.holds(start) for c in end.case.init) and (
-                not region or inside(region, tuple((x, x) for x in start))
+                not region or inside(region, point_box(start))
             ):
                 for step, reached in enumerate(_orbit(self.problem, start)):
                     self.budget.check()
@@ -126,11 +126,11 @@ class _Extremes:
 def _orbit(problem: Problem, start: Point) -> Iterator[Box]:
     """Yield for each step, and each coordinate, a number that is not below it and one not above."""
     network, steps = problem.network, problem.horizon.last or 0
-    yield tuple((x, x) for x in start)
+    yield point_box(start)
     if network.piecewise_linear:
         for _ in range(steps):
             start = network(start)
-            yield tuple((y, y) for y in start)
+            yield point_box(start)
         return
     from narrownet.model.enclosure import ball, ball_image, endpoints
     from narrownet.model.precision import working_precision
@@ -201,8 +201,7 @@ def _assembled(
         least[key] = min(proved, least.get(key, proved))
     outer = tuple((least[i, 1], -least[i, -1]) for i in range(len(least) // 2))
     for step in range(problem.horizon.first, len(tube)):
-        pairs = zip(tube[step], outer, strict=True)
-        tube[step] = tuple((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
+        tube[step] = intersection(tube[step], outer)
     closed = inner and all(end.least(inner) - end.least(outer) <= gap for end in ends)
     return Ranges(inner, outer or None, tuple(tube), "" if closed else "the gap was not closed")
 

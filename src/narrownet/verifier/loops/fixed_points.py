@@ -17,7 +17,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Builder, Graph
 from narrownet.model.intervals import lies_in
-from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float, within
+from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float, point_box, within
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.passes.chain import network_of
@@ -130,7 +130,7 @@ class _Newton:
         """Return a box that holds a fixed point near `guess`, held as in `start`."""
         moving, x, size = self.moving, guess.copy(), len(guess)
         if not moving:
-            return tuple((value, value) for value in start)
+            return point_box(start)
         for _ in range(_NEWTON_STEPS):
             copies = Simulation(self.program, np.tile(x, (size, 1)), size)
             image, jacobian = copies.states[0, 0], copies.gradients(1, np.eye(size))

@@ -11,6 +11,7 @@ import numpy as np
 from narrownet.domains.affine.reach import Zonotopes, follow
 from narrownet.domains.floats import Array, float_box
 from narrownet.model.budget import Budget
+from narrownet.model.numbers import point_box
 from narrownet.verifier.loops.loop import watched
 from narrownet.verifier.loops.simulation import OUTSIDE, Orbits
 from narrownet.verifier.witness import inside
@@ -112,11 +113,11 @@ class Inner:
     def _around(self, point: Array) -> Array | None:
         orbits, free, region = self.orbits, self.orbits.free, self.orbits.starts.region
         start = orbits.starts.near(point[:free])
-        if start is None or (region and not inside(region, tuple((x, x) for x in start))):
+        if start is None or (region and not inside(region, point_box(start))):
             return None
         floor, ceiling = orbits.low[free:], orbits.high[free:]
         # Only the ends of the disturbances' float box can lie outside the exact one.
         noise = np.clip(point[free:], floor, ceiling)
         low = np.where(noise == ceiling, np.nextafter(noise, floor), noise)
         high = np.where(noise == floor, np.nextafter(noise, ceiling), noise)
-        return np.vstack([float_box(tuple((x, x) for x in start)), np.stack([low, high], axis=-1)])
+        return np.vstack([float_box(point_box(start)), np.stack([low, high], axis=-1)])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from narrownet.model.budget import Budget
 from narrownet.model.enclosure import ball, endpoints, image
 from narrownet.model.intervals import lies_in, misses
-from narrownet.model.numbers import Box, Point
+from narrownet.model.numbers import Box, Point, point_box
 from narrownet.model.precision import working_precision
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
@@ -53,7 +53,7 @@ def _boxes(
     problem: Problem, start: Point, noise: Point, bits: int, budget: Budget
 ) -> Iterator[Box]:
     """Yield boxes around the states until they overflow. No precision outlasts a yield."""
-    yield tuple((x, x) for x in start)
+    yield point_box(start)
     with working_precision(bits):
         balls, held = list(map(ball, start)), list(map(ball, noise))
     while True:

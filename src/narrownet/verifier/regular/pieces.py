@@ -10,7 +10,7 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.intervals import misses
 from narrownet.model.network import Network
-from narrownet.model.numbers import ZERO, Box, Interval, Point, Rational
+from narrownet.model.numbers import ZERO, Box, Interval, Point, Rational, point_box
 from narrownet.model.problem import Case
 from narrownet.model.query import stated_ends
 from narrownet.orbit.segments import Segment, Way
@@ -110,7 +110,7 @@ class Pieces:
 
     def around(self, point: Point, hull: Box) -> int:
         """Return the number of a piece that holds a point, and if possible a hull around it."""
-        alone = tuple((x, x) for x in point)
+        alone = point_box(point)
         x = point[self._finest]
         near = [number for number, (low, high) in enumerate(self._sides) if low <= x <= high]
         near = [number for number in near if inside(alone, self.known[number].box)]
