@@ -83,7 +83,7 @@ def equivalent(
     outputs = np.concatenate([builder.inline(network.graph, inputs) for network in (f, g)])
     gaps = [Affine.variable(j) - Affine.variable(f.outputs + j) for j in range(f.outputs)]
     targets = tuple((Constraint(allowed - gap * s, True),) for gap in gaps for s in (1, -1))
-    joint = network_of(Graph(f.inputs, tuple(builder.nodes), outputs))
+    joint = network_of(builder.whole_graph(outputs))
     verdict = portfolio.decide(Problem(joint, (Case(init, targets),), Horizon(1, 1)), budget)
     seconds = time.perf_counter() - started
     if isinstance(verdict, Sat):
@@ -167,4 +167,4 @@ def _chosen(graph: Graph, outputs: Positions, sign: int = 1) -> Graph:
     values = builder.inline(graph, np.arange(graph.inputs))
     positions = _positions(outputs, len(values), "outputs").tolist()
     chosen = builder.forms([Affine.variable(j) * sign for j in positions], values)
-    return Graph(graph.inputs, tuple(builder.nodes), chosen)
+    return builder.whole_graph(chosen)

@@ -139,6 +139,10 @@ class Builder:
             self.add(replace(node, first=node.first + shift, sources=moved[node.sources]))
         return np.asarray(moved[graph.outputs], np.int64)
 
+    def whole_graph(self, outputs: Ids) -> Graph:
+        """Return the graph of `outputs` with every node, so that it is undefined where any is."""
+        return Graph(self.inputs, tuple(self.nodes), outputs)
+
     def graph(self, outputs: Ids) -> Graph:
         """Return the graph of `outputs`, without the nodes that they do not use."""
         used = np.zeros(self.size + 1, bool)
@@ -149,7 +153,7 @@ class Builder:
                 needed.append(node)
                 used[node.sources] = True
         if len(needed) == len(self.nodes):
-            return Graph(self.inputs, tuple(self.nodes), outputs)
+            return self.whole_graph(outputs)
         kept, moved = Builder(self.inputs), np.append(np.arange(self.size), PADDING)
         for node in reversed(needed):
             renumbered = replace(node, first=kept.size, sources=moved[node.sources])

@@ -205,12 +205,12 @@ class Network:
         """The same function as a graph."""
         import numpy as np
 
-        from narrownet.model.graph import Builder, Graph
+        from narrownet.model.graph import Builder
 
         builder, values = Builder(self.inputs), np.arange(self.inputs)
         for layer in self.layers:
             values = layer.build(builder, values)
-        return Graph(self.inputs, tuple(builder.nodes), values)
+        return builder.whole_graph(values)
 
     @cached_property
     def activations(self) -> frozenset[Activation]:

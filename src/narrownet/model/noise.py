@@ -63,4 +63,4 @@ def noisy_graph(graph: Graph, scales: NDArray[np.float64], depths: Ids) -> Graph
                 moved[own[rows]] = summed([y], [np.array([1 / Rational(x) for x in s], object)])
         else:
             moved[own] = builder.add(replace(node, first=builder.size, sources=read))
-    return Graph(builder.inputs, tuple(builder.nodes), moved[graph.outputs])
+    return builder.whole_graph(moved[graph.outputs])

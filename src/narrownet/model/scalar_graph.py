@@ -69,7 +69,7 @@ class ScalarGraph:
         """
         import numpy as np
 
-        from narrownet.model.graph import Builder, Graph
+        from narrownet.model.graph import Builder
 
         taken = range(len(self.inputs)) if inputs is None else inputs
         partial = [v for neuron, v in self._variables.items() if neuron.activation.undefined]
@@ -92,7 +92,7 @@ class ScalarGraph:
             z = [builder.forms(column, values) for column in columns]
             values[list(group)] = z[0] if activation == IDENTITY else builder.apply(activation, *z)
         results = builder.forms(outputs, values)
-        return Graph(builder.inputs, tuple(builder.nodes), results)
+        return builder.whole_graph(results)
 
     def network(self, outputs: Sequence[Affine]) -> Network:
         """Return a chain that computes `outputs`, without the neurons that they do not use."""

@@ -43,4 +43,4 @@ def threshold_scores(graph: Graph, threshold: Rational) -> Graph:
     builder = Builder(graph.inputs)
     output = builder.inline(graph, np.arange(graph.inputs))
     scores = builder.forms([Affine((), threshold), Affine.variable(0)], output)
-    return Graph(graph.inputs, tuple(builder.nodes), scores)
+    return builder.whole_graph(scores)

@@ -102,4 +102,4 @@ def side_by_side(networks: Sequence[Sequence[Graph]], wiring: Wiring) -> Graph:
         arguments = builder.forms(wiring.inputs[first : first + graphs[0].inputs], values)
         values = np.concatenate([values, *(builder.inline(graph, arguments) for graph in graphs)])
         first += len(arguments)
-    return Graph(builder.inputs, tuple(builder.nodes), values[builder.inputs :])
+    return builder.whole_graph(values[builder.inputs :])

@@ -24,7 +24,7 @@ def append_terms(graph: Graph, query: Query) -> tuple[Graph, Query]:
     for position, i in enumerate(kept):
         forms[i] = Affine.variable(position)
     linear = replace(query, terms=()).substitute(query.inputs, len(kept) - query.inputs, forms)
-    return Graph(graph.inputs, tuple(builder.nodes), values[kept[query.inputs :]]), linear
+    return builder.whole_graph(values[kept[query.inputs :]]), linear
 
 
 def _levels(query: Query) -> list[tuple[Activation, list[int]]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from narrownet.model.affine import Affine
-from narrownet.model.graph import Builder, Graph
+from narrownet.model.graph import Builder
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import box_constraints
 from narrownet.passes.chain import network_of
@@ -18,7 +18,7 @@ def unrolled(problem: Problem, last: int) -> Problem:
     builder, states = Builder(size + last * fresh), [np.arange(size)]
     for noise in np.arange(size, builder.inputs).reshape(last, fresh):
         states.append(builder.inline(problem.graph, np.concatenate([states[-1], noise])))
-    graph = Graph(builder.inputs, tuple(builder.nodes), np.concatenate(states[first:]))
+    graph = builder.whole_graph(np.concatenate(states[first:]))
     width = len(states[-1])
     places = [
         [Affine.variable(offset + i) for i in range(width)]

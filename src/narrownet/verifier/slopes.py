@@ -224,7 +224,7 @@ def _phased(graph: Graph, kinks: int) -> Graph:
             if node.activation.name not in _JUMPS:
                 others.append(builder.inline(_partials(node), read.ravel()))
     watched = np.concatenate([*signs, *bent, *others, moved[graph.outputs]])
-    return Graph(builder.inputs, tuple(builder.nodes), watched)
+    return builder.whole_graph(watched)
 
 
 def _switched(slopes: Interval, low: Array, high: Array) -> Interval:

@@ -13,7 +13,7 @@ from narrownet.domains.affine.conditions import Conditions
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.errors import NarrownetWarning
-from narrownet.model.graph import Builder, Graph
+from narrownet.model.graph import Builder
 from narrownet.model.network import Floats
 from narrownet.model.numbers import ONE, Rational, binary_unit
 from narrownet.model.problem import Problem
@@ -143,9 +143,7 @@ def searched(
     outputs = builder.inline(network.graph, np.arange(network.inputs))
     looking = builder.forms([view.form / unit for view, unit in units.items()], outputs)
     cases = tuple(replace(case, targets=()) for case in scene.problem.cases)
-    problem = Problem(
-        network_of(Graph(builder.inputs, tuple(builder.nodes), looking)), cases, scene.horizon
-    )
+    problem = Problem(network_of(builder.whole_graph(looking)), cases, scene.horizon)
     with warnings.catch_warnings(action="ignore", category=NarrownetWarning):
         found = ranges.bound(problem, _SEARCHED_GAP, budget)
     rows = zip(units.items(), found.inner or (), found.outer or (), strict=False)

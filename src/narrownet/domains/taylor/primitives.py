@@ -146,7 +146,7 @@ def rewritten(graph: Graph, moving: NDArray[np.bool_] | None = None) -> Rewritte
             if any(changes[column].any() for column in rewriter.columns):
                 partials.update(rewriter.partials())
     return Rewritten(
-        Graph(graph.inputs, tuple(builder.nodes), moved[graph.outputs]),
+        builder.whole_graph(moved[graph.outputs]),
         primal,
         partials,
         undefined,

@@ -81,7 +81,7 @@ def _relaxed(graph: Graph, mixing: Sequence[Affine]) -> Graph:
     outputs = builder.forms(
         [a + m.substitute(moves) for a, m in zip(x, mixing, strict=True)], values
     )
-    return Graph(size, tuple(builder.nodes), outputs)
+    return builder.whole_graph(outputs)
 
 
 def _moving(graph: Graph) -> list[int]:

@@ -17,7 +17,7 @@ from narrownet.domains.affine.reach import Reach, follow, joined
 from narrownet.domains.floats import Array, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.graph import Apply, Builder, Dense, Graph
+from narrownet.model.graph import Apply, Builder, Dense
 from narrownet.model.problem import Problem
 from narrownet.passes.chain import network_of
 from narrownet.verifier.input_splitting.threads import new_stop, run_watched
@@ -110,7 +110,7 @@ class Loop:
         builder = Builder(graph.inputs + added)
         x = builder.inline(graph, np.r_[:size, size + added : builder.inputs])
         outputs = np.concatenate([x, builder.forms(forms, x)])
-        network = network_of(Graph(builder.inputs, tuple(builder.nodes), outputs))
+        network = network_of(builder.whole_graph(outputs))
         problem = Problem(network, (), self.problem.horizon, self.problem.disturbances)
         return Loop(problem, self.program.margin)
 

@@ -15,7 +15,7 @@ from narrownet.domains.affine.reach import MAX_KEPT, Reach, Zonotopes, follow
 from narrownet.domains.floats import Array, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
-from narrownet.model.graph import Builder, Graph
+from narrownet.model.graph import Builder
 from narrownet.model.intervals import fails
 from narrownet.model.linear import LinearProgram
 from narrownet.model.numbers import (
@@ -141,7 +141,7 @@ class Starts:
         region, builder = cast(Region, self.region), Builder(len(self.forms))
         point = np.arange(region.graph.inputs)
         outputs = np.concatenate([point, builder.inline(region.graph, point)])
-        graph = Graph(builder.inputs, tuple(builder.nodes), outputs)
+        graph = builder.whole_graph(outputs)
         return Program(graph, MARGIN), Conditions(region.polytopes)
 
     @cached_property
