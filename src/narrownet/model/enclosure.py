@@ -7,7 +7,7 @@ Choose the precision with `with working_precision(bits)`. Nothing here raises on
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,9 @@ from narrownet.model import formulas
 from narrownet.model.activation import Activation, CustomActivation
 from narrownet.model.formulas import NARROW, UNBOUNDED, UNIT, hull
 from narrownet.model.network import GraphNetwork, Layer, Network
-from narrownet.model.numbers import ONE, ZERO, Interval, Rational
+from narrownet.model.numbers import ONE, ZERO, Box, Interval, Point, Rational
 from narrownet.model.operators import TURN_ERROR
+from narrownet.model.precision import working_precision
 
 if TYPE_CHECKING:
     from narrownet.model.evaluation import Objects
@@ -142,6 +143,23 @@ def ball_image(graph: Graph, balls: Sequence[arb]) -> list[arb]:
 
     outputs = evaluate(graph, [arb(0), *balls], _ball_affine, apply)
     return [arb(0, math.inf)] * len(outputs) if undefined else outputs
+
+
+def ball_orbit(step: Callable[[list[arb]], list[arb]], start: Point, bits: int) -> Iterator[Box]:
+    """Yield boxes around the states after 1, 2, ... steps, until one overflows or is undefined.
+
+    `step` is called at a precision of `bits`, which is never left in force across a yield.
+    """
+    with working_precision(bits):
+        balls = list(map(ball, start))
+    while True:
+        try:
+            with working_precision(bits):
+                balls = step(balls)
+                box = tuple(map(endpoints, balls))
+        except OverflowError:
+            return
+        yield box
 
 
 def _ball_affine(node: Dense | Sparse, values: Objects) -> list[arb]:

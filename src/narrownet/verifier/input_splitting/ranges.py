@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -132,17 +134,10 @@ def _orbit(problem: Problem, start: Point) -> Iterator[Box]:
             start = network(start)
             yield point_box(start)
         return
-    from narrownet.model.enclosure import ball, ball_image, endpoints
-    from narrownet.model.precision import working_precision
+    from narrownet.model.enclosure import ball_image, ball_orbit
 
-    with working_precision(_BITS):
-        balls, boxes = list(map(ball, start)), []
-        for _ in range(steps):
-            balls = ball_image(problem.graph, balls)
-            if not all(value.is_finite() for value in balls):
-                break
-            boxes.append(tuple((high, low) for low, high in map(endpoints, balls)))
-    yield from boxes
+    for box in islice(ball_orbit(partial(ball_image, problem.graph), start, _BITS), steps):
+        yield tuple((high, low) for low, high in box)
 
 
 def ranges(problem: Problem, gap: Rational, budget: Budget, domain: Domain) -> RangeSteps:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from flint import arb
+
 from narrownet.model.budget import Budget
-from narrownet.model.enclosure import ball, endpoints, image
+from narrownet.model.enclosure import ball, ball_orbit, image
 from narrownet.model.intervals import lies_in, misses
 from narrownet.model.numbers import Box, Point, point_box
-from narrownet.model.precision import working_precision
 from narrownet.model.problem import Problem
 from narrownet.model.query import Polytope
 from narrownet.model.verdict import Sat
@@ -52,16 +53,11 @@ def follow(
 def _boxes(
     problem: Problem, start: Point, noise: Point, bits: int, budget: Budget
 ) -> Iterator[Box]:
-    """Yield boxes around the states until they overflow. No precision outlasts a yield."""
-    yield point_box(start)
-    with working_precision(bits):
-        balls, held = list(map(ball, start)), list(map(ball, noise))
-    while True:
+    """Yield boxes around the states from step 0, until one overflows or may be undefined."""
+
+    def step(balls: list[arb]) -> list[arb]:
         budget.check()
-        try:
-            with working_precision(bits):
-                balls = image(problem.network, balls + held)
-                box = tuple(map(endpoints, balls))
-        except OverflowError:  # Or an operator may be undefined.
-            return
-        yield box
+        return image(problem.network, [*balls, *map(ball, noise)])
+
+    yield point_box(start)
+    yield from ball_orbit(step, start, bits)
