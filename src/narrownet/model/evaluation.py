@@ -21,7 +21,7 @@ _SPARSE = 2
 
 def exact_image(graph: Graph, point: Sequence[Rational]) -> Point:
     """Return the outputs at a point. Every operator must take rationals to rationals."""
-    return tuple(evaluate(graph, [ZERO, *point], _exact_affine, Activation.__call__))
+    return tuple(evaluate(graph, [ZERO, *point], exact_affine, Activation.__call__))
 
 
 def evaluate(
@@ -30,6 +30,10 @@ def evaluate(
     affine: Callable[[Dense | Sparse, Objects], Any],
     apply: Callable[..., Any],
 ) -> list[Any]:
+    """Return the outputs in any arithmetic, given its 0 and the inputs.
+
+    `affine(node, values)` gives a whole node, and `apply(activation, *arguments)` one neuron.
+    """
     # The entry after the last value is what padding reads.
     values = np.empty(graph.size + 1, object)
     values[-1], values[: graph.inputs] = zero_and_inputs[0], zero_and_inputs[1:]
@@ -54,8 +58,11 @@ def _integers(array: Weights) -> tuple[Objects, int]:
     return np.ldexp(digits, 53).astype(np.int64).astype(object) << powers - least, 1 << 53 - least
 
 
-def _exact_affine(node: Dense | Sparse, values: Objects) -> list[Rational]:
-    """Sums of integers need no common divisors found, which makes them several times faster."""
+def exact_affine(node: Dense | Sparse, values: Objects) -> list[Rational]:
+    """Return a node's results, given the rationals that it reads.
+
+    Sums of integers need no common divisors found, which makes them several times faster.
+    """
     read, places = np.unique(node.sources, return_inverse=True)
     numerators, unit = _integers(values[read])
     x = numerators[places.reshape(node.sources.shape)]

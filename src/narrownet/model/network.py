@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -155,17 +154,11 @@ class FloatLayer(Layer):
             ]
         import numpy as np
 
-        live = [i for i, x in enumerate(point) if x]
-        unit = math.lcm(*(point[i].denominator for i in live))
-        values = np.array([*(int(point[i] * unit) for i in live), unit], object)
-        weights = np.column_stack((self.floats[0][:, live], self.floats[1]))
-        rows, columns = weights.nonzero()
-        digits, powers = np.frexp(weights[rows, columns])
-        least = int(powers.min(initial=0))
-        terms = np.ldexp(digits, 53).astype(np.int64).astype(object) << (powers - least)
-        sums = np.zeros(self.size, object)
-        np.add.at(sums, rows, terms * values[columns])
-        return [Rational(total, unit << (53 - least)) for total in sums]
+        from narrownet.model.evaluation import exact_affine
+        from narrownet.model.graph import Dense
+
+        node = Dense(self.inputs, np.arange(self.inputs)[None], *self.floats)
+        return exact_affine(node, np.fromiter(point, object, len(point)))
 
     def _build_rows(self, builder: Builder, values: Ids) -> Ids:
         from narrownet.model.graph import Dense
