@@ -95,7 +95,6 @@ static inline interval around(double center, double radius) {
 static inline bool is_defined(interval a) { return a.low == a.low && a.high == a.high; }
 static inline bool is_bounded(interval a) { return a.low > -INFINITY && a.high < INFINITY; }
 static inline bool contains(interval a, double x) { return a.low <= x && x <= a.high; }
-static inline bool is_subset(interval a, interval b) { return b.low <= a.low && a.high <= b.high; }
 
 // The largest absolute value.
 static inline double magnitude(interval a) { return greatest(-a.low, a.high); }

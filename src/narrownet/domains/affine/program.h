@@ -56,8 +56,6 @@ typedef struct {
     const int64_t *target_starts, *members;
 } Conditions;
 
-static inline int64_t node_end(const Node *node) { return node->first + node->rows * node->height; }
-
 // Whether a row fails wherever it is at least `low`.
 static inline bool fails_from(const Conditions *conditions, int64_t row, double low) {
     return low > 0 || (low == 0 && conditions->strict[row]);
