@@ -1,6 +1,6 @@
-"""Exact linear algebra and linear programs on affine forms, for small systems."""
+"""Exact linear programs on affine forms, for small systems."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping
 from typing import TypeVar, cast
 
 from narrownet.model.affine import Affine
@@ -13,52 +13,6 @@ _CONSTANT, _EPSILON = -1, -2
 _Row = dict[int, Rational]
 _T = TypeVar("_T")
 _WIDEST_EPSILON = Rational(1, 2**10)
-
-
-def coefficient(form: Affine, index: int) -> Rational:
-    """Return the weight of x[index]."""
-    return next((weight for i, weight in form.terms if i == index), ZERO)
-
-
-def replaced(form: Affine, index: int, value: Affine) -> Affine:
-    """Return the form with `value` in place of x[index]."""
-    weight = coefficient(form, index)
-    return form + (value - Affine.variable(index)) * weight if weight else form
-
-
-def echelon(forms: Iterable[Affine]) -> dict[int, Affine]:
-    """Return a basis of the forms' linear parts, in reduced echelon form, by ascending pivot.
-
-    A pivot is the last variable of its form. It has the weight 1 there, and 0 in the others.
-    """
-    basis: dict[int, Affine] = {}
-    for form in forms:
-        rest = Affine(form.terms)
-        for pivot, other in basis.items():
-            rest -= other * coefficient(rest, pivot)
-        if rest.terms:
-            pivot, weight = rest.terms[-1]
-            rest /= weight
-            basis = {i: other - rest * coefficient(other, pivot) for i, other in basis.items()}
-            basis[pivot] = rest
-    return dict(sorted(basis.items()))
-
-
-def in_terms_of(form: Affine, others: Sequence[Affine]) -> Affine | None:
-    """Return f for which f(*others) is `form`, or None if there is none."""
-    size = len(others)
-
-    def shifted(old: Affine) -> Affine:
-        return Affine(tuple((i + size, weight) for i, weight in old.terms), old.constant)
-
-    # Variable i stands for the linear part of others[i], so each of these differences is 0.
-    zeros = echelon(shifted(other) - Affine.variable(i) for i, other in enumerate(others))
-    rest = shifted(form)
-    for pivot, zero in zeros.items():
-        rest -= zero * coefficient(rest, pivot)
-    if rest.terms and rest.terms[-1][0] >= size:
-        return None
-    return rest - sum((weight * others[i].constant for i, weight in rest.terms), ZERO)
 
 
 class LinearProgram:

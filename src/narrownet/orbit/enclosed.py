@@ -16,6 +16,7 @@ from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.enclosure import activated, ball, derivative, endpoints
 from narrownet.model.errors import InputError
 from narrownet.model.formulas import UNIT
+from narrownet.model.matrices import dependencies
 from narrownet.model.network import FloatLayer, Layer, Network
 from narrownet.model.numbers import ONE, ZERO, Box, Point, Rational, point_box
 from narrownet.model.precision import working_precision
@@ -96,20 +97,7 @@ def _ties(layer: Layer) -> dict[int, Affine]:
     """Return each row that depends on earlier ones as an exact form of the independent rows."""
     if layer.size > _MAX_TIED_ROWS or layer.activation.arity > 1 or not layer.bends:
         return {}
-    ties = {}
-    # Reduced forms of the inputs, each with its recipe as a form of the rows.
-    echelon: list[tuple[Affine, Affine]] = []
-    for i, row in enumerate(layer.rows):
-        recipe = Affine.variable(i)
-        for pivot, its_recipe in echelon:
-            column, weight = pivot.terms[0]
-            if factor := dict(row.terms).get(column, ZERO) / weight:
-                row, recipe = row - pivot * factor, recipe - its_recipe * factor
-        if row.terms:
-            echelon.append((row, recipe))
-        elif len(recipe.terms) > 1:
-            ties[i] = Affine.variable(i) - recipe + row.constant
-    return ties
+    return {i: form for i, form in dependencies(layer.rows).items() if form.terms}
 
 
 _Row = tuple[list[tuple[int, arb]], arb]

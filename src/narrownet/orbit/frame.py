@@ -10,6 +10,7 @@ from typing import Any
 
 from narrownet.model.activation import IDENTITY
 from narrownet.model.affine import Affine
+from narrownet.model.matrices import exact_matrix, rational_rows
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Rational
 from narrownet.model.query import Constraint, Polytope
@@ -56,29 +57,23 @@ def diagonalising(pieces: Sequence[Piece]) -> Frame | None:
     normals = dict.fromkeys(Affine(wall.form.terms) for piece in pieces for wall in piece.region)
     basis: list[Affine] = []
     for direction in filter(is_scaled, [*list(normals)[:_MAX_WALLS], *reset, *axes]):
-        if _matrix([row.dense(size) for row in (*basis, direction)]).rank() > len(basis):
+        if exact_matrix([row.dense(size) for row in (*basis, direction)]).rank() > len(basis):
             basis.append(direction)
     if len(basis) < size:
         return None
-    inverse = _matrix([row.dense(size) for row in basis]).inv().table()
-    return Frame(Layer(basis, size, IDENTITY), Layer(list(map(_form, inverse)), size, IDENTITY))
+    inverse = _forms(exact_matrix(row.dense(size) for row in basis).inv())
+    return Frame(Layer(basis, size, IDENTITY), Layer(inverse, size, IDENTITY))
 
 
 def _parallel(form: Affine, direction: Affine) -> bool:
     return not form.terms or form == direction * (form.terms[0][1] / direction.terms[0][1])
 
 
-def _matrix(rows: list[list[Rational]]) -> Any:
-    from flint import fmpq, fmpq_mat
-
-    return fmpq_mat([[fmpq(int(a.numerator), int(a.denominator)) for a in row] for row in rows])
-
-
-def _form(weights: Sequence[Any]) -> Affine:
-    return Affine.of(enumerate(Rational(int(a.numerator), int(a.denominator)) for a in weights))
+def _forms(matrix: Any) -> list[Affine]:
+    return [Affine.of(enumerate(row)) for row in rational_rows(matrix)]
 
 
 def _left_kernel(rows: list[list[Rational]]) -> list[Affine]:
     """Return a basis of the combinations of rows that vanish."""
-    vectors, count = _matrix(rows).transpose().numer_denom()[0].nullspace()
-    return list(map(_form, vectors.transpose().table()[:count]))
+    vectors, count = exact_matrix(rows).transpose().numer_denom()[0].nullspace()
+    return _forms(vectors.transpose())[:count]

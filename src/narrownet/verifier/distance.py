@@ -5,10 +5,10 @@ A target is a polytope over a start X and a state Y. Distance is measured in Y, 
 
 from collections.abc import Sequence
 
-from flint import fmpq, fmpq_mat
 from gmpy2 import isqrt
 
 from narrownet.model.affine import Affine
+from narrownet.model.matrices import exact_matrix, rational_rows
 from narrownet.model.numbers import ONE, ZERO, Point, Rational
 from narrownet.model.query import Constraint, Polytope
 
@@ -94,12 +94,9 @@ def _nonnegative_least_squares(
 
 
 def _least_squares(rows: Sequence[Sequence[Rational]], goal: Sequence[Rational]) -> list[Rational]:
-    matrix, wanted = (
-        fmpq_mat([[fmpq(int(x.numerator), int(x.denominator)) for x in row] for row in part])
-        for part in (rows, [goal])
-    )
+    matrix, wanted = exact_matrix(rows), exact_matrix([goal])
     solution = (matrix * matrix.transpose()).solve(matrix * wanted.transpose())
-    return [Rational(int(x.p), int(x.q)) for x in solution.entries()]
+    return [x for (x,) in rational_rows(solution)]
 
 
 def _residual(

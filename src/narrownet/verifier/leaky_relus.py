@@ -14,7 +14,7 @@ from narrownet.model.activation import IDENTITY, RELU
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.intervals import bent_range, cube, form_range, output_ranges
-from narrownet.model.linear import coefficient, echelon, in_terms_of, replaced
+from narrownet.model.matrices import coefficient, echelon, in_terms_of, replaced
 from narrownet.model.network import Layer, Network
 from narrownet.model.numbers import Box, Interval
 from narrownet.model.problem import Problem

@@ -13,7 +13,8 @@ from narrownet.construct.smooth.source import Source, variables
 from narrownet.model.activation import Activation
 from narrownet.model.affine import Affine
 from narrownet.model.intervals import bent_range, cube, form_range
-from narrownet.model.linear import LinearProgram, coefficient, in_terms_of, replaced
+from narrownet.model.linear import LinearProgram
+from narrownet.model.matrices import coefficient, in_terms_of, replaced
 from narrownet.model.network import Layer
 from narrownet.model.numbers import ZERO, Rational
 from narrownet.model.query import Constraint

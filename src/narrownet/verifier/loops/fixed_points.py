@@ -17,13 +17,13 @@ from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, OutOfTime
 from narrownet.model.graph import Builder, Graph
 from narrownet.model.intervals import lies_in
+from narrownet.model.matrices import exact_inverse
 from narrownet.model.numbers import ONE, Box, Point, Rational, nearest_float, point_box, within
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.verdict import Ranges
 from narrownet.passes.chain import network_of
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.outer import Extremes
-from narrownet.verifier.loops.parallelotopes import exact_inverse
 from narrownet.verifier.loops.ranges import Hull, box_of
 from narrownet.verifier.loops.simulation import Orbits
 from narrownet.verifier.loops.starts import HUGE, Starts
@@ -139,7 +139,7 @@ class _Newton:
             mixing = np.linalg.pinv((np.eye(size) - jacobian)[np.ix_(moving, moving)])
             x[moving] += mixing @ (image - x)[moving]
         # With a singular mixing, the step would have fixed points that the graph has not.
-        if not np.isfinite(x).all() or exact_inverse(mixing) is None:
+        if not np.isfinite(x).all() or exact_inverse(mixing.tolist()) is None:
             return None
         rows = [Affine()] * size
         for i, row in zip(moving, mixing.tolist(), strict=True):

@@ -8,6 +8,7 @@ import numpy as np
 
 from narrownet.domains.floats import Array
 from narrownet.model.affine import Affine
+from narrownet.model.matrices import exact_inverse
 from narrownet.model.numbers import Rational
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.starts import HUGE, Starts, matrix
@@ -15,16 +16,6 @@ from narrownet.verifier.loops.starts import HUGE, Starts, matrix
 _MAX_TURNED = 24
 # Of two misses of about the same size, the earlier is the easier to mend.
 _NEARER = 1 / 128
-
-
-def exact_inverse(square: Array) -> list[list[Rational]] | None:
-    """Return the inverse of a matrix of finite floats, or None if it has none."""
-    from flint import fmpq, fmpq_mat
-
-    exact = fmpq_mat([[fmpq(*x.as_integer_ratio()) for x in row] for row in square.tolist()])
-    if exact.det() == 0:
-        return None
-    return [[Rational(int(x.p), int(x.q)) for x in row] for row in exact.inv().tolist()]
 
 
 class Frame:
@@ -36,7 +27,7 @@ class Frame:
 
     def __init__(self, read: Array, axes: Array | None = None) -> None:
         moved = np.flatnonzero(read).tolist()
-        inverse = None if axes is None else exact_inverse(axes)
+        inverse = None if axes is None else exact_inverse(axes.tolist())
         self.forms, self._loop = [Affine()] * len(read), list[Loop]()
         self._added: list[Affine] = []
         self.coordinates, self.axes = moved, None if inverse is None else axes
