@@ -51,7 +51,8 @@ def test_the_demo(cli):
     assert "after 107 steps" in text and ": sat" in text and ": unsat" in text
     assert (result["width"], result["steps"], result["nonblank"]) == (4, 107, 13)
     assert (result["halts"]["verdict"], result["sooner"]["verdict"]) == ("sat", "unsat")
-    assert result["proof_valid"] is True
+    assert result["proof_valid"] is result["pendulum_proof_valid"] is True
+    assert text.count("its proof: valid") == 2
 
 
 def test_every_public_name_is_there_and_documented():

@@ -1,4 +1,4 @@
-"""The tour: a busy beaver becomes weights, runs and is verified, and a control loop is proved."""
+"""The tour: a busy beaver becomes weights, runs and is verified; a control loop is proved safe."""
 
 import tempfile
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ class Demo:
     """A machine's block, its run from a blank tape, and verdicts on tapes that start with `word`.
 
     Some such tape halts within `halts.step` steps. None does sooner, and `checked` is the checker's
-    word on the proof of that. `pendulum` is the verdict on the true flow of a control loop.
+    word on the proof of that. `pendulum` is the verdict on the true flow of a control loop,
+    and `pendulum_checked` the checker's word on its proof.
     """
 
     machine: str
@@ -31,6 +32,7 @@ class Demo:
     sooner: Verification
     checked: Check
     pendulum: Verification | None = None
+    pendulum_checked: Check | None = None
 
 
 def _pendulum() -> System:
@@ -47,7 +49,7 @@ def _pendulum() -> System:
 
 
 def demo() -> Demo:
-    """Compile, run and verify a bundled machine, and verify a pendulum."""
+    """Compile, run and verify a bundled machine, verify a pendulum, and check both proofs."""
     reduction = reduce_machine(MACHINE, input=WORD, free=True)
     query, network = reduction.query, reduction.network
     halts = sooner = verify(query, network, forever=True)
@@ -56,5 +58,7 @@ def demo() -> Demo:
         while sooner.step:
             halts, sooner = sooner, verify(query, network, within=sooner.step - 1, proof=proof)
         checked = check(proof, query, network)
+        loop, proof = _pendulum(), Path(folder, "pendulum.proof")
+        pendulum = verify(loop, proof=proof), check(proof, loop)
     block, ran = compile_machine(MACHINE), run(MACHINE)
-    return Demo(MACHINE, WORD, block, ran, halts, sooner, checked, verify(_pendulum()))
+    return Demo(MACHINE, WORD, block, ran, halts, sooner, checked, *pendulum)

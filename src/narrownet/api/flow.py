@@ -16,8 +16,9 @@ from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
-from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
+from narrownet.verifier import portfolio
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
@@ -57,6 +58,13 @@ class FlowQuestion:
         if first == last:
             return f"at time {self.shown(last)}"
         return f"at all times from {self.shown(first)} to {self.shown(last)}"
+
+    def without_proof(self, budget: Budget) -> Sat | Unsat | None:
+        """Return the verdict of a search that keeps no margin for the checker, if it has one."""
+        verdict = portfolio.decide(self.problem, budget)
+        if isinstance(verdict, Unsat):
+            return Unsat("the property holds by less than the margin that the checker needs")
+        return verdict if isinstance(verdict, Sat) else None
 
     def explained(self, verdict: Verdict, budget: Budget) -> Fields:
         """Return what a `Verification` has to say of a verdict."""

@@ -32,7 +32,7 @@ from narrownet.model.problem import Horizon, Region
 from narrownet.model.proof import ProofError, Records
 from narrownet.native import library
 
-MAX_BYTES, MAX_KEPT, MAX_PERIODS = 500_000_000, 2**14, 2**52
+MAX_BYTES, MAX_KEPT, MAX_PERIODS = 800_000_000, 2**14, 2**52
 _ORDERS, _MOST_QUADRATIC_STARTS, _MOST_KINK_SYMBOLS = 8, 12, 384
 _MORE, _DONE, _LARGE = 0, 1, 1e100
 _OUTCOMES = (
@@ -138,7 +138,8 @@ class _System:
         others = problem.unsafe, problem.reach, problem.initially or everything, problem.entry
         programs += map(self._program, others)
         terms = np.concatenate(tape.rows)
-        require(bool((np.abs(terms["weight"]) < _LARGE).all()), "a weight is too large for floats")
+        weights = terms["weight"][(terms["a"] != tape.one) | (terms["b"] != tape.one)]
+        require(bool((np.abs(weights) < _LARGE).all()), "a weight is too large for floats")
         self.words = [
             *(self._at(tape.kinds), self._at(np.cumsum([0, *map(len, tape.rows)]))),
             *(

@@ -14,7 +14,7 @@
 
 #include "operators.h"
 
-// Weights are below LARGE, and a larger model is given up, so that SMALL covers every underflow.
+// Models and their weights stay below LARGE, so that SMALL covers every underflow.
 #define LARGE 1e100
 #define SMALL 1e-110
 

@@ -13,6 +13,10 @@ def configure(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def _word(checked: "narrownet.Check") -> str:
+    return f"the checker says of its proof: {'valid' if checked.valid else checked.reason}"
+
+
 def execute(args: Namespace) -> None:
     from narrownet.model.numbers import as_text
 
@@ -23,7 +27,9 @@ def execute(args: Namespace) -> None:
         ran = {"steps": run.steps, "tape": run.tape, "nonblank": run.nonblank}
         verdicts = {"halts": public_fields(halts), "sooner": public_fields(sooner)}
         verdicts |= {"pendulum": public_fields(tour.pendulum)} if tour.pendulum else {}
-        say_json(sizes | ran | verdicts | {"proof_valid": tour.checked.valid})
+        proofs = {"proof_valid": tour.checked.valid}
+        proofs["pendulum_proof_valid"] = bool(tour.pendulum_checked)
+        say_json(sizes | ran | verdicts | proofs)
         return
     say(f"1. Compile {tour.machine}, a busy beaver champion, to a ReLU block N")
     say(f"   width {block.width}, depth {block.depth}; the first layer's weights and biases:")
@@ -39,12 +45,11 @@ def execute(args: Namespace) -> None:
     say(f"   at step {halts.step}: {halts.verdict}, from x = ({witness})")
     for label, value in halts.decoded.items():
         say(f"     {label}: {value}")
-    proof = "valid" if tour.checked.valid else tour.checked.reason
-    say(f"   {sooner.horizon}: {sooner.verdict}; the checker says of its proof: {proof}")
+    say(f"   {sooner.horizon}: {sooner.verdict}; {_word(tour.checked)}")
     say()
-    if pendulum := tour.pendulum:
+    if (pendulum := tour.pendulum) and tour.pendulum_checked is not None:
         say("4. Verify the true flow of an inverted pendulum under a sampled tanh controller")
         say("   From within 0.3 of upright, can it pass 0.35, or fail to come within 0.05 in 5 s?")
-        say(f"   {pendulum.verdict}, at all times, in {pendulum.seconds:.2f} s")
+        say(f"   {pendulum.horizon}: {pendulum.verdict}; {_word(tour.pendulum_checked)}")
         say()
     say("Next: `narrownet run bb5`, or `narrownet --help`.")

@@ -86,6 +86,8 @@ class Tape:
         self._arrays, found = Arrays(), rewritten(graph, moving)
         nodes: list[_Node] = []
         self.undefined: list[str] = []
+        self.size = found.graph.size
+        self.terms = sum(node.size * (node.sources.shape[1] + 1) for node in found.graph.nodes)
         self.end = first + len(found.operators)
         self.neurons = np.full(found.graph.size + 1, -1)
         self.neurons[found.operators] = range(first, self.end)

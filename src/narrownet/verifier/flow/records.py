@@ -12,6 +12,17 @@ from narrownet.verifier.flow.cells import Cell
 _MOVES_PER_RECORD = 2**16
 # The checker merges symbols in a plainer way, and makes up for that by keeping more.
 _MORE_SYMBOLS = 4
+_ORDERS, _MOST_BYTES, _MOST_TERMS = 8, 800_000_000, 2**23
+
+
+def too_large(flow: CompiledFlow) -> str:
+    """Return why the checker may have no room for a flow; empty if it has."""
+    # The checker has the field once for each order, and keeps products apart from their sums.
+    tapes = [(tape, _ORDERS if tape is flow.tapes[1] else 1) for tape in flow.tapes if tape]
+    symbols = 700 + 24 * (flow.problem.field.inputs + len(flow.problem.start))
+    size = 8 * symbols * (2 * sum(tape.size * copies for tape, copies in tapes) + symbols)
+    terms = sum((tape.terms + 2 * copies * tape.size) * copies for tape, copies in tapes)
+    return "the system is too large for the checker" * (size > _MOST_BYTES or terms > _MOST_TERMS)
 
 
 def of_split(flow: CompiledFlow, cell: Cell, half: Cell) -> Record:

@@ -79,6 +79,7 @@ class FlowSearch(Search):
         self._allowance = None if cells is None else iter(range(cells))
         self._work: Work[Verdict] | None = None
         self._travels = self._idle = False
+        self._best: tuple[Trial, float] | None = None
         if proof:
             proof(["flow"])
 
@@ -133,6 +134,8 @@ class FlowSearch(Search):
         if self._open or self._obstacle:
             self._integrator = Integrator(self.flow)
             self._climber = Climber(self.flow, self._last, 1 - self._order)
+            if self._best:
+                self._climber.hear(*self._best)
         while self._open and self._cells_left:
             if self._allowance and next(self._allowance, None) is None:
                 return Unknown("", self.standing().safe_steps)
@@ -142,7 +145,7 @@ class FlowSearch(Search):
                 return found
             yield from self._between_runs()
         if not self._obstacle:
-            return Unsat()
+            return Unsat(records.too_large(self.flow) if self.proof else "")
         free = self.flow.free or self.flow.problem.disturbances
         while free and self._climber.failures < _LAST_TRIALS and self._obstacle.reason != _ENDLESS:
             if found := (yield from self._tried(self._climber.propose(), self._last)):
@@ -212,6 +215,7 @@ class FlowSearch(Search):
         run.begin_point(trial.start, trial.chosen, last)
         status = yield from completed(run)
         self._climber.hear(trial, None if status is Status.EXCLUDED else run.margin)
+        self._best = self._climber.best, self._climber.margin
         if status in (Status.MET, Status.MISSED):
             step = int(run.time)
             return FlowSat(

@@ -43,7 +43,7 @@ def search(problem: Any, budget: Budget, proof: Transcript | None) -> Steps:
     with Crew(budget.jobs, None) as crew, suppress(UnsupportedError):
         whole = yield from _decided(FlowSearch(problem, None, _FIRST_CELLS), crew, budget, None)
         if not isinstance(whole, Unknown):
-            return whole if isinstance(whole, Sat) else Unknown()
+            return whole if isinstance(whole, Sat) or not proof else Unknown()
         last, safe = problem.horizon.last, max(whole.safe_steps // TICKS, 1)
         counts = [min(max(round(last / (safe * span)), 2), last) for span in _SPANS]
         for rounds, legs in product(_ROUNDS[: 1 if whole.reason else None], dict.fromkeys(counts)):
@@ -120,10 +120,11 @@ def _restart(
     if not np.isfinite(outer).all():
         return None
     if proving:
-        # A second search shows that no run escapes, and needs some room.
-        outer = outer + (_ROOM * np.ptp(outer, axis=1) + 1e-9 * np.abs(outer).max(axis=1))[
-            :, None
-        ] * [-1, 1]
+        # A second search shows that no run escapes, and needs room. Flags and counters need none,
+        # and with it would take values that they cannot have.
+        room = _ROOM * np.ptp(outer, axis=1) + 1e-9 * np.abs(outer).max(axis=1)
+        exact = (outer == outer.round()) | (outer == outer[:, ::-1])
+        outer = np.where(exact, outer, outer + room[:, None] * [-1, 1])
     box = tuple((Rational(low), Rational(high)) for low, high in outer.tolist())
     cuts = tuple(
         Constraint(form)
