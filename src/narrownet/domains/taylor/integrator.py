@@ -29,7 +29,7 @@ MAX_BYTES = 400_000_000
 # Beyond this, a float would not tell periods apart.
 MAX_PERIODS = 2**52
 _LEAST_STRETCHES, _MOST_STRETCHES = 127, 10_000
-_MARGIN = 1 / 16
+_MARGIN = 1 / 32
 
 
 class Status(IntEnum):
@@ -126,7 +126,10 @@ class CompiledFlow:
         forms = {form: i for i, form in enumerate(dict.fromkeys(c.form for c in constraints))}
         builder, inputs = Builder(region.graph.inputs), np.arange(region.graph.inputs)
         values = np.concatenate([inputs, builder.inline(region.graph, inputs)])
-        outputs = builder.forms(list(forms), values)
+        # A few at a time go row by row, which keeps counters and flags exact.
+        sides = list(forms)
+        groups = (builder.forms(sides[k : k + 4], values) for k in range(0, len(sides), 4))
+        outputs = np.concatenate([np.arange(0), *groups])
         first = max(tape.end for tape in self.tapes if tape)
         self.tapes.append(
             tape := Tape(Graph(builder.inputs, tuple(builder.nodes), outputs), first=first)

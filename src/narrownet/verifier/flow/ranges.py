@@ -176,7 +176,7 @@ class RangeSearch:
         np.maximum(self._inner, reached, out=self._inner)
         for key, climber in self._climbers.items():
             if climber is proposer or -reached[key] < climber.margin:
-                climber.hear(trial, -reached[key])
+                climber.hear(trial, -float(reached[key]))
 
     def _leaf(self, run: Integrator, cell: Cell, parent: _Leaf, budget: Budget) -> _Leaf | None:
         coarseness = 1 if self._obstacle else cell.coarseness
