@@ -1,4 +1,4 @@
-"""Radii, monotonicity and equivalence of 6-16-16-3 ReLU networks on [−2, 2]⁶."""
+"""Radii, monotonicity and equivalence of 6-16-16-3 ReLU networks on [−2, 2]⁶, and GRUs."""
 
 import argparse
 import copy
@@ -21,9 +21,14 @@ import narrownet
 BOX = (-2, 2)
 
 
+def layers(seed: int) -> nn.Sequential:
+    torch.manual_seed(seed)
+    parts = nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 3)
+    return nn.Sequential(*parts)
+
+
 def trained() -> nn.Sequential:
-    torch.manual_seed(0)
-    net = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 3))
+    net = layers(0)
     x, optimiser = torch.rand(2000, 6) * 4 - 2, torch.optim.Adam(net.parameters(), 0.02)
     labels = torch.tanh(x @ torch.randn(6, 8)).matmul(torch.randn(8, 3)).argmax(1)
     for _ in range(150):
@@ -62,6 +67,32 @@ def outputs(path: Path, points: np.ndarray) -> np.ndarray:
     return onnxruntime.InferenceSession(path, options).run(None, {"x": points})[0]
 
 
+def recurrent(timeout: float):
+    """Yield rows for 8-unit GRUs with PyTorch's initial weights, for all sequences of inputs."""
+    for radius, about in (
+        (1, "the state within ±1"),
+        (0.5, "a read-out within twice its sampled range"),
+    ):
+        results = []
+        for seed in range(4):
+            torch.manual_seed(seed)
+            cell, out, h, most = nn.GRUCell(2, 8), nn.Linear(8, 1, False), torch.zeros(500, 8), 0
+            for _ in range(50):
+                h = cell(radius * torch.randn(500, 2).sign(), h).detach()
+                most = max(most, out(h).abs().max().item())
+            unsafe = "any(abs(h) > 1)" if radius == 1 else f"abs(out(h)[0]) > {2 * most}"
+            system = narrownet.System(
+                state={"h": {"center": 0, "size": 8}},
+                networks={"cell": cell, "out": out},
+                inputs={"x": {"radius": radius, "size": 2}},
+                next={"h": "cell(x, h)"},
+                property={"unsafe": unsafe, "within": "forever"},
+            )
+            results.append(narrownet.verify(system, timeout=timeout))
+        proved = [result.seconds for result in results if result.verdict == "unsat"]
+        yield f"GRUs, inputs of ±{radius}: {about}", f"{len(proved)} of 4", max(proved, default=0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timeout", type=float, default=30)
@@ -73,10 +104,11 @@ def main() -> None:
         plain = exported(net, folder / "net.onnx")
         samples = np.random.default_rng(0).uniform(*BOX, (200_000, 6)).astype("f")
         np.savetxt(folder / "points.csv", samples[:1000], delimiter=",")
-        words = plain, "--points", folder / "points.csv", "--json"
-        run = run_command([sys.executable, "-m", "narrownet", "radius", *words])
-        close = json.loads(run.output)["reasons"].count("")
-        rows.append(["radii of 1,000 points, whole command", f"{close} within 1%", run.seconds])
+        for kind, path in ("trained", plain), ("untrained", exported(layers(1), folder / "u.onnx")):
+            words = path, "--points", folder / "points.csv", "--json"
+            run = run_command([sys.executable, "-m", "narrownet", "radius", *words])
+            close = f"{json.loads(run.output)['reasons'].count('')} within 1%"
+            rows.append([f"radii of 1,000 points, {kind}, whole command", close, run.seconds])
         answer = narrownet.monotone(exported(net, folder / "up.onnx", torch.abs), BOX)
         rows.append(["monotone by its weights", answer.holds, answer.seconds])
         # Activations and errors are largest on the box's faces, which uniform points miss.
@@ -90,6 +122,7 @@ def main() -> None:
             rows.append([question, answer.holds, answer.seconds])
         slope = narrownet.lipschitz(plain, BOX, timeout=timeout)
         rows.append(["Lipschitz", f"{slope.lower:.4g} to {slope.upper:.4g}", slope.seconds])
+    rows += recurrent(timeout)
     table(["question", "answer", "seconds"], ([q, str(a), f"{s:.2f}"] for q, a, s in rows))
 
 
