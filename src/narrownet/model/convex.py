@@ -18,7 +18,7 @@ from narrownet.model.numbers import ONE, Rational
 Polynomial: TypeAlias = dict[tuple[int, ...], Rational]
 
 # An output is given up after so many values have been read for it.
-_MOST_READS = 32
+_MOST_READS = 10
 
 
 def convex_combinations(graph: Graph) -> Ids:
@@ -28,7 +28,7 @@ def convex_combinations(graph: Graph) -> Ids:
         expansion = _Expansion(graph)
         for y in dict.fromkeys(graph.outputs.tolist()):
             terms = expansion.of(y)
-            if len(terms) != 3:
+            if sorted(map(len, terms)) != [1, 2, 2]:
                 continue
             for z, a, b in product({value for monomial in terms for value in monomial}, repeat=3):
                 if terms == {_times((z,), (a,)): 1, _times((z,), (b,)): -1, (b,): 1}:
@@ -63,7 +63,8 @@ class _Expansion:
         place = bisect_right(self._firsts, value) - 1
         if place < 0:
             return {} if value == PADDING else {(value,): ONE}
-        node, terms = self._nodes[place], defaultdict[tuple[int, ...], Rational](Rational)
+        node = self._nodes[place]
+        terms: Polynomial = defaultdict(Rational)
         row = value - node.first
         if isinstance(node, Apply):
             if not products or node.activation.name != "product":
@@ -73,7 +74,7 @@ class _Expansion:
                 terms[_times(first, second)] += left[first] * right[second]
         else:
             position, row = divmod(row, len(node.bias)) if isinstance(node, Dense) else (row, row)
-            read = np.flatnonzero(node.weights[row])
+            read = node.weights[row].nonzero()[0]
             self._reads += len(read)
             if self._reads > _MOST_READS:
                 raise _TooLongError
