@@ -7,8 +7,13 @@ does is fixed: the parabola of an operator, and which error symbols are merged.
 
 A step must show that every operator is defined along it, and a Taylor step that no value jumps or
 passes a kink. The midpoint rule needs no derivatives, and so holds for solutions that slide along
-a jump, and under disturbances that vary. A leaf is closed early if `initially` leaves out its box,
-or if a gate cannot take the side that it assumes; its further moves are then ignored.
+a jump, and under disturbances that vary. Every step is passed to its end, and the horizon's last
+instant is a step of no length. A leaf is closed early if `initially` leaves out its box, if a gate
+cannot take the side that it assumes, or if it has met the goal and nothing else can go wrong; its
+further moves are then ignored.
+
+Shapes and the number of symbols change only how tight an enclosure is. A shape holds until the leaf
+ends or gives the neuron another, and is for the last function that `series.py` makes the neuron of.
 """
 
 import weakref
@@ -49,7 +54,8 @@ def check(problem: FlowProblem, records: Records) -> None:
         size, (first, last) = len(problem.start), (problem.horizon.first, problem.horizon.last)
         restart = Restart(
             index(period, min(last or 0, MAX_PERIODS)),
-            *(tuple(constraint(["<=", *f], size).form for f in fs) for fs in (along, entry)),
+            tuple(constraint(["<=", *form], size).form for form in along),
+            tuple(constraint(["<=", *form], size).form for form in entry),
             tuple((number(low), number(high)) for low, high in box),
             tuple(constraint(cut, size) for cut in cuts),
         )
@@ -111,8 +117,8 @@ def _follow(pipe: "_Pipe", link: Any, count: int, records: Records) -> None:
         kinds = unpacked(packed_kinds, "i1")
         times = unpacked(packed_times, "f8", len(kinds))
         if outcome == _MORE:
-            arguments = kinds.ctypes, times.ctypes, c_int64(len(kinds))
-            outcome = pipe.kernel.follow(pipe.address, *arguments)
+            moves = kinds.ctypes, times.ctypes, c_int64(len(kinds))
+            outcome = pipe.kernel.follow(pipe.address, *moves)
     require(outcome == _DONE, _OUTCOMES[outcome])
 
 

@@ -101,10 +101,10 @@ class Tape:
         self.operators.append(max(made, default=self.zero))
         return value
 
-    def _apply(self, name: str, x: int, y: int | None = None, p: Rational = ZERO) -> int:
+    def _apply(self, name: str, *operands: int, p: Rational = ZERO) -> int:
         """Add an operator. Some are made of others, so that their derivatives are too."""
         f, total, one = self._apply, self.sum, self.one
-        y = one if y is None else y
+        x, y = (*operands, one)[:2]
         match name:
             case "identity":
                 return x

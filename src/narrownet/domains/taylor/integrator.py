@@ -127,8 +127,8 @@ class CompiledFlow:
         builder, inputs = Builder(region.graph.inputs), np.arange(region.graph.inputs)
         values = np.concatenate([inputs, builder.inline(region.graph, inputs)])
         # A few at a time go row by row, which keeps counters and flags exact.
-        sides = list(forms)
-        groups = (builder.forms(sides[k : k + 4], values) for k in range(0, len(sides), 4))
+        rows = list(forms)
+        groups = (builder.forms(rows[k : k + 4], values) for k in range(0, len(rows), 4))
         outputs = np.concatenate([np.arange(0), *groups])
         first = max(tape.end for tape in self.tapes if tape)
         self.tapes.append(

@@ -33,7 +33,7 @@ _MOST_STATES_FOR_DIAGONALS, _RUNS_PER_STATE = 6, 8
 # Shares of the time for which splitting the starts alone keeps all safe, with so many cells.
 _SPANS, _FIRST_CELLS = (3 / 4, 1 / 2, 1 / 4), 200
 # The halvings to spend on each polytope, in each plan. A leg gets a number of cells for each.
-_ROUNDS, _CELLS_PER_ROUND, _ROUNDS_AT_ONCE = (24, 96, 384), 100, 4
+_ROUNDS, _CELLS_PER_ROUND, _ROUNDS_AT_ONCE = (64, 256, 1024), 16, 4
 _ROOM = 0.01
 
 
