@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from narrownet.api.bounds_table import bounds_table
 from narrownet.api.flow import FlowQuestion, known_rows
 from narrownet.api.results import Bounds, Run, Verification
 from narrownet.domains.taylor.integrator import Floats, Grid
@@ -14,12 +15,12 @@ from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError, NarrownetWarning, quoted
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import Box, Point, Rational, point_box
+from narrownet.model.numbers import Point, Rational, point_box
 from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.report.flow import FlowScene, flow_pictures
 from narrownet.report.page import Page, Picture, Table, Tone
-from narrownet.report.text import interval, number
+from narrownet.report.text import number
 from narrownet.verifier.flow.ranges import RangeSearch
 from narrownet.verifier.flow.search import FlowSat
 from narrownet.verifier.flow.trajectory import follow, recording
@@ -51,7 +52,7 @@ def flow_page(
     elif isinstance(result, Bounds):
         kind, answer = "Bounds", "gap open" if result.reason else "bounded"
         meaning = f"The range of each value {question.horizon}, from inside and outside."
-        tables = [_ranges(result)]
+        tables = [bounds_table(result)]
     else:
         kind, answer, meaning = "A verdict", result.verdict, _meaning(result, question)
         heading, trace = question.trace_table(witness, result.trace)
@@ -70,15 +71,6 @@ def _meaning(result: Verification, question: FlowQuestion) -> str:
     return "No witness was found, and no proof." + f" All is safe before time {safe}." * (
         bool(result.safe_time)
     )
-
-
-def _ranges(result: Bounds) -> Table:
-    def texts(box: Box | None, outward: bool) -> list[str]:
-        return [interval(ends, outward) for ends in box] if box else ["unknown"] * len(result.names)
-
-    rows = zip(result.names, texts(result.inner, False), texts(result.outer, True), strict=True)
-    caption = "Inner ends are rounded inward, and outer ends outward."
-    return Table.of("The bounds", ["", "inner", "outer"], rows, len(result.names), caption)
 
 
 def _pictures(

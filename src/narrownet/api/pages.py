@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from narrownet.api.bounds_table import bounds_table
 from narrownet.api.certificate_page import certificate_page
 from narrownet.api.certification import Certification
 from narrownet.api.question import Question, pose
@@ -15,7 +16,7 @@ from narrownet.challenge.audit.outcome import GRADES, Audit
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError, NarrownetWarning
 from narrownet.model.network import Network
-from narrownet.model.numbers import Box, Point, approximately
+from narrownet.model.numbers import Point, approximately
 from narrownet.model.problem import Horizon
 from narrownet.model.verdict import Sat
 from narrownet.report import audit
@@ -25,7 +26,7 @@ from narrownet.report.reach.scene import Scene
 from narrownet.report.run.pictures import diagrams, encoding_of, run_pictures
 from narrownet.report.run.series import errors
 from narrownet.report.run.track import track_pictures
-from narrownet.report.text import counted, interval, number, visible, whole
+from narrownet.report.text import counted, number, visible, whole
 
 _STOPS = {
     "cycle": " The point has come back to where it was.",
@@ -222,13 +223,7 @@ def _bounds(result: Bounds, question: Question, title: str, budget: Budget) -> P
     else:
         scene = _scene(_with_target(result, question), found=of_state)
         pictures, notes = reach_pictures(scene, budget)
-
-    def texts(box: Box | None, outward: bool) -> Iterable[str]:
-        return (interval(ends, outward) for ends in box) if box else ["unknown"] * len(result.names)
-
-    rows = zip(result.names, texts(result.inner, False), texts(result.outer, True), strict=False)
-    caption = "Inner ends are rounded inward, and outer ends outward."
-    table = Table.of("The bounds", ["", "inner", "outer"], rows, len(result.names), caption)
+    table = bounds_table(result)
     meaning = (
         f"The range of each coordinate {visible(result.horizon, 80)}, from inside and outside."
     )

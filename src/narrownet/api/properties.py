@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from narrownet.api.arguments import LARGEST, compilable, listed, sized
 from narrownet.api.files import NetworkSource
-from narrownet.api.radius import LARGEST, compilable, listed, sized
 from narrownet.api.workers import cores
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget, Monitor

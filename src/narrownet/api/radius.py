@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from narrownet.api.files import NetworkSource, load_network
+from narrownet.api.arguments import LARGEST, compilable, listed, sized
+from narrownet.api.files import NetworkSource
 from narrownet.api.workers import cores
 from narrownet.formats.files import PathLike
 from narrownet.model.budget import Budget, Monitor
@@ -18,8 +19,6 @@ from narrownet.model.numbers import ZERO, Number, Point, Rational, float_below, 
 if TYPE_CHECKING:
     from narrownet.model.graph import Graph
 
-# Coordinates and radii stay far from where floats overflow.
-LARGEST = 10**30
 _DEFAULT_LIMIT = 1000
 
 
@@ -76,16 +75,6 @@ def radius(
     return Radii(lower, upper, labels, witnesses, reasons, rule, seconds)
 
 
-def compilable(source: NetworkSource) -> Network:
-    """Return a network all of whose operators are in the table."""
-    from narrownet.domains.affine.program import supports
-
-    network = load_network(source)
-    if not supports(network.graph):
-        raise InputError("an activation of your own serves `smooth` only; use a built-in one")
-    return network
-
-
 def _rows(points: PathLike | Iterable[Any], size: int) -> list[Point]:
     if isinstance(points, str | os.PathLike):
         from narrownet.formats.points import read_points
@@ -105,17 +94,6 @@ def _rows(points: PathLike | Iterable[Any], size: int) -> list[Point]:
         if max(map(abs, row)) > LARGEST:
             raise InputError("a coordinate is beyond 1e30; scale the inputs", f"point {i + 1}")
     return rows
-
-
-def listed(value: Any) -> Any:
-    """Return an array, a tensor or a data frame as lists."""
-    value = value.to_numpy() if hasattr(value, "to_numpy") else value
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def sized(value: object) -> bool:
-    """Whether a value has entries, as a number written as text does not."""
-    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 def _scores(network: Network, threshold: Rational | None) -> tuple["Graph", str]:
