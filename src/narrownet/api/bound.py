@@ -20,7 +20,7 @@ from narrownet.api.report import notebook_html, reported
 from narrownet.api.system import System, true_flow, watching
 from narrownet.api.workers import cores
 from narrownet.formats.files import PathLike
-from narrownet.model.budget import Budget, Monitor
+from narrownet.model.budget import TIME_RAN_OUT, Budget, Monitor
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Number, Rational, rational
 from narrownet.model.problem import Case, Horizon, Problem
@@ -94,7 +94,7 @@ def bound(
         return _bound_flow(flow, wanted, tube, budget)
     started = time.perf_counter()
     enclose = ranges.fixed_points if fixed_points else ranges.bound
-    found = Ranges(None, None, reason="time ran out")
+    found = Ranges(None, None, reason=TIME_RAN_OUT)
     with suppress(Overdue), enforced(budget):
         found = enclose(_without_targets(question), wanted, budget)
     if question.system:
@@ -119,7 +119,7 @@ def _bound_flow(
     from narrownet.api.flow import bounds_fields
 
     started = time.perf_counter()
-    found: dict[str, Any] = {"inner": None, "outer": None, "reason": "time ran out"}
+    found: dict[str, Any] = {"inner": None, "outer": None, "reason": TIME_RAN_OUT}
     with suppress(Overdue), enforced(budget):
         found = bounds_fields(question, gap, budget)
     found |= {} if tube else {"tube": (), "flowpipe": ()}

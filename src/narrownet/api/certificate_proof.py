@@ -18,7 +18,7 @@ from narrownet.model.certificates.barrier import shifted
 from narrownet.model.certificates.conditions import hashed
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import ZERO, Box, Rational, as_decimal, as_text
+from narrownet.model.numbers import ZERO, Box, Rational, as_decimal_or_ratio
 from narrownet.model.problem import Horizon
 from narrownet.model.proof import ProofError, Record, Records
 from narrownet.model.system.autonomous import (
@@ -107,20 +107,18 @@ def _attraction(
     name = found.quadratic.text(system.names) if found.quadratic else "the Lyapunov function"
     end = f"tend to {_listed(found.at)}, with hole 0"
     if found.hole:
-        end = f"come within the hole {_exactly(found.hole)} of {_listed(found.at)}"
+        hole = as_decimal_or_ratio(found.hole)
+        end = f"come within the hole {hole} of {_listed(found.at)}"
+    # With a number rounded either way, the claim could be false.
+    level = as_decimal_or_ratio(found.level)
     return (
         f"runs from the points of the box {_sides(found.box)} at which {name} is at most the "
-        f"level {_exactly(found.level)} stay among them and {end}, for {description(system)}"
+        f"level {level} stay among them and {end}, for {description(system)}"
     )
 
 
-def _exactly(value: Rational) -> str:
-    """With a number rounded either way, the claim could be false."""
-    return (as_decimal(value) or as_text(value)).removesuffix(".0")
-
-
 def _listed(values: Iterable[Rational]) -> str:
-    return f"[{', '.join(map(_exactly, values))}]"
+    return f"[{', '.join(map(as_decimal_or_ratio, values))}]"
 
 
 def _sides(sides: Box) -> str:

@@ -18,7 +18,7 @@ from narrownet.api.workers import cores
 from narrownet.domains.affine.program import supports
 from narrownet.formats.files import PathLike, refuse_overwriting
 from narrownet.formats.proof_file import require_writable
-from narrownet.model.budget import Budget, Monitor, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, Monitor, OutOfTime
 from narrownet.model.certificates.quadratic import Quadratic
 from narrownet.model.dynamics import Dynamics
 from narrownet.model.errors import InputError, warn
@@ -69,7 +69,7 @@ def certify(
     """
     budget = Budget.of(timeout, cores() if jobs is None else jobs, monitor)
     definition, started = with_certificate(system)._definition, time.perf_counter()
-    result, draft = Certification(False, reason="time ran out"), Draft(proof is not None)
+    result, draft = Certification(False, reason=TIME_RAN_OUT), Draft(proof is not None)
     if proof is not None:
         refuse_overwriting(proof, system)
         require_writable(proof)

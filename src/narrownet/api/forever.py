@@ -8,7 +8,7 @@ import numpy as np
 from narrownet.domains.affine.program import supports
 from narrownet.formats.files import PathLike
 from narrownet.formats.proof_file import require_writable, writing_proof
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.certificates.conditions import hashed
 from narrownet.model.dynamics import Dynamics, Safety
 from narrownet.model.errors import warn
@@ -68,7 +68,7 @@ def _attempted(
         return None
     seconds = (_NAMED_SECONDS if named else _SECONDS) * (1 + proof.wanted)
     budget = budget.slice(min(budget.left / 2, seconds))
-    found: Sat | Unsat | Failure = Failure("time ran out")
+    found: Sat | Unsat | Failure = Failure(TIME_RAN_OUT)
     try:
         with suppress(OutOfTime), np.errstate(all="ignore"):
             found = _decided(system, safety_of(system, system.unsafe), problem, budget, proof)

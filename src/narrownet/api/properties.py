@@ -12,7 +12,7 @@ from narrownet.api.arguments import LARGEST, compilable, listed, sized
 from narrownet.api.files import NetworkSource
 from narrownet.api.workers import cores
 from narrownet.model.affine import Affine
-from narrownet.model.budget import Budget, Monitor
+from narrownet.model.budget import TIME_RAN_OUT, Budget, Monitor
 from narrownet.model.errors import InputError, quoted
 from narrownet.model.graph import Builder, Graph, Ids
 from narrownet.model.numbers import Box, Number, Point, rational
@@ -90,7 +90,7 @@ def equivalent(
         return Answer(False, seconds, (verdict.witness,))
     if isinstance(verdict, Unsat):
         return Answer(True, seconds)
-    return Answer(None, seconds, reason=verdict.reason or "time ran out")
+    return Answer(None, seconds, reason=verdict.reason or TIME_RAN_OUT)
 
 
 def monotone(

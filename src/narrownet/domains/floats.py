@@ -1,6 +1,6 @@
 """Goes between exact numbers and the arrays of floats that the domains work with.
 
-An interval is a pair (low, high) along the last axis. Rounding is always outward.
+An interval is a pair (low, high) along the last axis, and is always rounded outward.
 """
 
 from functools import lru_cache
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from narrownet.model.numbers import Box, Interval, Rational, float_above, float_below
+from narrownet.model.numbers import Box, Interval, Point, Rational, float_above, float_below
 
 Array: TypeAlias = NDArray[Any]
 
@@ -31,6 +31,12 @@ def float_box(box: Box) -> Array:
 @lru_cache(maxsize=4096)
 def _float_side(side: Interval) -> tuple[float, float]:
     return float_below(side[0]), float_above(side[1])
+
+
+def clamped(values: Array, box: Box) -> Point:
+    """Return the point of the box that is nearest to some floats."""
+    exact = map(Rational, np.nan_to_num(values).tolist())
+    return tuple(min(max(x, low), high) for x, (low, high) in zip(exact, box, strict=True))
 
 
 def exact_box(sides: Array) -> Box:

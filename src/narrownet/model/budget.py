@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from narrownet.model.errors import InputError
 
+# The reason that a result gives when the budget ended the work.
+TIME_RAN_OUT = "time ran out"
+
 
 class Monitor:
     """Watches long work. Override `update` to show progress; set `stopped` to end the work."""

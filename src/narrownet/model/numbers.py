@@ -118,6 +118,11 @@ def as_decimal(value: Rational) -> str | None:
     return f"{'-' if value < 0 else ''}{digits[:-places]}.{digits[-places:]}"
 
 
+def as_decimal_or_ratio(value: Rational) -> str:
+    """Return `0.25` or `2` where the decimal expansion ends, and else `1/3`. Both are exact."""
+    return (as_decimal(value) or as_text(value)).removesuffix(".0")
+
+
 def nearest_float(value: Rational) -> float:
     """Return a float next to `value`, or an infinity beyond the range of floats."""
     if abs(value) > _LARGEST_FLOAT:

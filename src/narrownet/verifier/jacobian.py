@@ -14,8 +14,8 @@ import numpy as np
 
 from narrownet.domains.affine.program import Program
 from narrownet.domains.affine.simulation import Simulation
-from narrownet.domains.floats import Array, float_box
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.domains.floats import Array, clamped, float_box
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.graph import Graph, Ids
 from narrownet.model.numbers import ZERO, Box, Point, Rational, float_below
 from narrownet.verifier.point_image import image_box
@@ -106,10 +106,7 @@ class _Parts:
 
     def replayed(self, a: Array, b: Array) -> tuple[Pair, Box] | None:
         """Return two points, moved into the exact box, and a box around f(b) − f(a)."""
-        start, end = (
-            tuple(min(max(Rational(x), lo), hi) for x, (lo, hi) in zip(p, self.box, strict=True))
-            for p in (a.tolist(), b.tolist())
-        )
+        start, end = clamped(a, self.box), clamped(b, self.box)
         before, after = (image_box(self.program.graph, point) for point in (start, end))
         if before is None or after is None:
             return None
@@ -152,7 +149,7 @@ def find_descent(graph: Graph, box: Box, columns: Ids, budget: Budget) -> Pair |
             if found and any(high < 0 for _, high in found[1]):
                 return found[0]
         return None
-    return "time ran out"
+    return TIME_RAN_OUT
 
 
 def lipschitz_bounds(
@@ -160,7 +157,7 @@ def lipschitz_bounds(
 ) -> tuple[float, float, Pair | None, str]:
     """Return a ratio that a pair attains, one that none exceeds, the pair, and a reason."""
     columns = np.flatnonzero([low < high for low, high in box])
-    lower, upper, pair, reason = 0.0, math.inf, None, "time ran out"
+    lower, upper, pair, reason = 0.0, math.inf, None, TIME_RAN_OUT
     if not len(columns):
         return 0.0, 0.0, None, ""
     with suppress(OutOfTime), np.errstate(all="ignore"):

@@ -19,7 +19,7 @@ from narrownet.domains.affine.reach import images
 from narrownet.domains.affine.simulation import Simulation
 from narrownet.domains.floats import Array, exact_box
 from narrownet.model.affine import Affine
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.graph import Apply
 from narrownet.model.network import Network
 from narrownet.model.numbers import Point, Rational, float_above, nearest_float
@@ -99,7 +99,7 @@ def radii(network: Network, points: Sequence[Point], limit: float, budget: Budge
     with suppress(OutOfTime), np.errstate(all="ignore"):
         _Search(network, rows, limit, budget).run()
     for row in rows:
-        row.reason = row.reason if row.done else "time ran out"
+        row.reason = row.reason if row.done else TIME_RAN_OUT
     return rows
 
 

@@ -23,7 +23,7 @@ from functools import cached_property, wraps
 from typing import Any, Self, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Problem
 from narrownet.model.proof import Records, Sink
@@ -278,4 +278,4 @@ def finish_ranges(
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
     except OutOfTime:
-        return replace(known, reason="time ran out")
+        return replace(known, reason=TIME_RAN_OUT)

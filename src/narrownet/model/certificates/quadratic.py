@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from narrownet.model.affine import Affine
 from narrownet.model.graph import Graph
-from narrownet.model.numbers import Point, Rational, as_decimal, as_text
+from narrownet.model.numbers import Point, Rational, as_decimal_or_ratio
 from narrownet.model.system.circuit import Circuit, total
 
 
@@ -26,18 +26,19 @@ class Quadratic:
 
     def text(self, names: Sequence[str]) -> str:
         """Return it as an expression of a system file."""
-        x = [f"({n} - {_text(c)})" if c else n for n, c in zip(names, self.centre, strict=True)]
+        x = [
+            f"({n} - {as_decimal_or_ratio(c)})" if c else n
+            for n, c in zip(names, self.centre, strict=True)
+        ]
         terms = [
-            f"{_text(a)}*{x[i]}^2" if i == j else f"{_text(2 * a)}*{x[i]}*{x[j]}"
+            f"{as_decimal_or_ratio(a)}*{x[i]}^2"
+            if i == j
+            else f"{as_decimal_or_ratio(2 * a)}*{x[i]}*{x[j]}"
             for i, row in enumerate(self.matrix)
             for j, a in Affine.of(enumerate(row)).terms
             if i <= j
         ]
         return " + ".join(terms).replace("+ -", "- ").replace("- -", "+ ")
-
-
-def _text(value: Rational) -> str:
-    return (as_decimal(value) or as_text(value)).removesuffix(".0")
 
 
 def squares(matrix: Sequence[Sequence[Rational]]) -> list[tuple[Rational, Affine]] | None:

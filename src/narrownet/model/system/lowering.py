@@ -12,7 +12,12 @@ from narrownet.model.affine import Affine
 from narrownet.model.errors import InputError, warn
 from narrownet.model.memory import collector_paused
 from narrownet.model.network import GraphNetwork, Layer, Network
-from narrownet.model.numbers import ZERO, Point, Rational, as_decimal, as_text, centre_of
+from narrownet.model.numbers import (
+    ZERO,
+    Point,
+    as_decimal_or_ratio,
+    centre_of,
+)
 from narrownet.model.problem import Case, Horizon, Problem, Region
 from narrownet.model.query import Polytope, box_constraints
 from narrownet.model.system.circuit import SHORT_BITS, Circuit, bits, constant
@@ -278,16 +283,12 @@ def describe(system: Definition, used_pi: bool) -> str:
     """Return what a verdict on the system is about."""
     text = "the discrete-time system of [next], checked at each step"
     if system.continuous:
-        text = f"the true flow at all times, with period {_short_text(system.period)}"
+        text = f"the true flow at all times, with period {as_decimal_or_ratio(system.period)}"
     elif system.flow and (solver := system.solver):
         method = "RK4" if solver.method == "rk4" else "forward Euler"
         text = (
             f"the discrete system that {method} makes of [flow], with period "
-            f"{_short_text(solver.period)} and {solver.substeps} substep"
+            f"{as_decimal_or_ratio(solver.period)} and {solver.substeps} substep"
             f"{'s' * (solver.substeps != 1)}, checked at multiples of the period only"
         )
-    return text + f"; pi stands for {_short_text(PI)}" * used_pi
-
-
-def _short_text(value: Rational) -> str:
-    return (as_decimal(value) or as_text(value)).removesuffix(".0")
+    return text + f"; pi stands for {as_decimal_or_ratio(PI)}" * used_pi

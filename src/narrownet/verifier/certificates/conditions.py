@@ -9,14 +9,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from narrownet.model.activation import UndefinedError
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.certificates.conditions import Condition
 from narrownet.model.numbers import Point
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat
 from narrownet.verifier import portfolio
 from narrownet.verifier.certificates.draft import Draft
-
-OUT_OF_TIME = "time ran out"
 
 # Numbers beyond floats, or a constant that is undefined, only mean that this method is of no use.
 UNSUITED = OverflowError, LinAlgError, UndefinedError
@@ -58,7 +56,7 @@ def violated(condition: Condition, budget: Budget, proof: Draft | None = None) -
         return Failure(condition.violations[met.index(True)][0], verdict.witness, bool(undefined))
     if undefined or _names_operator(verdict.reason, condition):
         return Failure(undefined or verdict.reason, undefined=True)
-    return Failure(OUT_OF_TIME if isinstance(verdict, TimedOut) else verdict.reason)
+    return Failure(TIME_RAN_OUT if isinstance(verdict, TimedOut) else verdict.reason)
 
 
 def _names_operator(reason: str, condition: Condition) -> bool:

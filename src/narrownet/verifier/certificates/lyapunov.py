@@ -12,7 +12,7 @@ import numpy as np
 
 from narrownet.domains.affine.program import Program
 from narrownet.domains.floats import Array
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.certificates.conditions import around, chain_rule_fails
 from narrownet.model.certificates.lyapunov import HOLE_LEAKS, LEAST_HEIGHT, Descent
 from narrownet.model.certificates.quadratic import Quadratic
@@ -21,7 +21,7 @@ from narrownet.model.graph import Graph
 from narrownet.model.numbers import ZERO, Box, Point, Rational, rational
 from narrownet.model.proof import Record, written_box
 from narrownet.verifier.certificates import sampling
-from narrownet.verifier.certificates.conditions import OUT_OF_TIME, Failure, violated
+from narrownet.verifier.certificates.conditions import Failure, violated
 from narrownet.verifier.certificates.draft import Draft, written_point
 from narrownet.verifier.certificates.local import Unproved, negative_near
 from narrownet.verifier.certificates.quadratics import Linearisation
@@ -207,7 +207,7 @@ class Lyapunov:
                         high = min(high, there) if there > low else high
                 if high <= max(low * (1 + 2 * _PRECISION), _LEAST_HEIGHT, abs(self.floor) * 1e-12):
                     break
-        return replace(best, limit=failure) if best else failure or Failure(OUT_OF_TIME)
+        return replace(best, limit=failure) if best else failure or Failure(TIME_RAN_OUT)
 
     def _wider(self, failure: Failure, reach: Rational) -> Rational | None:
         """Return a hole that takes in a failure just outside this one."""
@@ -264,7 +264,7 @@ class Lyapunov:
 def _omits(box: Box, failure: Failure | None) -> bool:
     """Whether a failure may be gone from a smaller box, as a pole or another well would be."""
     if failure is None or failure.point is None:
-        return failure is not None and failure.reason != OUT_OF_TIME
+        return failure is not None and failure.reason != TIME_RAN_OUT
     return not all(a <= x <= b for x, (a, b) in zip(failure.point, box, strict=False))
 
 

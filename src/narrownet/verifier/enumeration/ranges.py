@@ -1,6 +1,6 @@
 """Exact ranges, read off the vertices of every piece."""
 
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Box, Rational, hull
 from narrownet.model.problem import Problem
@@ -40,7 +40,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
         except _UnboundedError:
             return Ranges(None, None, reason="the starts are unbounded; bound every input")
         yield Ranges(listing.inner, None)
-    return Ranges(listing.inner, None, reason="timed out")
+    return Ranges(listing.inner, None, reason=TIME_RAN_OUT)
 
 
 class _Listing:

@@ -12,7 +12,7 @@ import numpy as np
 
 from narrownet.domains.floats import Array, exact_box, float_box
 from narrownet.model.affine import Affine
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.numbers import Box, Point, Rational, hull, intersection, point_box
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import Constraint
@@ -149,7 +149,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget, domain: Domain) -> R
         try:
             states = box and _tube(problem, domain, float_box(box), budget)
         except OutOfTime:
-            return Ranges(None, None, reason="timed out")
+            return Ranges(None, None, reason=TIME_RAN_OUT)
         if not box or not states:
             return (yield from _exactly(problem, gap, budget))
         tube = list(map(hull, tube or states, states))

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from narrownet.domains.floats import Array, exact_box, float_box
-from narrownet.model.numbers import Box, Point, Rational
+from narrownet.domains.floats import Array, clamped, exact_box, float_box
+from narrownet.model.numbers import Box, Point, Rational, centre_of
 from narrownet.model.problem import Case, Problem
 from narrownet.model.query import box_constraints, stated_box
 from narrownet.verifier.input_splitting.domain import Explorer
@@ -44,20 +44,18 @@ def starts_near(explorer: Explorer, point: Array, box: Box) -> Iterator[Point]:
         rounded = np.where(roomy, polished.astype(np.float32), polished)
     for candidate in (rounded, polished, point):
         if np.isfinite(candidate).all():
-            pairs = zip(candidate.tolist(), box, strict=True)
-            start = tuple(min(max(Rational(x), low), high) for x, (low, high) in pairs)
+            start = clamped(candidate, box)
             yield start
             # Off the sides of the box, which may be open.
-            middles = ((low + high) / 2 for low, high in box)
-            yield tuple(x + (m - x) * _NUDGE for x, m in zip(start, middles, strict=True))
+            yield tuple(x + (m - x) * _NUDGE for x, m in zip(start, centre_of(box), strict=True))
 
 
 def simple_starts(sides: Array, box: Box) -> Iterator[Point]:
     """Return points of `box` near a part of it, with small denominators, as touching ones have."""
     middle = [Fraction(low / 2 + high / 2) for low, high in sides.tolist()]
     points = ([Rational(x.limit_denominator(most)) for x in middle] for most in (1, 10**2, 10**6))
-    clamped = (
+    inside = (
         tuple(min(max(x, low), high) for x, (low, high) in zip(point, box, strict=True))
         for point in points
     )
-    return iter(dict.fromkeys(clamped))
+    return iter(dict.fromkeys(inside))

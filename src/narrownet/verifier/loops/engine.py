@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from narrownet.domains.affine.program import supports
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.errors import InputError
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Problem
@@ -84,4 +84,4 @@ def fixed_points(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
     except UnboundedError:
         return Ranges(None, None, reason=UNBOUNDED)
     except OutOfTime:
-        return Ranges(None, None, reason="time ran out")
+        return Ranges(None, None, reason=TIME_RAN_OUT)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from narrownet.model.budget import Budget
+from narrownet.model.budget import TIME_RAN_OUT, Budget
 from narrownet.model.numbers import Box, Rational, within
 from narrownet.model.problem import Case, Horizon, Problem
 from narrownet.model.query import box_constraints
@@ -45,7 +45,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
                 return best if best.inner else replace(best, reason="no orbit was followed so far")
         yield best
         reach, seconds = _GROWTH * reach, _GROWTH * seconds
-    cause = "time ran out" if budget.spent else "the search ended"
+    cause = TIME_RAN_OUT if budget.spent else "the search ended"
     return replace(best, reason=f"{cause} before a tight invariant was found; try a finite horizon")
 
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 import numpy as np
 
 from narrownet.domains.floats import Array
-from narrownet.model.budget import Budget, OutOfTime
+from narrownet.model.budget import TIME_RAN_OUT, Budget, OutOfTime
 from narrownet.model.numbers import Box, Rational, float_below, within
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import AtStep, Ranges
@@ -75,7 +75,7 @@ class Hull:
             return undefined
         sampled = np.min([search.inner.sampled for search in self.searches], axis=0)
         if not np.isfinite(sampled[-1]).any() and budget.spent:
-            return "time ran out"
+            return TIME_RAN_OUT
         wide, true = (
             -x.reshape(len(x), 2, -1).sum(axis=1).min(axis=1, initial=0) for x in (tube, sampled)
         )
@@ -87,7 +87,7 @@ class Hull:
             remedy = ", even for one orbit; try fewer steps" if lone else f"; {_REMEDY}"
             return AtStep("the bounds explode at step {}" + remedy, step)
         if budget.spent:
-            return "time ran out"
+            return TIME_RAN_OUT
         if (self._blur() > float_below(self.gap)).any():
             return f"rounding errors add up to {self._blur().max():.1g}; ask for a larger gap"
         return "splitting does not narrow the bounds further; ask for a larger gap"

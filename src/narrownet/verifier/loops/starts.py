@@ -12,7 +12,7 @@ import numpy as np
 from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.program import BLOCK, Program
 from narrownet.domains.affine.reach import MAX_KEPT, Reach, Zonotopes, follow
-from narrownet.domains.floats import Array, float_box
+from narrownet.domains.floats import Array, clamped, float_box
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.graph import Builder
@@ -176,12 +176,6 @@ def matrix(forms: Sequence[Affine], inputs: int) -> tuple[Array, Array]:
     for row, form in zip(weights, forms, strict=True):
         row[[i for i, _ in form.terms]] = [nearest_float(weight) for _, weight in form.terms]
     return weights, np.array([nearest_float(form.constant) for form in forms])
-
-
-def clamped(values: Array, box: Box) -> Point:
-    """Return the point of the box that is nearest to some floats."""
-    exact = map(Rational, np.nan_to_num(values).tolist())
-    return tuple(min(max(x, low), high) for x, (low, high) in zip(exact, box, strict=True))
 
 
 def _eliminated(cuts: Polytope, size: int) -> tuple[list[Affine], Polytope]:

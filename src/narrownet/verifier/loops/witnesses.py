@@ -5,12 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from narrownet.domains.floats import Array
+from narrownet.domains.floats import Array, clamped
 from narrownet.model.budget import Budget
 from narrownet.model.verdict import Sat
 from narrownet.verifier.falsification.descent import Scores
 from narrownet.verifier.loops.simulation import Orbits
-from narrownet.verifier.loops.starts import clamped
 from narrownet.verifier.loops.targets import Targets
 from narrownet.verifier.witness import replay
 
