@@ -15,6 +15,7 @@ from narrownet.model.budget import Budget
 from narrownet.model.proof import packed
 from narrownet.model.verdict import Unsat
 from narrownet.verifier.loops import engine, search
+from narrownet.verifier.search import finish
 
 WAYS = ("_split", "_induce", "_cover", "_follow", "_unroll")
 OPERATORS = {
@@ -61,7 +62,7 @@ def written(problem, *ways, blind=False, jobs=1):
         for module in ("witnesses", "single_orbit", "search") * blind:
             name = f"narrownet.verifier.loops.{module}.replay"
             patches.enter_context(mock.patch(name, lambda *_: None))
-        assert engine.decide(problem, Budget.of(100, jobs), records.append) == Unsat()
+        assert finish(engine.search, problem, Budget.of(100, jobs), records.append) == Unsat()
     return records
 
 
@@ -70,7 +71,7 @@ def names(records):
 
 
 def is_sat(problem):
-    return engine.decide(problem, Budget.of(100)).status == "sat"
+    return finish(engine.search, problem, Budget.of(100)).status == "sat"
 
 
 def floats(text):

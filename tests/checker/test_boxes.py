@@ -33,7 +33,7 @@ from narrownet.verifier import methods, portfolio
 from narrownet.verifier.enumeration import engine as exact
 from narrownet.verifier.loops import unrolled
 from narrownet.verifier.relu_splitting import engine
-from narrownet.verifier.search import finish, prove_within
+from narrownet.verifier.search import finish, finish_ranges, prove_within
 from narrownet.verifier.transcript import Archive, Transcript
 from narrownet.verifier.workers import Remote
 
@@ -116,7 +116,7 @@ def nearly(name):
     if name == "twins":
         network = dense(1, [2, 7, 7, 1], LEAKS[0])
         network = difference(network, disturbed(network, 1e-2))
-        ((_, best),) = exact.bound(above(network, 0), Rational(0), Budget()).outer
+        ((_, best),) = finish_ranges(exact.ranges, above(network, 0), Rational(0), Budget()).outer
     else:
         best = highest(network := dense(1, {"cuts": [3, 8, 8, 1], "phases": [10, 8, 6, 1]}[name]))
     return (problem := above(network, best + 1e-5)), proof_of(problem), above(network, best - 1e-5)
@@ -187,7 +187,7 @@ def test_a_long_linear_recurrence_is_bounded_through_its_states():
 
 def test_a_tie_is_an_exact_section_on_its_box():
     network = dense(0, [2, 8, 8, 1])
-    ((_, best),) = exact.bound(above(network, 0), Rational(0), Budget()).outer
+    ((_, best),) = finish_ranges(exact.ranges, above(network, 0), Rational(0), Budget()).outer
     records = proof_of(above(network, best, strict=True))
     assert ["exact"] in records and not accepted(above(network, best), records)
 

@@ -30,6 +30,7 @@ from narrownet.model.query import Constraint
 from narrownet.model.verdict import Unsat
 from narrownet.verifier import methods, portfolio
 from narrownet.verifier.loops import engine, search
+from narrownet.verifier.search import finish
 from narrownet.verifier.workers import Remote
 
 PEAKS = {"state": {"x": [0, 3]}, "next": {"x": "sin(3*x)*cos(3*x)"}}
@@ -72,7 +73,7 @@ def test_proofs_of_random_networks_agree_with_z3():
     rng, seen = random.Random(0), set()
     for _ in range(25):
         problem, records = random_problem(rng), []
-        if engine.decide(problem, Budget.of(0.1), records.append) == Unsat():
+        if finish(engine.search, problem, Budget.of(0.1), records.append) == Unsat():
             assert accepted(problem, records) and z3_verdict(problem) == "unsat"
             seen |= names(records)
     assert {"cells", "start", "apart"} <= seen
@@ -204,7 +205,7 @@ def test_a_fault_in_the_engines_bounds_is_caught(monkeypatch):
 
 def test_a_margin_too_slim_for_a_proof_still_gets_its_verdict():
     problem = posed("x > sin(1) + 2e-14", 1, 1, state={"x": [0, 1]}, next={"x": "sin(x)"})
-    assert "rounding" in engine.decide(problem, Budget(), [].append).unproved
+    assert "rounding" in finish(engine.search, problem, Budget(), [].append).unproved
 
 
 def test_a_proof_from_two_processes_checks(monkeypatch):

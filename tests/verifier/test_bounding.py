@@ -60,7 +60,7 @@ def test_a_threshold_at_the_optimum_and_just_either_side(seed):
     scales = [random.Random(seed + at).randint(-50, 50) for at in range(len(sizes))]
     scales = {0: None, 1: scales, 2: [100, 0, -100, 0], 3: [-100, 0, 100, 0]}[seed % 4]
     network = dense(seed, sizes, LEAKY if seed % 5 == 4 else RELU, scales)
-    ((low, best),) = exact.bound(above(network, 0), Rational(0), Budget()).outer
+    ((low, best),) = finish_ranges(exact.ranges, above(network, 0), Rational(0), Budget()).outer
     for bits in (10, 45, 70):
         step = (best - low) / 2**bits
         assert proved(above(network, best + step))[0] == "unsat"
@@ -100,7 +100,7 @@ def test_stored_proofs_of_version_1_still_check(name):
 
 def test_overflow_never_gives_a_wrong_verdict():
     network = dense(0, [2, 4, 4, 1], scales=[300, 600, 900])
-    ((_, best),) = exact.bound(above(network, 0), Rational(0), Budget()).outer
+    ((_, best),) = finish_ranges(exact.ranges, above(network, 0), Rational(0), Budget()).outer
     assert proved(above(network, best))[0] == "sat"
     assert proved(above(network, best, strict=True))[0] == "unsat"
 
@@ -120,7 +120,7 @@ def status(problem):
 def test_the_greatest_difference_of_two_like_networks_is_found(seed):
     network = dense(seed, [2, 7, 7, 7, 1], LEAKY if seed == 8 else RELU)
     pair = difference(network, disturbed(network, [1e-6, 1e-3, 5e-2][seed % 3]))
-    ((low, best),) = exact.bound(above(pair, 0), Rational(0), Budget()).outer
+    ((low, best),) = finish_ranges(exact.ranges, above(pair, 0), Rational(0), Budget()).outer
     step = (best - low) / 2**12
     assert status(above(pair, best + step)) == "unsat"
     assert status(above(pair, best - step)) == "sat"

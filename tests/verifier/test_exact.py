@@ -20,6 +20,7 @@ from narrownet.model.query import And, Constraint, Or, box_constraints
 from narrownet.model.verdict import Unsat
 from narrownet.verifier.enumeration import engine, prover, regions, stage
 from narrownet.verifier.enumeration.search import ON_A_FACE
+from narrownet.verifier.search import finish_ranges
 
 RUNGS = (2, 3, 4, 6, 8, 12, 16)
 TENT = Network(
@@ -59,7 +60,7 @@ def test_ranges_are_the_exact_ones_that_z3_confirms():
     rng, confirmed = random.Random(1), 0
     while confirmed < 25:
         problem = random_problem(rng)
-        ranges = engine.bound(problem, Rational(0), Budget())
+        ranges = finish_ranges(engine.ranges, problem, Rational(0), Budget())
         if ranges.outer is None:
             continue
         assert ranges.inner == ranges.outer
@@ -198,7 +199,7 @@ def test_a_corner_that_a_hull_fills_in_is_no_part_of_a_range():
     for strict, highest in ((True, 0), (False, 5)):
         case = Case((*box_constraints([(0, 1)] * 2), Constraint(corner, strict)), ())
         problem = Problem(network, (case,), Horizon(1, 1), ((Rational(0), Rational(1)),))
-        ranges = engine.bound(problem, Rational(0), Budget())
+        ranges = finish_ranges(engine.ranges, problem, Rational(0), Budget())
         assert ranges.inner == ranges.outer == ((0, highest), (0, 1))
 
 

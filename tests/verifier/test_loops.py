@@ -24,7 +24,7 @@ from narrownet.verifier.loops import engine, grids, invariants, unrolled
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.loops.parallelotopes import Frame, Invariant
 from narrownet.verifier.loops.starts import Starts
-from narrownet.verifier.search import both, finish
+from narrownet.verifier.search import both, finish, finish_ranges
 
 
 class Turns(Monitor):
@@ -78,7 +78,7 @@ def test_verdicts_agree_with_z3():
     rng, seen = random.Random(0), Counter()
     for _ in range(120):
         problem = longer(random_problem(rng), rng)
-        status = engine.decide(problem, budget(60)).status
+        status = finish(engine.search, problem, budget(60)).status
         seen[status] += 1
         assert status not in ("sat", "unsat") or status == z3_verdict(problem)
     assert seen["sat"] > 25 and seen["unsat"] > 25
@@ -90,7 +90,7 @@ def test_no_prover_refutes_what_z3_satisfies(blind):
         problem = longer(random_problem(rng), rng)
         if z3_verdict(problem) == "sat":
             tried += 1
-            assert engine.decide(problem, budget(40)).status in ("unknown", "timed-out")
+            assert finish(engine.search, problem, budget(40)).status in ("unknown", "timed-out")
 
 
 def test_ranges_agree_with_z3():
@@ -101,7 +101,7 @@ def test_ranges_agree_with_z3():
     rng, closed = random.Random(2), 0
     for _ in range(40):
         problem = longer(random_problem(rng), rng)
-        ranges = engine.bound(problem, Rational(1, 1000), budget(100))
+        ranges = finish_ranges(engine.ranges, problem, Rational(1, 1000), budget(100))
         closed += not ranges.reason
         y = Affine.variable(0)
         for low, high in (ranges.outer or ())[:1]:
@@ -156,12 +156,12 @@ def solved(name, side):
 @pytest.mark.parametrize("name", SOLVED)
 @pytest.mark.parametrize(("side", "status"), [(-1, "sat"), (1, "unsat")])
 def test_thresholds_either_side_of_the_truth(name, side, status):
-    assert engine.decide(solved(name, side), budget()).status == status
+    assert finish(engine.search, solved(name, side), budget()).status == status
 
 
 @pytest.mark.parametrize("name", SOLVED)
 def test_a_threshold_just_inside_is_never_refuted(name, blind):
-    verdict = engine.decide(solved(name, -1e-3), budget(400))
+    verdict = finish(engine.search, solved(name, -1e-3), budget(400))
     assert verdict.status in ("unknown", "timed-out")
 
 
@@ -180,7 +180,7 @@ def test_a_threshold_just_inside_is_never_refuted(name, blind):
 @pytest.mark.parametrize("within", [12, "forever"])
 def test_overflow_and_underflow_never_give_unsat(following, unsafe, within, blind):
     problem = posed(unsafe, within, state={"x": [2, 3]}, next={"x": following})
-    assert engine.decide(problem, budget(150)).status in ("unknown", "timed-out")
+    assert finish(engine.search, problem, budget(150)).status in ("unknown", "timed-out")
 
 
 @pytest.mark.parametrize("start", ["0.11", "0.13", "0.19", "0.25"])
@@ -191,26 +191,27 @@ def test_a_single_chaotic_orbit_gets_its_least_step(start, first):
         while step < first or x <= 0.8:
             x, step = mpmath.mpf("3.9") * x * (1 - x), step + 1
     tables = {"state": {"x": start}, "next": LOGISTIC["next"]}
-    verdict = engine.decide(posed("x > 0.8", first + 20, first, **tables), budget(5000))
+    verdict = finish(engine.search, posed("x > 0.8", first + 20, first, **tables), budget(5000))
     assert verdict.step == step if verdict.status == "sat" else first > 1024
     assert verdict.status != "unsat"
     if first < step < 1024:
         assert (
-            engine.decide(posed("x > 0.8", step - 1, first, **tables), budget()).status == "unsat"
+            finish(engine.search, posed("x > 0.8", step - 1, first, **tables), budget()).status
+            == "unsat"
         )
 
 
 @pytest.mark.parametrize(("beta", "status"), [("0", "unsat"), ("1e30", "sat")])
 def test_swish_takes_any_beta(beta, status):
     problem = posed("x > 0.75", 3, 1, state={"x": [-1, 1]}, next={"x": f"swish(x, {beta})"})
-    assert engine.decide(problem, budget(3000)).status == status
+    assert finish(engine.search, problem, budget(3000)).status == status
 
 
 def test_a_slow_drift_is_no_invariant(blind):
     problem = posed(
         "x > 2", state={"x": [0, 1], "y": [0, 1]}, next={"x": "x + 1e-9*cos(y)", "y": "y/2"}
     )
-    verdict = engine.decide(problem, budget(400))
+    verdict = finish(engine.search, problem, budget(400))
     assert verdict.status == "timed-out" and verdict.safe_steps > 64
     assert "shorter horizon" in verdict.reason
 
@@ -222,7 +223,7 @@ def test_an_invariant_serves_a_recurrent_network_with_many_states():
         "h[0] > 0.9", state={"h": {"center": 0, "size": 8}}, define={"W": w, "U": u},
         inputs={"x": {"radius": 0.2, "size": 2}}, next={"h": "tanh(W @ h + U @ x)"},
     )  # fmt: skip
-    assert engine.decide(problem, budget()).status == "unsat"
+    assert finish(engine.search, problem, budget()).status == "unsat"
 
 
 @pytest.mark.parametrize(
@@ -269,7 +270,7 @@ def test_a_grid_covers_every_sampled_state(gathered):
 
 
 def test_a_range_for_ever_holds_the_limit():
-    ranges = engine.bound(posed(**NOISY), Rational(1, 4), budget())
+    ranges = finish_ranges(engine.ranges, posed(**NOISY), Rational(1, 4), budget())
     limit = rational(SINE_OF_ONE)
     assert not ranges.reason
     assert (
@@ -283,7 +284,7 @@ def test_a_range_for_ever_holds_the_limit():
 
 
 def test_a_switching_loop_gets_a_tight_range():
-    ranges = engine.bound(posed(None, 40, **SWITCHING), Rational(1, 20), budget())
+    ranges = finish_ranges(engine.ranges, posed(None, 40, **SWITCHING), Rational(1, 20), budget())
     assert not ranges.reason and ranges.inner[0][1] <= rational("1.3") <= ranges.outer[0][1]
 
 
@@ -295,12 +296,14 @@ EXPLODING = {
 
 
 def test_exploding_bounds_name_their_step_and_a_remedy():
-    ranges = engine.bound(posed(None, 30, 30, **EXPLODING), Rational(1, 100), budget(150))
+    ranges = finish_ranges(
+        engine.ranges, posed(None, 30, 30, **EXPLODING), Rational(1, 100), budget(150)
+    )
     step = int(ranges.reason.removeprefix("the bounds explode at step ").partition(";")[0])
     assert "fewer steps" in ranges.reason
     before, after = (max(high - low for low, high in box) for box in ranges.tube[step - 1 :][:2])
     assert before < 100 and after > 50
-    verdict = engine.decide(posed("x[0] < -5", 30, **EXPLODING), budget(150))
+    verdict = finish(engine.search, posed("x[0] < -5", 30, **EXPLODING), budget(150))
     assert f"at step {verdict.safe_steps}," in verdict.reason and "fewer steps" in verdict.reason
 
 
@@ -327,7 +330,7 @@ def test_a_loop_without_fixed_points_says_so():
 
 def test_threads_change_no_verdict():
     for side, status in ((-1, "sat"), (1, "unsat")):
-        assert engine.decide(solved("product", side), budget(jobs=3)).status == status
+        assert finish(engine.search, solved("product", side), budget(jobs=3)).status == status
 
 
 @pytest.mark.parametrize(
@@ -343,12 +346,12 @@ def test_threads_change_no_verdict():
     ],
 )  # fmt: skip
 def test_small_loops(tables, unsafe, within, status):
-    assert engine.decide(posed(unsafe, within, **tables), budget()).status == status
+    assert finish(engine.search, posed(unsafe, within, **tables), budget()).status == status
 
 
 def test_a_late_witness_under_noise_is_found():
     problem = posed("x >= 2500", state={"x": 0}, inputs={"w": [0, 1]}, next={"x": "x + w"})
-    assert engine.decide(problem, budget()).step == 2500
+    assert finish(engine.search, problem, budget()).step == 2500
 
 
 @pytest.mark.parametrize("unsafe", ["x > 9", "x^2 < 0", "x > 9 and x < 8"])
@@ -357,7 +360,7 @@ def test_a_late_witness_under_noise_is_found():
 @pytest.mark.parametrize("other", ["1/(x - 1)", "0*sqrt(x - 2)", "log(x - 1)"])
 def test_a_run_that_leaves_a_domain_is_never_safe(other, start, within, unsafe, recwarn):
     tables = {"state": {"x": start, "y": 0}, "next": {"x": "max(x - 1, 0)", "y": other}}
-    verdict = engine.decide(posed(unsafe, within, **tables), budget(120))
+    verdict = finish(engine.search, posed(unsafe, within, **tables), budget(120))
     assert verdict.status in ("unknown", "timed-out") and "next.y" in verdict.reason
 
 
@@ -374,10 +377,12 @@ def test_only_the_starts_in_a_disc_count(within, limit, status):
             "within": within,
         },
     )
-    verdict = engine.decide(lower(system).problem, budget())
+    verdict = finish(engine.search, lower(system).problem, budget())
     assert verdict.status == status
     assert status == "unsat" or sum(x * x for x in verdict.witness) <= 1
-    ranges = engine.bound(lower(system, Horizon(1, 1), False).problem, Rational(1, 20), budget())
+    ranges = finish_ranges(
+        engine.ranges, lower(system, Horizon(1, 1), False).problem, Rational(1, 20), budget()
+    )
     assert not ranges.reason and ranges.inner[0][1] <= 1 <= ranges.outer[0][1]
 
 

@@ -12,10 +12,10 @@ from narrownet.verifier.enumeration.invariants import Plan
 from narrownet.verifier.enumeration.piece import TooManyVertices
 from narrownet.verifier.enumeration.ranges import ranges
 from narrownet.verifier.enumeration.search import ON_A_FACE, TOO_MANY, CaseSearch, transition_of
-from narrownet.verifier.search import Parts, finish, finish_ranges
+from narrownet.verifier.search import Parts, finish
 from narrownet.verifier.transcript import Transcript
 
-__all__ = ["bound", "decide", "ranges", "search"]
+__all__ = ["decide", "ranges", "search"]
 
 
 class Enumeration(Parts):
@@ -50,4 +50,3 @@ class Enumeration(Parts):
 
 search = Enumeration
 decide = partial(finish, search)
-bound = partial(finish_ranges, ranges)

@@ -1,7 +1,6 @@
 """The entry points of the method."""
 
 from collections.abc import Generator
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from narrownet.model.problem import Problem
 from narrownet.model.verdict import Ranges, Unknown
 from narrownet.verifier.loops.search import UNBOUNDED, LoopSearch
 from narrownet.verifier.loops.starts import UnboundedError
-from narrownet.verifier.search import RangeSteps, Search, Steps, finish, finish_ranges, stepwise
+from narrownet.verifier.search import RangeSteps, Search, Steps, stepwise
 from narrownet.verifier.transcript import Transcript
 
 _T = TypeVar("_T")
@@ -61,10 +60,6 @@ def _quietly(steps: Generator[_T, None, _R]) -> Generator[_T, None, _R]:
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
         yield item
-
-
-decide = partial(finish, search)
-bound = partial(finish_ranges, ranges)
 
 
 def fixed_points(problem: Problem, gap: Rational, budget: Budget) -> Ranges:
