@@ -1,4 +1,4 @@
-"""Checking a proof of `unsat`."""
+"""Checking a proof of `unsat`, or of a certificate."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -14,7 +14,7 @@ REJECTED = 1
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("proof", metavar="PROOF", help="a file that `verify --proof` wrote")
+    parser.add_argument("proof", metavar="PROOF", help="a file that `verify` or `certify` wrote")
     options.add_question(parser)
     parser.add_argument(
         "--certificate", action="store_true", help="check a proof of `certify`, not the property"

@@ -23,19 +23,19 @@ from narrownet.cli.terminal import escape_unencodable, handling, tell
 from narrownet.model.errors import InputError, NarrownetWarning
 
 COMMANDS = {
-    "demo": "compile, run and verify a busy beaver",
-    "compile": "turn a Turing machine into a width-4 ReLU block",
-    "run": "iterate a machine's block, a network or a system",
+    "demo": "compile, run and verify a busy beaver, and prove a control loop safe",
+    "compile": "turn a Turing machine into a block, by default ReLU of width 4",
+    "run": "iterate a machine's block, a network, a system or a field",
     "reduce": "turn a machine or a formula into a network and a query",
     "convert": "change a network's format, or unroll it",
     "verify": "decide whether a set of starts can reach a target",
-    "check": "check a proof of unsat",
+    "check": "check a proof of unsat, or of a certificate",
     "bound": "enclose the range of each output",
     "radius": "find how far points may move before their class changes",
     "certify": "prove a Lyapunov function or a barrier",
     "batch": "verify a VNN-COMP list of instances",
     "smooth": "rebuild a block with a smooth activation, at width 6",
-    "ode": "rebuild a block as a Neural ODE in dimension 5",
+    "ode": "rebuild a block or a machine as a Neural ODE",
     "challenge": "make benchmarks with known answers, or audit a verifier",
     "supports": "answer the capability questions of VNN-LIB 2.0",
 }

@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
         "--dimension",
         type=int,
         metavar="D",
-        help="4: splitting in one less, or --autonomous with a flag",
+        help="by default 5, or 3 with --autonomous; 4 is for splitting, or adds a flag to that",
     )
     add_timeout(parser)
     add_json(parser)

@@ -25,7 +25,9 @@ def time_left(args: Namespace) -> float | None:
 
 def add_report(parser: ArgumentParser, plane: bool = False) -> None:
     """Add `--report`, and perhaps `--plane`."""
-    parser.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
+    parser.add_argument(
+        "--report", metavar="FILE", help="also write pictures: a page in .html, or .pdf or .svg"
+    )
     if plane:
         parser.add_argument("--plane", metavar="X,Y", help="the coordinates to draw a true flow in")
 

@@ -26,7 +26,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--source", metavar="NET", help="the block that `smooth` was given")
     parser.add_argument("--proof", metavar="FILE", help="after unsat, write a proof for `check`")
     options.add_workers(parser)
-    parser.add_argument("--checkpoint", metavar="FILE", help="keep the open work there, and resume")
+    parser.add_argument(
+        "--checkpoint", metavar="FILE", help="save the open work there, and resume from it"
+    )
     options.add_report(parser, plane=True)
     options.add_json(parser)
 
