@@ -81,7 +81,7 @@ def test_loops_of_random_graphs_stay_inside(seed):
     program, scale = Program(graph), 10 ** rng.uniform(-4, 0)
     box = rng.normal(size=(3 + steps, 1)) + np.array([-scale, scale])
     starts, noise = Zonotopes.of(box[None, :3]), box[None, 3:, None]
-    options = {"kept": 3, "symbols": 6, "tube": True, "ends": True, "blame": True}
+    options = {"kept": 3, "symbols": 6, "tube": True, "ends": True, "looseness": True}
     found = follow(program, starts, steps, noise=box[3:4], split_noise=noise, **options)
     points = samples(rng, box, 6)
     run = Simulation(program, points, 3, steps)
@@ -139,13 +139,15 @@ def test_a_target_is_kept_apart_by_sums_of_rows_and_cuts():
     assert not touching([corner + half]) and not touching([corner], half)
 
 
-def test_blame_falls_on_the_input_that_bends():
+def test_looseness_is_traced_to_the_input_that_bends():
     builder = Builder(2)
     bent = builder.apply(SQUARE, np.array([1]))
     total = builder.forms([X * 9 + Y], np.array([0, *bent]))
     starts = Zonotopes.of(np.array([[[0.0, 1]] * 2]))
-    found = follow(Program(builder.graph(total)), starts, kept=2, blame=True, directions=np.ones(1))
-    assert found.blame[0, 1] > 10 * found.blame[0, 0]
+    found = follow(
+        Program(builder.graph(total)), starts, kept=2, looseness=True, directions=np.ones(1)
+    )
+    assert found.looseness[0, 1] > 10 * found.looseness[0, 0]
     assert found.gradients[0] == pytest.approx([4.5, 0.5])
 
 

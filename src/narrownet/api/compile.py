@@ -33,7 +33,7 @@ def load_machine(source: PathLike | Machine) -> Machine:
 
 
 def start_on(machine: Machine, word: Word | None) -> Configuration:
-    """Return the start on a user's word, with a warning of letters that may be slips."""
+    """Return the start on a user's word, with a warning of letters that may be mistakes."""
     start = machine.initial(word)
     if letters := machine.unread(start):
         named = ", ".join(map(quoted, letters[:5]))

@@ -30,7 +30,7 @@ class System:
     """A closed loop. Each keyword is the table of that name in a system file.
 
     A network is a path, a `Network` or a PyTorch module. A float means the decimal that it prints
-    as, like one in a file. Any slip raises `InputError` here, with its key.
+    as, like one in a file. Any mistake raises `InputError` here, with its key.
     """
 
     def __init__(

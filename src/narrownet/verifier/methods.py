@@ -29,11 +29,14 @@ class Role(Enum):
 
     # It leads, but soon lets in the next ones.
     STARTS = 0.15, 2.0
+    # It is about as likely to win as the one that leads.
     SHARES = 1.5, 2.0
-    # They win at once, or hardly at all.
-    GLANCES = 0.2, 0.4
+    # These two win at once, or hardly at all.
+    TRIES = 0.2, 0.4
     OPENS = 0.6, 0.5
+    # It is the likeliest to win.
     LEADS = 4.0, 2.0
+    # It gets a small share, in case the others fail.
     HELPS = 1.0, 0.5
 
 
@@ -117,7 +120,7 @@ def _enumeration(shape: Shape) -> Role | None:
     if _folds(shape) and shape.one_step:
         return Role.HELPS
     if _only_enumeration(shape) or shape.program:
-        return Role.STARTS if _regular(shape) in (Role.GLANCES, Role.SHARES) else Role.LEADS
+        return Role.STARTS if _regular(shape) in (Role.TRIES, Role.SHARES) else Role.LEADS
     if shape.free > _MOST_FREE_SIDES and shape.boxed:
         return None
     if (shape.one_step and _unrolls(shape)) or (_splits(shape) and _large(shape)):
@@ -175,11 +178,11 @@ def _regular(shape: Shape) -> Role | None:
         return None
     if last is not None and last < _FAR_STEPS:
         return Role.HELPS
-    return Role.SHARES if shape.free else Role.GLANCES
+    return Role.SHARES if shape.free else Role.TRIES
 
 
 def _bisection(shape: Shape) -> Role | None:
-    # Queries profit from traps and invariants, which a listing of all pieces cannot use.
+    # Queries profit from preimages and invariants, which a listing of all pieces cannot use.
     role = _enumeration(shape)
     if role is Role.HELPS and shape.problem.horizon.last is not None:
         return None

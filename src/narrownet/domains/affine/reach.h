@@ -20,7 +20,7 @@ typedef struct {
     const Conditions *conditions;
     int64_t *reached, *undefined;
     bool *touching;
-    double *margins, *directions, *blame, *gradients;
+    double *margins, *directions, *looseness, *gradients;
     interval *tube;
     const volatile bool *stop;
     // Rows of five for `sums`: how many there is room for, and how many there are.
@@ -204,12 +204,12 @@ static inline Block probes(uint64_t *random) {
     return block;
 }
 
-// Blame and gradient of the variable whose unit of change moves the adjoints by `pulled`.
-static inline void note_blame(const Task *task, int64_t at, Block pulled) {
+// Looseness and gradient of the variable whose unit of change moves the adjoints by `pulled`.
+static inline void note_looseness(const Task *task, int64_t at, Block pulled) {
     double slope = pulled[0];
     pulled[0] = 0;
-    double blame = sqrt(block_sum(pulled * pulled) / (BLOCK - 1)) + fabs(slope) / 1024;
-    task->blame[at] = blame == blame ? blame : INFINITY,
+    double looseness = sqrt(block_sum(pulled * pulled) / (BLOCK - 1)) + fabs(slope) / 1024;
+    task->looseness[at] = looseness == looseness ? looseness : INFINITY,
     task->gradients[at] = slope == slope ? slope : 0;
 }
 
@@ -249,7 +249,7 @@ static void explain(Follower *f, const Task *task, int64_t cell, const Zonotope 
         }
         memcpy(f->carried, adjoints, task->states * sizeof(Block));
         for (int64_t j = 0; step < task->split_steps && j < count; j++)
-            note_blame(task, at + task->kept + step * count + j,
+            note_looseness(task, at + task->kept + step * count + j,
                        adjoints[task->states + j] *
                            (width(noise_at(task, cell, step, count)[j]) / 2));
     }
@@ -258,7 +258,7 @@ static void explain(Follower *f, const Task *task, int64_t cell, const Zonotope 
         for (int64_t i = 0; i < task->states; i++)
             if (start->terms[i * start->stride + s] != 0)
                 pulled += start->terms[i * start->stride + s] * f->carried[i];
-        note_blame(task, at + s, pulled);
+        note_looseness(task, at + s, pulled);
     }
 }
 
@@ -290,7 +290,7 @@ static void follow_cell(Follower *f, const Task *task, int64_t cell) {
             pass->symbols += pass->forms[task->states + j].own != 0;
         }
         touching = *task->stop || !forward(pass, task->stop);
-        if (task->blame && (f->taped + 1) * f->applied <= TAPE_ENTRIES) record_bands(f);
+        if (task->looseness && (f->taped + 1) * f->applied <= TAPE_ENTRIES) record_bands(f);
         if (touching) continue;
         for (int64_t i = 0; task->tube && i < n; i++)
             task->tube[(cell * task->steps + step) * n + i] =
@@ -306,6 +306,6 @@ static void follow_cell(Follower *f, const Task *task, int64_t cell) {
     }
     task->reached[cell] = empty ? -1 : step, task->touching[cell] = touching;
     task->undefined[cell] = pass->undefined < 0 ? -1 : pass->undefined_node - program->nodes;
-    if (task->blame && !empty && (touching || !task->conditions))
+    if (task->looseness && !empty && (touching || !task->conditions))
         explain(f, task, cell, &start, direction);
 }

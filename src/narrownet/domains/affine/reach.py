@@ -66,8 +66,8 @@ class Reach(NamedTuple):
 
     The rest is None unless asked for. `tube` (cell, step − 1, coordinate, 2) is unbounded where
     nothing is known. So is `ends`, the state at the last step taken. For each kept symbol and then
-    each disturbance of `split_noise`, `blame` says how much of the looseness along the direction it
-    causes, and `gradients` how far half its range moves the state along it. They only steer.
+    each disturbance of `split_noise`, `looseness` says how much it loosens the bound along the
+    direction, and `gradients` how far half its range moves the state along it. They only steer.
     `sums` has the multipliers that kept cells from a target: (cell, step, target, row, factor) for
     each, where a target's rows are its constraints and then the cuts.
     """
@@ -79,7 +79,7 @@ class Reach(NamedTuple):
     directions: Array
     tube: Array | None
     ends: Zonotopes | None
-    blame: Array | None
+    looseness: Array | None
     gradients: Array | None
     sums: Array | None = None
 
@@ -96,7 +96,7 @@ class _Task(ctypes.Structure):
         *fields(c_int64, "cells states steps first kept limit split_steps"),
         *fields(_Zonotope, "starts ends"),
         *fields(c_void_p, "noise split_noise conditions reached undefined touching"),
-        *fields(c_void_p, "margins directions blame gradients tube stop sums"),
+        *fields(c_void_p, "margins directions looseness gradients tube stop sums"),
         ("room", c_int64),
         ("summands", c_void_p),
     )
@@ -116,14 +116,14 @@ def follow(
     directions: Array | None = None,
     tube: bool = False,
     ends: bool = False,
-    blame: bool = False,
+    looseness: bool = False,
     stop: Array | None = None,
 ) -> Reach:
     """Follow each cell for `steps` steps, or until, from step `first` on, it may meet a target.
 
     `noise` (disturbance, 2) holds at every step after those of `split_noise` (cell, step,
     disturbance, 2). The first `kept` symbols keep their meaning, and about `symbols` others are
-    carried from step to step. Without `conditions`, `blame` explains `directions` at the last step.
+    carried from step to step. Without `conditions`, `looseness` is of `directions` at the end.
     A program with a margin also gives `sums`. Another thread may set the byte `stop[0]`.
     """
     (cells, size), outputs = starts.centers.shape, len(program.graph.outputs)
@@ -147,8 +147,8 @@ def follow(
         np.zeros((cells, max(size, outputs))),
         np.full((cells, steps, outputs, 2), _ENTIRE) if tube else None,
         _unknown(cells, outputs, stride) if ends else None,
-        np.zeros(variables) if blame else None,
-        np.zeros(variables) if blame else None,
+        np.zeros(variables) if looseness else None,
+        np.zeros(variables) if looseness else None,
     )
     if directions is not None:
         found.directions[:, : directions.shape[-1]] = directions
@@ -157,7 +157,7 @@ def follow(
         *(_laid_out(starts), _laid_out(found.ends) if found.ends else _Zonotope()),
         *(address(noise), address(split), conditions.address if conditions else None),
         *map(address, (found.steps, found.undefined, found.touching, found.margins)),
-        *map(address, (found.directions, found.blame, found.gradients, found.tube)),
+        *map(address, (found.directions, found.looseness, found.gradients, found.tube)),
         stop_address(stop),
     )
     with program.memory(kernels(), stride) as memory:

@@ -352,7 +352,7 @@ static inline void charge(const Pass *pass, const Form *form, double loss, doubl
 
 // Pass the loss of each error on to the symbols that widen its operator's arguments, until all lie
 // with the free inputs. Only values below `end` are looked at.
-static void blame_inputs(const Pass *pass, double *losses, int64_t end) {
+static void trace_to_inputs(const Pass *pass, double *losses, int64_t end) {
     const Program *program = pass->program;
     for (const Node *node = program->nodes + program->count; node-- != program->nodes;)
         for (int64_t p = 0; node->kind == APPLY && p < node->rows && node->first + p < end; p++) {

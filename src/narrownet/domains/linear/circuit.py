@@ -208,7 +208,7 @@ def unrolled(graph: Graph, steps: int) -> Circuit:
 def targets(circuit: Circuit, case: Case, first_step: int) -> Neurons:
     """Return what follows the body: the rows, and then each of the case's targets at each step.
 
-    The slanted sides of Init join every target.
+    The slanted sides of the starts join every target.
     """
     slanted = [(0, _form(c)) for c in case.init if len(c.form.terms) != 1]
     rows: dict[tuple[int, Affine], int] = {}

@@ -44,7 +44,7 @@ BUILT_IN = frozenset((*_CONSTANTS, *_CONDITIONALS, *FUNCTIONS))
 
 
 class PlacedError(InputError):
-    """A slip in a term. It names the term, and not the equation that uses it."""
+    """A mistake in a term. It names the term, and not the equation that uses it."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -61,7 +61,7 @@ class Evaluator(Algebra):
 
     With `guarded` set, a network in a branch that is not taken is all zeros, so that the exact
     engine does not split on it. With `sketch` set, its outputs are bare variables: that is enough
-    to find slips and modes, and takes no time.
+    to find mistakes and modes, and takes no time.
     """
 
     def __init__(self, circuit: Circuit, guarded: bool = False, sketch: bool = False) -> None:

@@ -163,7 +163,7 @@ def _may_be_undefined(step: Step, unsafe: Expression) -> bool:
 
 
 def check_property(system: Definition, needed: bool) -> None:
-    """Refuse a system that needs a property and has none, and warn of what is likely a slip."""
+    """Refuse a system that needs a property and has none, and warn of what is likely a mistake."""
     if needed and system.unsafe is None and system.reach is None:
         cause = 'there is nothing to verify; add one, such as unsafe = "x > 1", or use bound'
         raise InputError(cause, system.place("property.unsafe"))

@@ -189,7 +189,7 @@ class Step:
                 ]
             x = [a + b * h for a, b in zip(x, k, strict=True)]
             if self.evaluate.sketch:
-                # One substep shows every slip, and what the rest would cost.
+                # One substep shows every mistake, and what the rest would cost.
                 cost = solver.substeps * (self.evaluate.operations - operations)
                 if cost > MAX_STEP_OPERATIONS:
                     cause = f"one step takes over {MAX_STEP_OPERATIONS:,} operations; use fewer"
@@ -204,7 +204,7 @@ def with_modes(system: Definition) -> Definition:
     """Return the system with the coordinates that provably keep to a few levels for ever.
 
     The levels hold the start, and a step from within them stays within them. Every equation is
-    evaluated on the way, so any slip in one is raised.
+    evaluated on the way, so any mistake in one is raised.
     """
     # A product with a mode is made of gates, which have lost the derivative in it.
     never = {*system.flow, *system.differentiated, CLOCK}

@@ -101,7 +101,7 @@ static void note_undefined(Explorer *e) {
     for (int k = 0; k < node->width; k++)
         charge(pass, &pass->forms[node->sources[(pass->undefined - node->first) * node->width + k]],
                1, e->losses);
-    blame_inputs(pass, e->losses, pass->undefined);
+    trace_to_inputs(pass, e->losses, pass->undefined);
 }
 
 // Bound a box and shrink it. Unless it is cleared, `losses` then says which inputs to split.
@@ -143,7 +143,7 @@ static Outcome examine(Explorer *e, Frame *frame, interval *sides) {
     }
     if (!open) return CLEARED;
     frame->floor = greater(floor, frame->floor);
-    blame_inputs(pass, e->losses, pass->program->size);
+    trace_to_inputs(pass, e->losses, pass->program->size);
     for (int k = 0; k < b->back.free; k++) {
         interval *side = &sides[b->back.inputs[k]], part = b->parts[k];
         const Form *form = &pass->forms[b->back.inputs[k]];

@@ -36,7 +36,7 @@ from narrownet.verifier.certificates.conditions import Failure, violated
 from narrownet.verifier.certificates.draft import Draft
 from narrownet.verifier.certificates.local import unexcused
 
-_GROWTHS, _GLANCE_SECONDS = 12, 5.0
+_GROWTHS, _BRIEF_SECONDS = 12, 5.0
 
 
 def portable(function: Graph) -> tuple[Graph, Record]:
@@ -72,7 +72,7 @@ def separation(
         # The set is then cut off where the runs end. It must still be clear of the unsafe set.
         wide = widened(safety.start, 2**_GROWTHS * _size(safety.start))
         clear = misses(dynamics, barrier, wide, safety.unsafe)
-        overlap = violated(clear, budget.slice(_GLANCE_SECONDS))
+        overlap = violated(clear, budget.slice(_BRIEF_SECONDS))
         if overlap and overlap.point:
             return overlap
     found = invariant(dynamics, barrier, box or safety.start, safety.unsafe, budget, parts)

@@ -20,7 +20,7 @@ from narrownet.verifier.certificates.draft import Draft
 UNSUITED = OverflowError, LinAlgError, UndefinedError
 
 _T = TypeVar("_T")
-_FIRST_SECONDS, _GLANCE_SECONDS = 1.5, 0.5
+_FIRST_SECONDS, _BRIEF_SECONDS = 1.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def violated(condition: Condition, budget: Budget, proof: Draft | None = None) -
     if targets and not problem.network.total:
         # Beside an undefined point, a search would look for a witness until its time is up.
         alone = replace(problem, cases=tuple(replace(c, targets=()) for c in problem.cases))
-        glance = portfolio.decide(alone, budget.slice(_GLANCE_SECONDS))
-        if isinstance(glance, Unknown | TimedOut) and _names_operator(glance.reason, condition):
-            undefined, budget = glance.reason, budget.slice(_GLANCE_SECONDS)
+        first = portfolio.decide(alone, budget.slice(_BRIEF_SECONDS))
+        if isinstance(first, Unknown | TimedOut) and _names_operator(first.reason, condition):
+            undefined, budget = first.reason, budget.slice(_BRIEF_SECONDS)
     verdict = (proof or Draft()).decide(problem, budget)
     if isinstance(verdict, Unsat):
         return None

@@ -36,7 +36,7 @@ class Branch:
     step: int | None
     may_cite: bool
     owes: bool = False
-    calm: int = 0
+    unsplit: int = 0
     boxed: bool = False
 
     def state(self, size: int) -> Piece:
@@ -126,7 +126,7 @@ class Derivation:
             if 0 in piece.values(Halfspace.of(known[i], branch.size).form)
         ]
         branch.facts, branch.piece = branch.facts.assume([constraint]), piece
-        branch.defining, branch.calm, branch.boxed = (*touched, len(known)), 0, False
+        branch.defining, branch.unsplit, branch.boxed = (*touched, len(known)), 0, False
         return branch
 
     def _tighten_box(self, branch: Branch) -> None:

@@ -75,7 +75,7 @@ def inductive_grid(
     def in_units(pieces: list[Piece]) -> grids.Ends:
         covers = [cells.covering(piece) for piece in pieces]
         if None in covers:
-            raise grids.SpiltError
+            raise grids.GridFailedError
         ends = [(r.start // 2, r.stop // 2) for cover in covers for r in cover or ()]
         low, high = np.array(ends, object).reshape(len(pieces), transition.size, 2).T
         return low, high
@@ -85,7 +85,7 @@ def inductive_grid(
         for cell in (boxes.low + boxes.high).T.tolist():
             for state in transition.arrivals(transition.start(cells.box(cell), budget), budget):
                 if any(transition.hits(state.piece, budget)):
-                    raise grids.SpiltError
+                    raise grids.GridFailedError
                 if pruned := transition.pruned(state, budget):
                     pieces.append(pruned.piece)
         yield in_units(pieces)

@@ -176,10 +176,10 @@ class Prover:
         # In a deep block even one step repays a leap at last, since other branches will share it.
         deep = len(self.transition.stages) >= _DEEP and self.out.all_layers >= self.patience
         deep = deep and all(g[0] for g in branch.piece.generators)
-        if not (deep or worth_leaping(branch.piece, branch.calm, steps)):
+        if not (deep or worth_leaping(branch.piece, branch.unsplit, steps)):
             return False
         taken = self.jumps.take(branch, steps, watched=step is None or step >= horizon.first)
-        branch.calm = branch.calm if taken == steps else 0
+        branch.unsplit = branch.unsplit if taken == steps else 0
         if taken:
             branch.step = None if step is None else step + taken
             branch.may_cite = branch.owes = True
@@ -203,7 +203,7 @@ class Prover:
             branch.facts, chosen = branch.facts.extend(self.problem.disturbances)
             branch.values += chosen
             branch.step = None if branch.step is None else branch.step + 1
-            branch.owes, branch.calm = True, branch.calm + 1
+            branch.owes, branch.unsplit = True, branch.unsplit + 1
         elif len(layers) >= _DEEP:
             self._pass_uncut(branch)
 

@@ -87,8 +87,8 @@ class _Listing:
         box = state.piece.box(step.size if state.step else self.problem.states)
         widens = box is None or (state.step in horizon and hull(self.inner, box) != self.inner)
         # A gate can send a corner that a hull filled in far from where any real run goes.
-        wary = widens and step.noise and any(stage.layer.gate for stage in step.stages)
-        if wary and start_of(step, state, budget) is None:
+        in_doubt = widens and step.noise and any(stage.layer.gate for stage in step.stages)
+        if in_doubt and start_of(step, state, budget) is None:
             return None
         if box is None:
             raise _UnboundedError

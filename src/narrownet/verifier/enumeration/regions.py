@@ -17,7 +17,7 @@ from narrownet.verifier.enumeration.stage import IntegerLayer, Kernel, Stage, no
 
 # In passes through the layers: what a new region costs, and the share of a pass that is spent on
 # regions even while none is ever met again.
-_REGION_COST, _VENTURE = 5, 0.25
+_REGION_COST, _SPARE_SHARE = 5, 0.25
 _MAX_REGIONS, _MAX_SUCCESSORS = 20_000, 6
 
 
@@ -63,7 +63,7 @@ class Regions:
 
     def learn(self, generators: list[Vector], budget: Budget) -> None:
         """Hear of a polytope that passed the layers whole, and keep its region if due."""
-        self._credit += _VENTURE
+        self._credit += _SPARE_SHARE
         if self._credit >= _REGION_COST:
             self._credit -= _REGION_COST
             points = [tuple(Rational(v, g[0]) for v in g[1 : self._size + 1]) for g in generators]

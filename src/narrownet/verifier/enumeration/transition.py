@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # Common factors are divided out once a denominator has grown by this much, and after each step.
 _GROWTH_BITS = 256
-_CALM_BEFORE_LEAP = 8
+_UNSPLIT_BEFORE_LEAP = 8
 _SHORTEST_LEAP = 64
 _LEAST_REGIONED_DEPTH, _REGION_PATIENCE = 8, 8
 
@@ -46,7 +46,7 @@ class Root(NamedTuple):
 
 
 class State(NamedTuple):
-    """A piece after `step` steps, of which the last `calm` did not split it.
+    """A piece after `step` steps, of which the last `unsplit` did not split it.
 
     `region` served the last step, if any did. That step moved no point of a piece that is `still`.
     """
@@ -54,7 +54,7 @@ class State(NamedTuple):
     piece: Piece
     step: int
     root: Root
-    calm: int = 0
+    unsplit: int = 0
     region: Region | None = None
     still: bool = False
 
@@ -69,9 +69,9 @@ class Midstep(NamedTuple):
     neuron: int
 
 
-def worth_leaping(piece: Piece, calm: int, steps: int) -> bool:
+def worth_leaping(piece: Piece, unsplit: int, steps: int) -> bool:
     """Whether macro-steps repay their set-up: a polytope has stayed whole, and has far to go."""
-    far = calm >= _CALM_BEFORE_LEAP and steps >= _SHORTEST_LEAP
+    far = unsplit >= _UNSPLIT_BEFORE_LEAP and steps >= _SHORTEST_LEAP
     return far and all(g[0] for g in piece.generators)
 
 
@@ -158,7 +158,7 @@ class Transition:
     def pruned(self, state: State, budget: Budget) -> State | None:
         """Return the part of a state from which a target may still be reached."""
         piece = state.piece.within(self.preimages[0], budget)
-        return state if piece is state.piece else piece and state._replace(piece=piece, calm=0)
+        return state if piece is state.piece else piece and state._replace(piece=piece, unsplit=0)
 
     def rests(self, piece: Piece, budget: Budget) -> bool:
         """Whether the closure of a piece misses the targets, and a step moves none of it."""
@@ -202,7 +202,7 @@ class Transition:
         if regions and (stepped := regions.step(piece.generators, item.region)):
             image = piece.moved(list(map(primitive, stepped[0])))
             still = image.generators == piece.generators
-            return State(image, step + 1, root, item.calm + 1, stepped[1], still), []
+            return State(image, step + 1, root, item.unsplit + 1, stepped[1], still), []
         image, cut_off = self._through(piece, 0, None, budget)
         others = [Midstep(part, step, root, *place) for part, *place in cut_off]
         if image is None or image.cuts != piece.cuts:
@@ -210,7 +210,7 @@ class Transition:
         if regions:
             regions.learn(piece.generators, budget)
         still = self.iterated and not self.noise and image.generators == piece.generators
-        return State(image, step + 1, root, item.calm + 1, None, still), others
+        return State(image, step + 1, root, item.unsplit + 1, None, still), others
 
     def _through(
         self, piece: Piece, first: int, neuron: int | None, budget: Budget
@@ -264,8 +264,8 @@ class Transition:
         generators, first = state.piece.generators, self.problem.horizon.first
         # A step by a region is so cheap that leaps need several times as far to repay.
         patience = _REGION_PATIENCE if state.region else 1
-        calm, ahead = state.calm // patience, (until - state.step) // patience
-        if self.noise or state.still or not worth_leaping(state.piece, calm, ahead):
+        unsplit, ahead = state.unsplit // patience, (until - state.step) // patience
+        if self.noise or state.still or not worth_leaping(state.piece, unsplit, ahead):
             return state
         counted = state.step >= first
         steps = (until if counted else min(until, first)) - state.step
@@ -275,5 +275,5 @@ class Transition:
             integers([ONE, *now, *before[self.size :]])
             for now, before in zip(orbit.points, points, strict=True)
         ]
-        calm = state.calm if orbit.end in ("steps", "budget") else 0
-        return State(state.piece.moved(moved), state.step + orbit.steps, state.root, calm)
+        unsplit = state.unsplit if orbit.end in ("steps", "budget") else 0
+        return State(state.piece.moved(moved), state.step + orbit.steps, state.root, unsplit)

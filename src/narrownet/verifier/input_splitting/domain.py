@@ -23,7 +23,7 @@ Steps: TypeAlias = list[Sequence[Record]]
 
 @dataclass(frozen=True, slots=True)
 class OpenBox:
-    """A part of Init that is still to be decided. `sides` has a row (low, high) for each input.
+    """A box of starts that is still to be decided. `sides` has a row (low, high) for each input.
 
     `path` has a 0 or 1 for the half taken at each split. `margin` is the best sample nearby, and no
     point has a margin below `floor`. `wait` and `known` are the domain's own; it may use them to

@@ -26,7 +26,7 @@ from narrownet.verifier.shape import Shape
 from narrownet.verifier.witness import inside
 
 _TURN_SECONDS = 0.2
-# A loop's tube is the hull over 2^this parts of Init, if the unrolled network has few values.
+# A loop's tube is the hull over 2^this parts of the starts, if the unrolled network is small.
 _TUBE_SPLITS, _TUBE_VALUES = 6, 3_000
 _FINITE_SPLITS, _MOST_PARTS = 64, 2**14
 _BITS = 128

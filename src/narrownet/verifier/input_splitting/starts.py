@@ -17,7 +17,7 @@ _LARGE = Rational(2**400)
 
 
 def box_of(case: Case, size: int) -> Box | None:
-    """Return the box that Init states, if it has points and is small enough for floats."""
+    """Return the box that a case states, if it has points and is small enough for floats."""
     box = stated_box(case.init, size)
     return box if box and all(-_LARGE < low <= high < _LARGE for low, high in box) else None
 

@@ -36,7 +36,7 @@ class Boxes(NamedTuple):
         return Boxes(*(part[..., boxes] for part in self))
 
 
-class SpiltError(Exception):
+class GridFailedError(Exception):
     """Boxes have left the grid, are too many, or may have met a target or an undefined operator."""
 
 
@@ -61,7 +61,7 @@ class Grid:
     ) -> Iterator[bool]:
         """Yield False after each batch of `images`, and True after each step.
 
-        It stops after step `last`, when the grid is closed, or at a `SpiltError`.
+        It stops after step `last`, when the grid is closed, or at a `GridFailedError`.
         """
         try:
             self._arrive([self._cut(*ends) for ends in starts])
@@ -77,18 +77,18 @@ class Grid:
                         self._require(len(parts[0].keys) <= MAX_BOXES // 2)
                 self._arrive(parts)
                 yield True
-        except SpiltError:
+        except GridFailedError:
             return
 
     def _require(self, roomy: bool) -> None:
         if not roomy:
             self.crowded = True
-            raise SpiltError
+            raise GridFailedError
 
     def _cut(self, floor: Array, ceiling: Array) -> Boxes:
         """Return boxes, at most one in a tile, that hold these."""
         if not ((floor >= -self.reach) & (ceiling <= self.reach)).all():
-            raise SpiltError
+            raise GridFailedError
         low, high = floor.astype(np.intp), ceiling.astype(np.intp)
         first = (low + self.shift) // self.tile
         counts = np.maximum((high + self.shift - 1) // self.tile - first, 0) + 1

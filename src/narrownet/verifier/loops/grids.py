@@ -12,7 +12,7 @@ from narrownet.domains.affine.conditions import Conditions
 from narrownet.domains.affine.reach import Reach, Zonotopes, follow, joined
 from narrownet.domains.floats import Array
 from narrownet.model.budget import Budget
-from narrownet.verifier.invariants.grids import Boxes, Ends, Grid, SpiltError
+from narrownet.verifier.invariants.grids import Boxes, Ends, Grid, GridFailedError
 from narrownet.verifier.loops.loop import Loop, watched
 from narrownet.verifier.loops.proofs import Cover
 from narrownet.verifier.loops.simulation import Orbits
@@ -109,7 +109,7 @@ class FloatGrid(Grid):
         found = joined(watched([partial(image, part) for part in parts], budget))
         budget.check()
         if found.touching.any():
-            raise SpiltError
+            raise GridFailedError
         return found
 
     def _in_units(self, boxes: Array, spare: float = 0) -> Ends:

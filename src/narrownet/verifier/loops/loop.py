@@ -71,7 +71,7 @@ class Loop:
     ) -> Reach:
         """Follow cells on all of the budget's cores, as `reach.follow` describes.
 
-        `blame` and `gradients` have a column for each side, if there are `conditions` or
+        `looseness` and `gradients` have a column for each side, if there are `conditions` or
         `directions` to explain. When the budget is spent, cells are `touching` where they stopped.
         """
         free, explains = len(starts.box), conditions is not None or directions is not None
@@ -90,7 +90,7 @@ class Loop:
                 kept=starts.kept,
                 directions=None if directions is None else directions[part],
                 tube=tube,
-                blame=explains,
+                looseness=explains,
                 stop=stop,
             )
 
@@ -98,11 +98,11 @@ class Loop:
         parts = np.array_split(np.arange(len(cells)), max(min(threads, len(cells)), 1))
         results = watched([partial(job, part) for part in parts], budget)
         found = joined(results)
-        if found.blame is None or found.gradients is None or starts.kept == free:
+        if found.looseness is None or found.gradients is None or starts.kept == free:
             return found
         margin = ((0, 0), (free, 0))
-        blame, gradients = np.pad(found.blame, margin), np.pad(found.gradients, margin)
-        return found._replace(blame=blame, gradients=gradients)
+        looseness, gradients = np.pad(found.looseness, margin), np.pad(found.gradients, margin)
+        return found._replace(looseness=looseness, gradients=gradients)
 
     def observing(self, forms: Sequence[Affine], carried: bool = True) -> "Loop":
         """Return the loop with forms of its outputs as further outputs; if `carried`, as state."""

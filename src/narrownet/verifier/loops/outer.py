@@ -118,7 +118,7 @@ class Extremes:
             directions = axes(side[part], self.size)
             again = loop.follow(starts, cells.boxes[part], step, budget, directions=directions)
             looseness[part], gradients[part] = (
-                cast(Array, again.blame),
+                cast(Array, again.looseness),
                 cast(Array, again.gradients),
             )
         budget.check()

@@ -151,7 +151,7 @@ class Reachability:
         known[:, _MARGIN] = np.nan_to_num(found.margins)
         done = (found.steps < 0) | (~found.touching & (self.reach == self.horizon.last))
         suspect, entries = found.touching & ~done, np.zeros(len(cells))
-        looseness, gradients = cast(Array, found.blame), cast(Array, found.gradients)
+        looseness, gradients = cast(Array, found.looseness), cast(Array, found.gradients)
         if invariant:
             visits = invariant.visits(cast(Array, found.tube))
             entered = visits.entered + invariant.delay <= found.steps + ~found.touching
@@ -165,7 +165,7 @@ class Reachability:
                 step, directions = int(np.median(visits.nearest[aimed])), visits.directions[aimed]
                 again = loop.follow(starts, cells.boxes[aimed], step, budget, directions=directions)
                 budget.check()
-                looseness[aimed] = cast(Array, again.blame)
+                looseness[aimed] = cast(Array, again.looseness)
         if (undefined := suspect & (found.undefined >= 0)).any():
             self.undefined = loop.program.undefined(int(found.undefined[undefined][0]))
         grazing = self._grazing(loop, starts, cells, found, suspect & found.touching, budget)

@@ -11,7 +11,7 @@ MAX_WEIGHTS = 30_000_000
 
 
 def accepts(problem: Problem) -> bool:
-    """Whether the network unrolls to ReLUs within the limits, and each Init states a box."""
+    """Whether the network unrolls to ReLUs within the limits, and each case states a box."""
     network, horizon, steps = problem.network, problem.horizon, problem.horizon.last
     if steps is None or problem.disturbances or not problem.states:
         return False
