@@ -1,7 +1,7 @@
 """A search is a value that can be advanced for a while, split in two, and sent to a worker.
 
 A method's module offers `search(problem, proof)`, which returns one, and has a line in the table
-of `portfolio`. The simplest is a generator, which stays whole and in this process:
+of methods.py. The simplest is a generator, which stays whole and in this process:
 
     @stepwise
     def search(problem: Problem, budget: Budget, proof: Transcript | None) -> Steps:

@@ -1,4 +1,4 @@
-"""Arithmetic and logic on affine forms, built from as few and as tight neurons as we know how."""
+"""Arithmetic and logic on affine forms, built from few neurons whose bounds are tight."""
 
 from __future__ import annotations
 

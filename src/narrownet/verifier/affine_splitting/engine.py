@@ -1,4 +1,4 @@
-"""The entry points of the method."""
+"""Decides or bounds one step of any graph, by input splitting over affine forms."""
 
 from dataclasses import replace
 

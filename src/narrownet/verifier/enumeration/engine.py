@@ -1,4 +1,4 @@
-"""The entry points. Given time, enumeration decides any piecewise-linear problem."""
+"""Decides or bounds a piecewise-linear problem exactly, by listing its pieces."""
 
 import sys
 from collections import defaultdict

@@ -1,5 +1,6 @@
 """Convex sets by their generators, in integers, cut by the double description method.
 
+See Fukuda and Prodon, "Double description method revisited", 1996.
 A generator (d, v1, v2, ...) is the vertex v/d, or the ray v where d = 0. A form (c0, c1, c2, ...)
 is the function c0 + c·x; its dot product with a generator has the sign of its value there. A form
 may be shorter than a generator, so generators can carry further coordinates along.

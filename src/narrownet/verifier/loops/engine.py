@@ -1,4 +1,4 @@
-"""The entry points of the method."""
+"""Decides a loop of any operators, or bounds its states or its fixed points, with affine forms."""
 
 from collections.abc import Generator
 from typing import TypeVar

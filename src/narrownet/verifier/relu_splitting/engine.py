@@ -1,4 +1,4 @@
-"""The entry points of the method, for a problem within `limits`."""
+"""Decides or bounds a ReLU network within `limits`, by splitting over linear bounds."""
 
 from collections.abc import Generator
 
