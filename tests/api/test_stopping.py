@@ -3,6 +3,7 @@
 import gzip
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from problems import folds
 
 import narrownet
 from narrownet import InputError, Monitor
+from narrownet.verifier.fingerprint import PACKAGE, fingerprint
 
 
 class StopsAfter(Monitor):
@@ -80,6 +82,16 @@ def test_a_checkpoint_belongs_to_one_question(saved, tmp_path):
         with pytest.raises(InputError, match=cause):
             narrownet.verify(*question, **options, checkpoint=saved)
     assert saved.read_bytes() == before
+
+
+def test_a_checkpoint_belongs_to_the_code_that_wrote_it(saved, tmp_path, monkeypatch):
+    same, other = (shutil.copytree(PACKAGE / "verifier", tmp_path / name) for name in "ab")
+    with (other / "relu_splitting" / "explorer.h").open("a") as header:
+        header.write("\n")
+    assert fingerprint(PACKAGE / "verifier") == fingerprint(same) != fingerprint(other)
+    monkeypatch.setattr("narrownet.api.checkpoint.fingerprint", lambda: fingerprint(other))
+    with pytest.raises(InputError, match="another version"):
+        narrownet.verify(*folds(8), checkpoint=saved)
 
 
 def test_a_file_that_is_no_sound_checkpoint_is_refused_and_kept(saved, tmp_path):

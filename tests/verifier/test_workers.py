@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import threading
 import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
@@ -66,6 +67,14 @@ def test_a_failed_part_is_never_unsat(monkeypatch, only_enumeration):
         problem = random_problem(random.Random(0))
         verdict = portfolio.decide(problem, Budget(), None, at_once(executor, 1))
     assert verdict.status == "unknown" and "MemoryError" in verdict.reason
+
+
+def test_a_worker_with_other_code_takes_no_part(monkeypatch, only_enumeration):
+    monkeypatch.setattr(workers, "fingerprint", lambda: threading.current_thread().name)
+    with ThreadPoolExecutor(1) as executor:
+        problem = random_problem(random.Random(0))
+        verdict = portfolio.decide(problem, Budget(), None, at_once(executor, 1))
+    assert verdict.status == "unknown" and "another version" in verdict.reason
 
 
 class LocalKiller(Monitor):

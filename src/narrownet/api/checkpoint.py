@@ -14,12 +14,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import narrownet
 from narrownet.formats.files import PathLike, reading, writing
 from narrownet.model.errors import InputError, warn
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.network import Network
 from narrownet.model.problem import Problem
+from narrownet.verifier.fingerprint import fingerprint
 from narrownet.verifier.portfolio import Progress
 from narrownet.verifier.search import Setup
 from narrownet.verifier.transcript import Page
@@ -59,7 +59,7 @@ class CheckpointFile:
         self._header = {
             "format": FORMAT,
             "version": VERSION,
-            "narrownet": narrownet.__version__,
+            "narrownet": fingerprint(),
             "problem": _digest(problem),
             "proof": self.proving,
         }

@@ -18,6 +18,7 @@ from narrownet.model.budget import Budget, Monitor, OutOfTime
 from narrownet.model.memory import collector_paused
 from narrownet.model.proof import Records, Sink
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.verifier.fingerprint import fingerprint
 from narrownet.verifier.search import Parts, Search, both, standing_of
 from narrownet.verifier.transcript import Page, Transcript
 
@@ -137,8 +138,10 @@ def _take_turn(part: Search, seconds: float, left: float, stop: Monitor, pause: 
 
 
 def _take_turn_afar(
-    packed: _Packed, seconds: float, hurry: bool, left: float, stop: Monitor
+    packed: _Packed, seconds: float, hurry: bool, left: float, stop: Monitor, sender: str
 ) -> _Report:
+    if sender != fingerprint():
+        raise RuntimeError("it has another version of narrownet; install the same one everywhere")
     started = time.thread_time()
     part = _unpacked(packed)
     # A large part gets a turn that repays its transport.
@@ -231,7 +234,7 @@ class Shared(Parts):
         # A second task for each remote worker hides the time in transit.
         while remote and (self.open or self._packed) and len(self._running) < 2 * workers.size:
             packed = _Packed.of(self.open.popleft()) if self.open else self._packed.popleft()
-            task = packed, seconds, idle, budget.left, workers.monitor
+            task = packed, seconds, idle, budget.left, workers.monitor, fingerprint()
             self._running[submit(_take_turn_afar, *task)] = packed
         while not remote and self.open and len(self._running) < workers.size:
             part, stop = self.open.popleft(), _Relay(workers.monitor, budget.monitor)
