@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from narrownet.checker.interval import Intervals
-from narrownet.checker.terms import Section, constraint, index, require, unpacked
+from narrownet.checker.terms import Section, constraint, index, require, require_room, unpacked
 from narrownet.checker.zonotopes import MAX_NUMBERS, Follower, Starts, around
 from narrownet.model.affine import Affine
 from narrownet.model.facts import Facts
@@ -110,6 +110,7 @@ def _starts(
         require(holds, "the first cell does not hold the starts")
     names = {i: Affine.variable(slot) for slot, i in enumerate(free)}
     forms = [values[i].substitute(names) if i in values else names[i] for i in range(size)]
+    require_room((cut.form for cut in known), forms)
     return Starts(len(free), forms, tuple(cut.substitute(forms) for cut in known)), root
 
 

@@ -1,7 +1,7 @@
 """Reads the terms of a proof, and the one kind of argument that it makes about them."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from narrownet.model.affine import Affine
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 Section: TypeAlias = Callable[[Problem, Case], None]
 # A number may be this much longer than its text, so a short record cannot fill the memory.
 _FLOAT_BITS = 1_100
+# A record that repeats a long number, or a long form, would fill the memory with products. It may
+# ask for so many bits of them, where a term takes the second number beside its digits.
+MAX_PRODUCT_BITS, _TERM_BITS = 2**32, 2**9
+_TOO_LONG = "a record asks for too many long products"
 
 
 def require(condition: bool, otherwise: str) -> None:
@@ -62,11 +66,21 @@ def constraint(written: Any, size: int) -> Constraint:
     return Constraint(form, relation == "<")
 
 
+def require_room(forms: Iterable[Affine], values: Sequence[Affine]) -> None:
+    """Require that there is room for the forms with values[i] in place of x[i]."""
+    sizes = [bits(v.constant) + sum(bits(w) + _TERM_BITS for _, w in v.terms) for v in values]
+    terms = (term for form in forms for term in form.terms)
+    products = sum(sizes[i] + bits(weight) * len(values[i].terms) for i, weight in terms)
+    require(products <= MAX_PRODUCT_BITS, _TOO_LONG)
+
+
 def refute(facts: Facts, multipliers: Any) -> None:
     """Require that positive multiples of some facts add up to one that is evidently false."""
-    total, strict = Affine(), False
+    total, strict, products = Affine(), False, 0
     for written, weight in multipliers:
         fact, multiplier = facts.constraints[index(written, len(facts.constraints))], number(weight)
         require(multiplier > 0, "a multiplier is not positive")
+        products += bits(multiplier) * len(fact.form.terms)
+        require(products <= MAX_PRODUCT_BITS, _TOO_LONG)
         total, strict = total + fact.form * multiplier, strict or fact.strict
     require(facts.evident(Constraint(total, strict).negated()), "the multipliers refute nothing")
