@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from loop_proofs import posed
 
-from narrownet.checker import terms
+from narrownet import System
+from narrownet.api.system import true_flow
+from narrownet.checker import flow, terms
 from narrownet.checker.proof import check_proof
 from narrownet.model.proof import ProofError, packed
 from narrownet.model.proof_header import header
+from narrownet.model.system.continuous import lower_flow
 
 LONG, COPIES = "9" * 1_000, 100
 AT_LEAST_0 = ["<=", "0", [[0, "-1"]]]
@@ -38,3 +41,13 @@ def test_a_multiplier_of_a_fact_with_many_terms(size):
     cut = ["cut", ["<=", "0", [[i, "1"] for i in range(size)]]]
     found = objection(size, cut, ["empty", [[2 * size, LONG]]])
     assert ("long products" if size > 2 else "refute nothing") in found
+
+
+@pytest.mark.parametrize(("rows", "cuts"), [(1, 1), (1, COPIES), (COPIES, 1)])
+def test_the_maps_and_cuts_of_a_restart(rows, cuts):
+    tables = {"state": {"x": [0, 1]}, "flow": {"x": "-x"}, "solver": {"period": 1}}
+    system = true_flow(System(**tables, property={"unsafe": "x > 2", "steps": 3}))
+    along, entry = [["0", [[0, LONG]]]], [["0", [[0, "1"]]]] * rows
+    restart = ["restart", 1, along, entry, [["0", "1"]], [AT_LEAST_0] * cuts]
+    with pytest.raises(ProofError, match="long products" if rows * cuts > 1 else "not inverse"):
+        flow.check(lower_flow(system, system.horizon), iter([restart]))

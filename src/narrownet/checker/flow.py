@@ -28,7 +28,7 @@ import numpy as np
 
 from narrownet.checker.interval import NAMES, Intervals
 from narrownet.checker.series import Tape
-from narrownet.checker.terms import constraint, index, number, require, unpacked
+from narrownet.checker.terms import constraint, index, number, require, require_room, unpacked
 from narrownet.model.affine import Affine
 from narrownet.model.flow_problem import FlowProblem, Restart
 from narrownet.model.graph import Graph
@@ -62,6 +62,7 @@ def check(problem: FlowProblem, records: Records) -> None:
         require(problem.reach is None, "a question with a goal has no restarts")
         require(period > problem.origin, "a restart is no later than the one before")
         require(len(along) == len(box) == size, "a restart has the wrong dimension")
+        require_room((*restart.entry, *(cut.form for cut in restart.cuts)), restart.along)
         undone = [form.substitute(restart.along) for form in restart.entry]
         require(undone == [*map(Affine.variable, range(size))], "a restart's maps are not inverse")
         if period >= first:
