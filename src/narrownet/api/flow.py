@@ -6,12 +6,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from narrownet.domains.taylor.integrator import Floats, Grid
+from narrownet.domains.floats import exact_box
+from narrownet.domains.taylor.integrator import Grid
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.budget import Budget
 from narrownet.model.errors import InputError
 from narrownet.model.flow_problem import FlowProblem
-from narrownet.model.numbers import Box, Point, Rational, approximately, float_below
+from narrownet.model.numbers import (
+    Point,
+    Rational,
+    approximately,
+    centre_of,
+    float_below,
+    point_box,
+)
 from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
@@ -21,7 +29,7 @@ from narrownet.passes.chain import network_of
 from narrownet.verifier import portfolio
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSat
-from narrownet.verifier.flow.trajectory import follow, recording
+from narrownet.verifier.flow.trajectory import follow, known_rows, recording
 from narrownet.verifier.flow.trials import Trial
 from narrownet.verifier.ranges import DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS
 
@@ -104,26 +112,18 @@ class FlowQuestion:
 
 def _witness_fields(problem: FlowProblem, found: FlowSat, budget: Budget) -> Fields:
     grid = Grid(min(found.step, MAX_TRACE_STEPS))
-    boxes = [*map(_exact, follow(recording(problem), found.trial, grid, budget).ranges[1:])]
+    boxes = [*map(exact_box, follow(recording(problem), found.trial, grid, budget).ranges[1:])]
     return {
         "witness": found.witness,
         "step": found.step,
         "time": float(found.time * problem.period),
         "reached": found.reached,
-        "trace": (found.witness, *map(_middle, boxes)),
+        "trace": (found.witness, *map(centre_of, boxes)),
         "trace_error": max(((b - a) / 2 for box in boxes for a, b in box), default=Rational(0)),
         "inputs": found.disturbances,
         "_found": found,
         "reason": "this run never meets the goal" * found.missed,
     }
-
-
-def _exact(ranges: Floats) -> Box:
-    return tuple((Rational(low), Rational(high)) for low, high in ranges.tolist())
-
-
-def _middle(box: Box) -> Point:
-    return tuple((low + high) / 2 for low, high in box)
 
 
 def _last(question: FlowQuestion) -> int:
@@ -140,11 +140,6 @@ def flowpipe(question: FlowQuestion, gap: Rational | None, budget: Budget) -> Fl
         return search.close(float_below(gap), 0, budget)
     search.enclose(budget)
     return search.close(0, float(DEFAULT_RELATIVE_GAP), budget.slice(DEFAULT_SECONDS))
-
-
-def known_rows(ranges: Floats) -> Floats:
-    """Return the leading rows whose ends are all finite."""
-    return ranges[: int(np.cumprod(np.isfinite(ranges).all(axis=(1, 2))).sum())]
 
 
 def bounds_fields(question: FlowQuestion, gap: Rational | None, budget: Budget) -> Fields:
@@ -168,9 +163,9 @@ def bounds_fields(question: FlowQuestion, gap: Rational | None, budget: Budget) 
         reason += f"; the flow is enclosed up to time {question.shown(grid.time(len(pipe)))}"
     instants = known_rows(found.instants)[:: grid.slices] if grid.stride == 1 else ()
     return {
-        "inner": _exact(found.inner) if np.isfinite(found.inner).all() else None,
-        "outer": _exact(found.outer) if np.isfinite(found.outer).all() else None,
-        "tube": tuple(map(_exact, instants)),
+        "inner": exact_box(found.inner) if np.isfinite(found.inner).all() else None,
+        "outer": exact_box(found.outer) if np.isfinite(found.outer).all() else None,
+        "tube": tuple(map(exact_box, instants)),
         "flowpipe": pipe,
         "reason": reason,
     }
@@ -183,7 +178,7 @@ def run_fields(
     if steps is None:
         raise InputError("give the number of periods to follow it for, such as 100", "steps")
     question = FlowQuestion.of(started_at(system, start), Horizon(0, steps), with_property=False)
-    problem, period, start = question.problem, system.period, _middle(question.problem.start)
+    problem, period, start = question.problem, system.period, centre_of(question.problem.start)
     trial = Trial(np.empty(0), np.full((1, len(problem.disturbances)), 0.5))
     try:
         found = follow(recording(problem), trial, Grid.over(steps), budget)
@@ -192,7 +187,7 @@ def run_fields(
     whole = [k for k, time in enumerate(found.times) if time.denominator == 1]
     if not whole and found.reason:
         raise InputError(found.reason)
-    box = _exact(found.ranges[whole[-1]]) if whole else tuple((x, x) for x in start)
+    box = exact_box(found.ranges[whole[-1]]) if whole else point_box(start)
     done = int(found.times[whole[-1]]) if whole else 0
     late = "interrupted" if budget.monitor.stopped else "timeout"
     return {
@@ -203,7 +198,7 @@ def run_fields(
         "names": system.names,
         "description": question.description,
         "_flow": question,
-        "point": _middle(box),
+        "point": centre_of(box),
         "enclosure": box,
         "stopped": "steps" if done == steps else "lost" if found.reason else late,
         "reason": found.reason,

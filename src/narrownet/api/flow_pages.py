@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from narrownet.api.bounds_table import bounds_table
-from narrownet.api.flow import FlowQuestion, known_rows
+from narrownet.api.flow import FlowQuestion
 from narrownet.api.results import Bounds, Run, Verification
 from narrownet.domains.taylor.integrator import Floats, Grid
 from narrownet.domains.taylor.tape import UnsupportedError
@@ -23,7 +23,7 @@ from narrownet.report.page import Page, Picture, Table, Tone
 from narrownet.report.text import number
 from narrownet.verifier.flow.ranges import RangeSearch
 from narrownet.verifier.flow.search import FlowSat
-from narrownet.verifier.flow.trajectory import follow, recording
+from narrownet.verifier.flow.trajectory import follow, known_rows, recording
 from narrownet.verifier.flow.trials import Trial
 
 _RUNS, _TRIES, _ENDLESS_PERIODS = 10, 200, 100

@@ -13,13 +13,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from narrownet.domains.taylor.tape import Arrays, Tape, UnsupportedError, enclosed, inputs_read
+from narrownet.domains.floats import outward
+from narrownet.domains.taylor.tape import Tape, UnsupportedError, inputs_read
 from narrownet.model.affine import Affine
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.graph import Builder, Graph
 from narrownet.model.numbers import ONE, Rational
 from narrownet.model.problem import Region
 from narrownet.native import library
+from narrownet.native.layout import Arrays, fields
 
 Floats: TypeAlias = NDArray[np.float64]
 # A period, a comparison in that period's sample, and its outcome: 0 or 1.
@@ -51,11 +53,11 @@ class _Region(ctypes.Structure):
 
 class _System(ctypes.Structure):
     _fields_ = (
-        *((name, c_int) for name in ("states", "disturbances", "held", "starts", "origin")),
+        *fields(c_int, "states disturbances held starts origin"),
         ("partial", c_bool),
-        *((name, c_void_p) for name in ("free", "flowing", "varying", "lows", "highs", "widths")),
-        *((name, c_void_p) for name in ("sample", "field", "watched", "entry")),
-        *((name, _Region) for name in ("unsafe", "reach", "initially")),
+        *fields(c_void_p, "free flowing varying lows highs widths"),
+        *fields(c_void_p, "sample field watched entry"),
+        *fields(_Region, "unsafe reach initially"),
     )
 
 
@@ -65,10 +67,10 @@ class _Exchange(ctypes.Structure):
         *(("chosen", c_void_p), ("choices", c_int64), ("coarseness", c_double)),
         ("margin_to_prove", c_double),
         *(("slices", c_int), ("stride", c_int64)),
-        *((name, c_void_p) for name in ("instants", "stretches", "overall")),
+        *fields(c_void_p, "instants stretches overall"),
         *(("period", c_int64), ("offset", c_double), ("tape", c_int), ("node", c_int)),
         *(("margin", c_double), ("promising", c_bool)),
-        *((name, c_void_p) for name in ("direction", "extremes", "blame", "state")),
+        *fields(c_void_p, "direction extremes blame state"),
         *(("assumed", c_void_p), ("assumptions", c_int64), ("sampled", c_int64)),
         *(("open", c_int64 * 3), ("refuted", c_bool), ("moves", c_void_p), ("moved", c_int64)),
     )
@@ -113,7 +115,7 @@ class CompiledFlow:
         self.system = _System(
             *(states, count, problem.held, len(self.free), problem.origin, self.partial),
             *(keep(self.free, np.int32), keep(flowing, np.uint8), keep(varying, np.uint8)),
-            *(keep(enclosed(ends)) for ends in (*boxes.T, boxes[:, 1] - boxes[:, 0])),
+            *(keep(outward(ends)) for ends in (*boxes.T, boxes[:, 1] - boxes[:, 0])),
             *(tape and tape.address for tape in (*self.tapes[:2], self.tapes[-1], self._entry)),
             *regions,
         )
@@ -131,9 +133,7 @@ class CompiledFlow:
         groups = (builder.forms(rows[k : k + 4], values) for k in range(0, len(rows), 4))
         outputs = np.concatenate([np.arange(0), *groups])
         first = max(tape.end for tape in self.tapes if tape)
-        self.tapes.append(
-            tape := Tape(Graph(builder.inputs, tuple(builder.nodes), outputs), first=first)
-        )
+        self.tapes.append(tape := Tape(builder.whole_graph(outputs), first=first))
         ends = self._arrays(np.cumsum([*map(len, region.polytopes)]), np.int32)
         sides = self._arrays([2 * forms[c.form] + c.strict for c in constraints], np.int32)
         return _Region(tape.address, len(region.polytopes), ends, sides)
@@ -147,7 +147,7 @@ def _per_period(problem: FlowProblem) -> Graph:
     for k, i in enumerate(problem.flowing):
         forms[i] = Affine.variable(k) * problem.period
     outputs = builder.forms(forms, rates)
-    return Graph(builder.inputs, tuple(builder.nodes), outputs)
+    return builder.whole_graph(outputs)
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,16 @@
 import ctypes
 from collections.abc import Iterator
 from ctypes import c_double, c_int, c_void_p
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from narrownet.domains.floats import outward
 from narrownet.domains.taylor.primitives import STEP, rewritten
-from narrownet.model.graph import Apply, Dense, Graph, Ids, Sparse, Weights, rounded
+from narrownet.model.graph import Apply, Dense, Graph, Ids, Sparse, rounded
 from narrownet.model.graph import Node as GraphNode
-from narrownet.model.numbers import Rational, float_above, float_below
+from narrownet.model.numbers import float_above, float_below
+from narrownet.native.layout import Arrays, fields
 
 KINDS = (
     *("dense", "sparse", "product", "square", "atan2", "relu", STEP, "floor", "round"),
@@ -30,37 +31,17 @@ class UnsupportedError(Exception):
 
 class _Node(ctypes.Structure):
     _fields_ = (
-        *((name, c_int) for name in ("kind", "first", "count", "width")),
-        *((name, c_void_p) for name in ("sources", "partials", "weights", "terms", "bias")),
+        *fields(c_int, "kind first count width"),
+        *fields(c_void_p, "sources partials weights terms bias"),
         ("parameter", c_double * 2),
     )
 
 
 class _Tape(ctypes.Structure):
     _fields_ = (
-        *((name, c_int) for name in ("inputs", "size", "outputs", "primal", "count", "kinks")),
-        *((name, c_void_p) for name in ("nodes", "results", "moving", "neurons")),
+        *fields(c_int, "inputs size outputs primal count kinks"),
+        *fields(c_void_p, "nodes results moving neurons"),
     )
-
-
-class Arrays:
-    """Keeps arrays alive for as long as compiled code may read them."""
-
-    def __init__(self) -> None:
-        self._kept: list[NDArray[Any]] = []
-
-    def __call__(self, values: Any, dtype: type = np.float64) -> int:
-        """Return the address of the values."""
-        self._kept.append(np.ascontiguousarray(values, dtype))
-        return int(self._kept[-1].ctypes.data)
-
-
-def enclosed(weights: Weights) -> NDArray[np.float64]:
-    """Return the floats next below and above exact numbers, along a new last axis."""
-    if weights.dtype != object:
-        return np.stack([weights, weights], -1)
-    ends = [(float_below(w), float_above(w)) for w in map(Rational, weights.flat)]
-    return np.array(ends, float).reshape(*weights.shape, 2)
 
 
 def inputs_read(graph: Graph) -> NDArray[np.bool_]:
@@ -118,17 +99,17 @@ class Tape:
                 parameter=(float_below(p), float_above(p)),
             )
             return
-        rows, weights, bias = len(node.bias), rounded(node.weights), keep(enclosed(node.bias))
+        rows, weights, bias = len(node.bias), rounded(node.weights), keep(outward(node.bias))
         sizes = np.abs(weights[node.weights != 0])
         if not (
             np.all((sizes > _LEAST_WEIGHT) & (sizes < _GREATEST_WEIGHT)) and width < _LONGEST_ROW
         ):
             raise UnsupportedError("a coefficient is too large or too small for floats; rescale")
         if not isinstance(node, Dense):
-            sources, terms = keep(node.sources, np.int32), keep(enclosed(node.weights))
+            sources, terms = keep(node.sources, np.int32), keep(outward(node.weights))
             yield _Node(1, node.first, rows, width, sources, terms=terms, bias=bias)
         elif rows < _LEAST_DENSE_ROWS and weights.size < _LEAST_DENSE_WEIGHTS:
-            terms = keep(enclosed(node.weights))
+            terms = keep(outward(node.weights))
             for copy, read in enumerate(node.sources):
                 sources = keep(np.tile(read, rows), np.int32)
                 yield _Node(

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from narrownet.domains.floats import exact_box
 from narrownet.domains.taylor.integrator import CompiledFlow, Floats, Integrator, Status
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.budget import Budget
 from narrownet.model.flow_problem import FlowProblem
-from narrownet.model.numbers import Rational
+from narrownet.model.numbers import Rational, centre_of
 from narrownet.model.problem import Problem
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.flow import records
@@ -221,7 +222,7 @@ class FlowSearch(Search):
             return FlowSat(
                 start_at(flow, trial.start),
                 step,
-                tuple((Rational(low) + Rational(high)) / 2 for low, high in run.state.tolist()),
+                centre_of(exact_box(run.state)),
                 disturbances_at(flow, trial.chosen, step + 1),
                 time=run.time,
                 missed=status is Status.MISSED,

@@ -31,12 +31,16 @@ def recording(problem: FlowProblem, watched: Graph | None = None) -> CompiledFlo
     return CompiledFlow(replace(problem, unsafe=None, reach=None), watched or state)
 
 
+def known_rows(ranges: Floats) -> Floats:
+    """Return the leading rows whose ends are all finite."""
+    return ranges[: int(np.cumprod(np.isfinite(ranges).all(axis=(1, 2))).sum())]
+
+
 def follow(flow: CompiledFlow, trial: Trial, grid: Grid, budget: Budget) -> Trajectory:
     """Return a run at the instants of a grid, as far as it can be enclosed."""
     run = Integrator(flow, grid)
     run.begin_point(trial.start, trial.chosen, grid.last)
     status = within_budget(run, budget)
-    ranges = run.record.instants[:, :, :2]
-    known = int(np.cumprod(np.isfinite(ranges).all(axis=(1, 2))).sum())
+    ranges = known_rows(run.record.instants[:, :, :2])
     reason = cause_of(run) if status >= Status.TOUCHING else ""
-    return Trajectory([grid.time(k) for k in range(known)], ranges[:known], reason)
+    return Trajectory([grid.time(k) for k in range(len(ranges))], ranges, reason)
