@@ -20,7 +20,7 @@ from narrownet.model.system.continuous import lower_flow
 from narrownet.model.verdict import Unsat
 from narrownet.verifier import portfolio
 from narrownet.verifier.flow import records as writer
-from narrownet.verifier.flow.waypoints import safe_in_legs
+from narrownet.verifier.flow.restarts import safe_in_legs
 from narrownet.verifier.search import finish, stepwise
 from narrownet.verifier.workers import Crew
 

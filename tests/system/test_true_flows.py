@@ -15,7 +15,7 @@ from narrownet.api.system import true_flow
 from narrownet.model.budget import Budget
 from narrownet.model.problem import Horizon
 from narrownet.model.system.continuous import lower_flow
-from narrownet.verifier.flow.waypoints import safe_in_legs
+from narrownet.verifier.flow.restarts import safe_in_legs
 from narrownet.verifier.workers import Crew
 
 pytestmark = pytest.mark.filterwarnings("ignore::narrownet.NarrownetWarning")

@@ -244,7 +244,7 @@ METHODS = (
     Method("regular", "regular.search", _regular, guesses=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
     Method("flow", "flow.search", _flow, flows=True),
-    Method("legs", "flow.waypoints", _legs, flows=True),
+    Method("legs", "flow.restarts", _legs, flows=True),
 )
 
 

@@ -107,7 +107,7 @@ static Status check_start(Run *run) {
     if (undefined != DEFINED) return out_of_domain(run, IN_INITIALLY, undefined);
     Finding found = locate_models(region, &run->initially);
     if (found.place == UNSURE && found.side >= 0)
-        blame_linear_part(&manner, result(&run->initially, found.side), 1);
+        trace_linear_part(&manner, result(&run->initially, found.side), 1);
     return found.place == OUTSIDE || (found.place == UNSURE && run->io->single) ? EXCLUDED : RUNNING;
 }
 
@@ -127,12 +127,12 @@ EXPORT int begin(Run *run) {
     for (int k = 0; k < system->starts; k++) {
         Model *x = run->now + system->free[k];
         set_interval(x, at_shares(system, system->free[k], io->cell[k]));
-        io->direction[k] = io->blame[k] = run->away[k] = 0;
+        io->direction[k] = io->looseness[k] = run->away[k] = 0;
         if (!io->single) name_start(x, k);
     }
     io->period = system->origin, io->offset = 0, io->margin = INFINITY, io->promising = false;
     io->switches.open.period = -1, io->switches.refuted = false;
-    run->step = 1, run->short_step = 0x1p-4, run->calm = run->grazes = 0;
+    run->step = 1, run->short_step = 0x1p-4, run->steady = run->grazes = 0;
     run->scale = 0, run->nearest = INFINITY;
     for (int i = 0; i < system->states; i++)
         run->scale = greatest(run->scale, magnitude(hull(system->lows[i], system->highs[i])));
@@ -185,17 +185,17 @@ static Status start_period(Run *run) {
 }
 
 // Halving a coordinate helps most where the state bends most along it.
-static void add_blame(Run *run) {
+static void add_looseness(Run *run) {
     int starts = run->symbols.starts;
     for (const Model *x = run->now; x < run->now + run->system->states; x++) {
         if (x->linear == 0) continue;
-        double *blame = run->io->blame, scale = 1 / extent(x);
+        double *looseness = run->io->looseness, scale = 1 / extent(x);
         bool curved = has_products(&run->symbols);
         for (int i = 0, at = 1 + starts; i < starts; i++) {
-            blame[i] += fabs(coefficient(x, 1 + i)) * scale * (curved ? 1e-4 : 1);
+            looseness[i] += fabs(coefficient(x, 1 + i)) * scale * (curved ? 1e-4 : 1);
             for (int j = 0; curved && j <= i; j++) {
                 double share = fabs(coefficient(x, at++)) * scale * (j == i ? 2 : 1);
-                blame[i] += share, blame[j] += share;
+                looseness[i] += share, looseness[j] += share;
             }
         }
     }
@@ -228,7 +228,7 @@ static void finish_step(Run *run) {
     }
     for (int i = 0, waiting = run->variables; i < system->states; i++)
         if (!system->flowing[i]) copy_model(run->now + i, run->now + waiting++);
-    add_blame(run);
+    add_looseness(run);
     io->period++, io->offset = 0, run->sampled = false;
 }
 

@@ -70,7 +70,7 @@ class _Exchange(ctypes.Structure):
         *fields(c_void_p, "instants stretches overall"),
         *(("period", c_int64), ("offset", c_double), ("tape", c_int), ("node", c_int)),
         *(("margin", c_double), ("promising", c_bool)),
-        *fields(c_void_p, "direction extremes blame state"),
+        *fields(c_void_p, "direction extremes looseness state"),
         *(("assumed", c_void_p), ("assumptions", c_int64), ("sampled", c_int64)),
         *(("open", c_int64 * 3), ("refuted", c_bool), ("moves", c_void_p), ("moved", c_int64)),
     )
@@ -204,21 +204,21 @@ class Integrator:
     """Follows one box of starts, or one start, at a time. Starts are shares of the free ranges.
 
     After a run that is not conclusive, `direction` points to the starts that seem worst, and
-    `blame` says how much halving each coordinate may help. After `MET` or `MISSED`, `state`
+    `looseness` says how much halving each coordinate may help. After `MET` or `MISSED`, `state`
     encloses the run. `extremes[i]` points to the starts that make watched value i least, greatest.
     """
 
     def __init__(self, flow: CompiledFlow, grid: Grid | None = None) -> None:
         self.flow, self.grid, starts = flow, grid or Grid(0), len(flow.free)
         self._cell, self.state = np.zeros((starts, 2)), np.zeros((len(flow.problem.start), 2))
-        self.direction, self.blame = np.zeros(starts), np.zeros(starts)
+        self.direction, self.looseness = np.zeros(starts), np.zeros(starts)
         self.extremes = np.zeros((flow.watched, 2, starts))
         horizon = flow.problem.horizon
         if max(horizon.first, horizon.last or 0) > MAX_PERIODS:
             raise UnsupportedError("the horizon is too long to be integrated; shorten it")
         self._io = io = _Exchange(horizon.first, slices=self.grid.slices, stride=self.grid.stride)
         io.cell, io.state = self._cell.ctypes.data, self.state.ctypes.data
-        io.direction, io.blame = self.direction.ctypes.data, self.blame.ctypes.data
+        io.direction, io.looseness = self.direction.ctypes.data, self.looseness.ctypes.data
         io.extremes = self.extremes.ctypes.data
         self._run = _kernel().create(ctypes.addressof(flow.system), ctypes.addressof(io), MAX_BYTES)
         if not self._run:

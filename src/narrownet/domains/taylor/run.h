@@ -71,7 +71,7 @@ typedef struct {
     bool promising;     // whether the corner towards `direction` seems to be a witness
     double *direction;  // for each free coordinate
     double *extremes;   // such directions for the least and the greatest of each watched value
-    double *blame;      // for each free coordinate, how much halving it may help
+    double *looseness;  // for each free coordinate, how much halving it may help
     interval *state;
     Switches switches;  // with `assumed` and `count` set by Python
     Move *moves;        // the run's own
@@ -103,7 +103,7 @@ typedef struct {
     interval *scratch;
     double step, short_step;  // the lengths to try next, where the field is smooth and where not
     int short_steps;          // taken in this period
-    int calm;                 // steps since one was too long
+    int steady;               // steps since one was too long
     double scale;             // the largest size that the state has had, without its errors
     bool sampled;             // whether this period's values are
     bool reached, may_reach;  // the goal: by all runs, by some
@@ -118,7 +118,7 @@ typedef struct {
 } Run;
 
 static inline Manner manner_of(Run *run) {
-    return (Manner){.symbols = &run->symbols, .blame = run->io->blame};
+    return (Manner){.symbols = &run->symbols, .looseness = run->io->looseness};
 }
 
 static void note(Run *run, int kind, double time) {

@@ -126,7 +126,7 @@ static Attempt taylor_step(Run *run, double h) {
         for (int k = segment->order; k >= 0; k--)
             add_scaled(y, powers[k], segment->terms[k] + i, (2 * k + 2) * ROUNDOFF);
     }
-    if (order < highest - 1 && h == run->step && ++run->calm >= 0) run->step = least(2 * h, 1);
+    if (order < highest - 1 && h == run->step && ++run->steady >= 0) run->step = least(2 * h, 1);
     return TAKEN;
 }
 
@@ -279,7 +279,7 @@ static Status take_step(Run *run, double left) {
             if (attempt == NOT_SMOOTH && f->tape->kinks && within_own_width(run, h)) break;
             while (run->step >= h) run->step /= 2;
             h = run->step;
-            run->calm = attempt == TOO_LONG ? -4 : 0;
+            run->steady = attempt == TOO_LONG ? -4 : 0;
         }
     }
     if (attempt != TAKEN) {

@@ -192,13 +192,13 @@ typedef struct {
     Symbols *symbols;
     const interval *known;  // enclosures of all values, or NULL
     bool sliding;           // whether jumps get slopes
-    double *blame;          // counts, for each s, how much it had to do with what was lost
+    double *looseness;      // counts, for each s, how much it had to do with what was lost
     Switches *switches;     // may be NULL
 } Manner;
 
-static void blame_linear_part(const Manner *m, const Model *x, double weight) {
+static void trace_linear_part(const Manner *m, const Model *x, double weight) {
     for (int i = 0; x->linear > 0 && i < m->symbols->starts; i++)
-        m->blame[i] += weight * fabs(coefficient(x, 1 + i)) / extent(x);
+        m->looseness[i] += weight * fabs(coefficient(x, 1 + i)) / extent(x);
 }
 
 // Sets y, unmeasured, to a function of x with the given range. False if that range is no worse.
@@ -221,8 +221,8 @@ static bool function_model(const Manner *m, const Node *node, Model *y, const Mo
         *shape = !(0.25 < share && share < 16) ? EITHER : share <= 1 ? CURVED : PLAIN;
     }
     if (!(parabola_loss(s, &q, x) <= (range.high - range.low) / 2 && extent(x) < INFINITY)) {
-        // A jump leaves no bend in the state by which to blame a start.
-        if (range.high - range.low > 1e-6) blame_linear_part(m, x, node->kind < TANH ? 1 : 1e-3);
+        // A jump leaves no bend in the state by which to trace it to a start.
+        if (range.high - range.low > 1e-6) trace_linear_part(m, x, node->kind < TANH ? 1 : 1e-3);
         return false;
     }
     origin->own = apply_parabola(s, y, &q, x, origin->slopes);
@@ -266,7 +266,7 @@ static interval assumed_side(const Manner *m, int value, const Model *x, interva
     for (const Switch *a = s->assumed; a < s->assumed + s->count; a++) {
         if (a->period != s->period || a->value != value) continue;
         s->refuted |= !contains(range, a->side);
-        if (range.low < range.high) blame_linear_part(m, x, 1);
+        if (range.low < range.high) trace_linear_part(m, x, 1);
         return exactly(a->side);
     }
     if (range.low < range.high && s->open.period < 0) s->open = (Switch){s->period, value};

@@ -71,8 +71,8 @@ class Cell:
         yield self.corner(0 * direction)
         yield self.corner(-direction)
 
-    def halves(self, blame: Floats, outcomes: Sequence[Switch]) -> list["Cell"]:
-        """Split by the outcomes of a comparison, or else the side that is most to blame.
+    def halves(self, looseness: Floats, outcomes: Sequence[Switch]) -> list["Cell"]:
+        """Split by the outcomes of a comparison, or else the side that loosens most.
 
         A point is only made finer; at last, nothing is.
         """
@@ -84,7 +84,7 @@ class Cell:
         widths = self.shares[:, 1] - self.shares[:, 0]
         if not widths.any():
             return [replace(self, depth=self.depth + 1)] if self.coarseness > FINEST else []
-        axis = int(np.argmax(np.nan_to_num(blame) + widths * 1e-12))
+        axis = int(np.argmax(np.nan_to_num(looseness) + widths * 1e-12))
         if widths[axis] * _GREATEST_ASPECT <= widths.max():
             axis = int(np.argmax(widths))
         if widths[axis] < _NARROWEST:

@@ -192,4 +192,6 @@ class RangeSearch:
             ranges[0] = ranges[1 + done : 1 + rows] = ranges[1 + rows + done :] = np.inf
             cause = "" if status is Status.RUNNING else cause_of(run)
         np.minimum(ranges, parent.ranges, out=ranges)
-        return _Leaf(cell, ranges, cell.halves(run.blame, run.outcomes), run.extremes.copy(), cause)
+        return _Leaf(
+            cell, ranges, cell.halves(run.looseness, run.outcomes), run.extremes.copy(), cause
+        )

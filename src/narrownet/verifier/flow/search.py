@@ -178,7 +178,7 @@ class FlowSearch(Search):
             else:
                 self._stop(_ENDLESS, ticks)
             return None
-        halves, cause = cell.halves(run.blame, run.outcomes), cause_of(run)
+        halves, cause = cell.halves(run.looseness, run.outcomes), cause_of(run)
         promising, direction = run.promising or self._obstacle, run.direction.copy()
         if self.proof and len(halves) == 2:
             self.proof(records.of_split(self.flow, cell, halves[0]))

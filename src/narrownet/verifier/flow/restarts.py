@@ -1,4 +1,4 @@
-"""Proves safety in legs, each from a polytope that holds all that the last one can reach.
+"""Proves safety by restarts: a *leg* of the time begins from a polytope around all states there.
 
 Splitting the starts does not shrink what disturbances add later, so over a long horizon every cell
 grows too wide for a curved system. A polytope part of the way can be split afresh.
@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from narrownet.domains.floats import exact_box
 from narrownet.domains.taylor.integrator import Floats, Grid, Integrator, Status
 from narrownet.domains.taylor.tape import UnsupportedError
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.flow_problem import FlowProblem, Restart, linear_map
+from narrownet.model.matrices import exact_inverse
 from narrownet.model.numbers import Rational
 from narrownet.model.problem import Horizon
 from narrownet.model.query import Constraint
@@ -98,15 +100,11 @@ def _restart(
     leg: FlowProblem, end: int, rounds: int, budget: Budget, proving: bool
 ) -> Work[Restart | None]:
     """Return a polytope that holds every state at period `end`."""
-    from flint import fmpq, fmpq_mat
-
     size, until = len(leg.start), replace(leg, horizon=Horizon(end, end))
     axes = _principal_axes(until, end, budget)
-    exact = fmpq_mat(size, size, [fmpq(*x.as_integer_ratio()) for x in axes.flat])
-    if exact.det() == 0:
+    if (inverse := exact_inverse(axes.tolist())) is None:
         return None
-    inverse = [Rational(int(x.p), int(x.q)) for x in exact.inv().entries()]
-    entry = [Affine.of(enumerate(inverse[i * size :][:size])) for i in range(size)]
+    entry = [Affine.of(enumerate(row)) for row in inverse]
     along = [Affine.of(enumerate(map(Rational, row))) for row in axes.tolist()]
     # The sides, in terms of the new coordinates: a box of them, with its corners cut.
     sides = [*map(Affine.variable, range(size))]
@@ -125,7 +123,7 @@ def _restart(
         room = _ROOM * np.ptp(outer, axis=1) + 1e-9 * np.abs(outer).max(axis=1)
         exact = (outer == outer.round()) | (outer == outer[:, ::-1])
         outer = np.where(exact, outer, outer + room[:, None] * [-1, 1])
-    box = tuple((Rational(low), Rational(high)) for low, high in outer.tolist())
+    box = exact_box(outer)
     cuts = tuple(
         Constraint(form)
         for side, (low, high) in zip(sides[size:], box[size:], strict=True)
