@@ -1,4 +1,35 @@
-"""Checks a "boxes" section: input splitting with linear relaxations (docs/proofs.md)."""
+"""Checks a "boxes" section of version 1: input splitting on the chain, in exact arithmetic.
+
+Its first record is ["boxes", box], a box that holds the one that the case's starts state. That is
+the open box with path "". Each further record takes an open box, in any order, and the section ends
+when none is left.
+
+- ["exact", path]: a section follows for the starts in this box.
+- ["box", path, claims, cuts, trees, split]: the steps below, in order. A box inherits its parent's
+  lines and live targets.
+
+Neurons are numbered from 0 through the rows of the unrolled layers. Targets are numbered by step of
+the horizon, and then as in the case. A target's rows are its constraints and then those of the
+starts that have other than one term. A slope is an integer from 0 to 65,536, and stands for that
+over 65,536. A leaky neuron is leak·z + (1 − leak)·relu(z).
+
+- Claim [neuron, low, high, under, over]. Back-substitution through the lines so far shows low ≤ z ≤
+  high on the box. A low above 0 or a high below 0 counts as 0, and a bound that is null or no
+  better than the known one is skipped. The neuron gets the two slopes, and the lift max(0,
+  −over·low, (1 − over)·high). A positive coefficient takes the lower line, and a negative one the
+  upper.
+- Cut [target, multipliers, [[neuron, under], …]]. Back-substitution of the weighted rows, with
+  those lower slopes, gives a plane. The target's *part* of the box shrinks to where the plane can
+  be at most 0, each input by itself. If nothing is left, the target is no longer live.
+- Tree [target, nodes], in prefix order. After ["on", neuron] come the subtrees for z ≥ 0 and for z
+  ≤ 0; after ["off", neuron], the other way round. ["leaf", multipliers, [[neuron, a], …]]
+  back-substitutes the weighted rows through all layers. A listed neuron's c·relu(z) becomes a·z
+  plus the least of c·relu(z) − a·z, over 0 and those of its bounds that its sign allows. Every
+  other neuron must have one line. The plane must be positive on the box. Then the target is no
+  longer live.
+- Split is null if no target is live. Otherwise it is [box, axis, middle]: that box holds each live
+  target's part, and its halves become open, with 0 and 1 added to the path.
+"""
 
 import math
 from collections.abc import Sequence

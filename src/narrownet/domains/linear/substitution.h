@@ -1,6 +1,6 @@
 // Back-substitution (Zhang et al., "CROWN", 2018; Singh et al., "DeepPoly", 2019), a form per lane.
 //
-// docs/methods.md shows that the error terms here suffice.
+// __init__.py shows that the error terms here suffice.
 #pragma once
 
 #include "circuit.h"
