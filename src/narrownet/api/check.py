@@ -97,12 +97,12 @@ def _check_flow(
     head: Any,
     records: Records,
 ) -> Check:
-    from narrownet.api.flow import FlowQuestion
+    from narrownet.api.posed_flow import PosedFlow
     from narrownet.checker import flow
 
     horizon, goal = claimed_horizon(head), system.reach is not None
     _require_covered(horizon, asked, goal)
-    question = FlowQuestion.of(system, horizon)
+    question = PosedFlow.of(system, horizon)
     _state(question.problem, statement)
     with checking(question.problem, head, records):
         flow.check(question.problem, records)

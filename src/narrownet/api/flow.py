@@ -1,11 +1,11 @@
 """Questions about a system's true flow, and their answers in the user's terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from narrownet.api.posed_flow import PosedFlow
 from narrownet.domains.floats import exact_box
 from narrownet.domains.taylor.integrator import Grid
 from narrownet.domains.taylor.tape import UnsupportedError
@@ -21,9 +21,8 @@ from narrownet.model.numbers import (
     point_box,
 )
 from narrownet.model.problem import Horizon
-from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
-from narrownet.model.system.lowering import MAX_TRACE_STEPS, describe, started_at
+from narrownet.model.system.lowering import MAX_TRACE_STEPS, started_at
 from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
 from narrownet.verifier import portfolio
@@ -36,36 +35,8 @@ from narrownet.verifier.ranges import DEFAULT_RELATIVE_GAP, DEFAULT_SECONDS
 Fields: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class FlowQuestion:
-    """A problem with the user's names, and the system that posed it."""
-
-    problem: FlowProblem
-    system: Definition
-
-    @staticmethod
-    def of(system: Definition, horizon: Horizon, with_property: bool = True) -> "FlowQuestion":
-        """Return the question that a system with no method poses."""
-        if with_property and system.reach is not None and horizon.last is None:
-            cause = "a goal needs a last step to be reached by; give within = 100, say"
-            raise InputError(cause, system.place("property.reach"))
-        return FlowQuestion(lower_flow(system, horizon, with_property), system)
-
-    @property
-    def description(self) -> str:
-        """What an answer is about."""
-        system = self.system
-        return describe(system, "pi" in system.read_by(*system.expressions) - system.declared)
-
-    @property
-    def horizon(self) -> str:
-        """The times that count."""
-        first, last = self.problem.horizon.first, self.problem.horizon.last
-        if last is None:
-            return f"at all times from {self.shown(first)}" if first else "for ever"
-        if first == last:
-            return f"at time {self.shown(last)}"
-        return f"at all times from {self.shown(first)} to {self.shown(last)}"
+class FlowQuestion(PosedFlow):
+    """A question, with the ways to put its answers."""
 
     def without_proof(self, budget: Budget) -> Sat | Unsat | None:
         """Return the verdict of a search that keeps no margin for the checker, if it has one."""
@@ -104,10 +75,6 @@ class FlowQuestion:
         ]
         heading = ["time", *self.system.names, *self.system.input_names]
         return heading, [[*map(approximately, row)] for row in rows]
-
-    def shown(self, periods: Rational | int) -> str:
-        """Return a number of periods as a time, rounded down."""
-        return approximately(self.problem.period * periods, -1)
 
 
 def _witness_fields(problem: FlowProblem, found: FlowSat, budget: Budget) -> Fields:
