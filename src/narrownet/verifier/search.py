@@ -30,6 +30,7 @@ from narrownet.model.proof import Records, Sink
 from narrownet.model.verdict import Ranges, Sat, TimedOut, Unknown, Unsat, Verdict
 from narrownet.verifier.transcript import Archive, Transcript
 
+UNBOUNDED_STARTS = "the starts are unbounded; bound every input"
 BEYOND_FLOATS = "the target is touched, or missed by less than floats can tell"
 NO_TIME_TO_PROVE = "time ran out while proving"
 

@@ -10,7 +10,7 @@ from narrownet.verifier.enumeration.search import GRACE_GROWTH, GRACE_SECONDS, T
 from narrownet.verifier.enumeration.stage import integer_layers
 from narrownet.verifier.enumeration.transition import Midstep, State, Transition
 from narrownet.verifier.enumeration.witnesses import start_of
-from narrownet.verifier.search import RangeSteps
+from narrownet.verifier.search import UNBOUNDED_STARTS, RangeSteps
 
 MAX_TUBE = 10_000
 _TURN_SECONDS = 0.1
@@ -38,7 +38,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
         except InputError as error:
             return Ranges(None, None, reason=str(error))
         except _UnboundedError:
-            return Ranges(None, None, reason="the starts are unbounded; bound every input")
+            return Ranges(None, None, reason=UNBOUNDED_STARTS)
         yield Ranges(listing.inner, None)
     return Ranges(listing.inner, None, reason=TIME_RAN_OUT)
 

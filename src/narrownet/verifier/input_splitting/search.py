@@ -17,14 +17,21 @@ from narrownet.verifier.input_splitting.domain import Domain, OpenBox, Steps
 from narrownet.verifier.input_splitting.frontier import Explorers, Frontier
 from narrownet.verifier.input_splitting.starts import box_of, narrowed, simple_starts, starts_near
 from narrownet.verifier.input_splitting.threads import enclosed
-from narrownet.verifier.search import BEYOND_FLOATS, Parts, Search, both, prove_within, standing_of
+from narrownet.verifier.search import (
+    BEYOND_FLOATS,
+    UNBOUNDED_STARTS,
+    Parts,
+    Search,
+    both,
+    prove_within,
+    standing_of,
+)
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
 MakeDomain: TypeAlias = Callable[[Problem], Domain]
 
-_NO_BOX = "the starts are unbounded; bound every input"
 # From this many cases on, one enclosure of each settles the easy ones, so many at a time.
 _MANY_CASES, _SCREENED_AT_ONCE = 16, 256
 # Where no exact method settles ties, one rules out `unsat`. The first few are tried as witnesses,
@@ -136,7 +143,7 @@ class _OneCase(Search):
             if self.box is None or (
                 not self.case.targets and self.problem.network.piecewise_linear
             ):
-                return self._exactly(None, _NO_BOX, budget, turn)
+                return self._exactly(None, UNBOUNDED_STARTS, budget, turn)
             sides = float_box(self.box)
             self.frontier = Frontier(sides)
             if self.proof:

@@ -18,7 +18,7 @@ from narrownet.verifier.planar import prover
 from narrownet.verifier.planar.polygons import Polygon, centre, clipped
 from narrownet.verifier.planar.stages import Chain, Stage
 from narrownet.verifier.planar.starts import Closure, UnboundedError, compact, enough_bits, point_of
-from narrownet.verifier.search import RangeSteps, Steps, both, stepwise
+from narrownet.verifier.search import UNBOUNDED_STARTS, RangeSteps, Steps, both, stepwise
 from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.witness import replay
 
@@ -186,7 +186,7 @@ def ranges(problem: Problem, gap: Rational, budget: Budget) -> RangeSteps:
             axes = enumerate(map(Affine.variable, range(size)))
             box = tuple((starts.maximiser(-x)[i], starts.maximiser(x)[i]) for i, x in axes)
         except UnboundedError:
-            return Ranges(inner, None, reason="the starts are unbounded; bound every input")
+            return Ranges(inner, None, reason=UNBOUNDED_STARTS)
         image = _Image(chain, starts, budget)
         for step in count():
             if step <= MAX_TUBE:
