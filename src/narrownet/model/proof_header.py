@@ -28,7 +28,7 @@ def header(problem: Problem | FlowProblem, version: int = VERSION) -> Record:
     if isinstance(problem, Problem):
         hashed = _of_layers if version == 1 else _of_weights
         network = hashed(problem.network)
-        query = [[_polytopes((case.init, *case.targets)) for case in problem.cases]]
+        query: Record = [[_polytopes((case.init, *case.targets)) for case in problem.cases]]
         query += [written_box(problem.disturbances)]
         query += [_region(problem.initially)] if problem.initially and version > 1 else []
     else:
