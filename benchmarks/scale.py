@@ -1,10 +1,11 @@
 """What workers gain on long searches, and how soon a time limit takes hold."""
 
+import argparse
 import random
 import statistics
 import sys
 import time
-from itertools import chain
+from collections.abc import Iterator
 
 import psutil
 from common import DATA, NARROWNET, run_command, table
@@ -58,24 +59,43 @@ def timed(question: dict[str, object], **where: object) -> tuple[float, float]:
     return time.perf_counter() - started, processor_seconds() - used
 
 
-def gains(name: str, question: dict[str, object]) -> list[object]:
-    """Return the seconds of one process, and each kind of workers' gain and processor time."""
-    alone, work = timed(question, jobs=1)
-    runs = [timed(question, jobs=2)]
+def on_dask(question: dict[str, object], workers: int) -> tuple[float, float, float]:
+    """Return what `timed` does, and the processor seconds of the client and the scheduler."""
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as dask:
-        runs.append(timed(question, scheduler=dask.scheduler_address))
-    return [name, alone, *(x for wall, used in runs for x in (alone / wall, used / work))]
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **on_loopback) as dask:
+        serial = time.process_time()
+        return *timed(question, scheduler=dask.scheduler_address), time.process_time() - serial
+
+
+def gains(name: str, question: dict[str, object], counts: list[int]) -> Iterator[list[object]]:
+    """Yield each kind of workers' time, its gain, and its processor time over one process's."""
+    alone, work = timed(question, jobs=1)
+    yield [name, "1 process", alone, 1, 1, ""]
+    wall, used = timed(question, jobs=2)
+    yield [name, "2 processes", wall, alone / wall, used / work, ""]
+    for count in counts:
+        wall, used, serial = on_dask(question, count)
+        yield [name, f"Dask, {count}", wall, alone / wall, used / work, serial / used]
+
+
+def searches(args: argparse.Namespace) -> Iterator[list[object]]:
+    yield from gains("a smooth loop of 6 states", chaos(STEPS), [2])
+    yield from gains(
+        "the true flow of cartpole", {"query": DATA / "arch/cartpole/system.toml"}, [2]
+    )
+    # Other methods would decide these at once.
+    methods.METHODS = tuple(m for m in methods.METHODS if m.name == "enumeration")
+    yield from gains("exact, 42 variables", formula(42, 201), args.workers)
+    if args.pieces:
+        yield from gains("exact, 2^19 pieces", folds(19), [2])
 
 
 def main() -> None:
-    row = gains("a smooth loop of 6 states", chaos(STEPS))
-    # Other methods would decide these at once.
-    methods.METHODS = tuple(m for m in methods.METHODS if m.name == "enumeration")
-    exact = {"exact, 42 variables": formula(42, 201), "exact, 2^19 pieces": folds(19)}
-    header = ["Search", "1 process, s", "2 processes, gain", "processor time"]
-    rows = chain([row], (gains(*search) for search in exact.items()))
-    table([*header, "Dask, gain", "processor time"], rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4, 8], help="for Dask")
+    parser.add_argument("--pieces", action="store_true", help="add a search with a large frontier")
+    header = ["Search", "Workers", "Wall, s", "Gain", "Processor time", "Client's share of it"]
+    table(header, searches(parser.parse_args()))
 
     def median(*words: object) -> float:
         return statistics.median(run_command(words).seconds for _ in range(9))
