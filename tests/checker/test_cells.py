@@ -30,6 +30,8 @@ from narrownet.model.query import Constraint
 from narrownet.model.verdict import Unsat
 from narrownet.verifier import methods, portfolio
 from narrownet.verifier.loops import engine, search
+from narrownet.verifier.loops import starts as loops_starts
+from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.search import finish
 from narrownet.verifier.workers import Remote
 
@@ -123,6 +125,23 @@ def test_no_start_at_all_needs_no_step(second):
     records = written(empty)
     assert names(records) == {"empty"} and accepted(empty, records)
     assert not accepted(problem, records)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("operator", ["floor(4*z)/4", "round(3*z)/3", "sin(z)", "z*abs(z)"])
+def test_the_checker_is_at_least_as_tight_as_a_search_with_its_margin(operator, seed):
+    tables = random_loop(seed, 4, 0)[0] | {"next": {"x": f"A @ x + 4*V @ ({operator}) + w"}}
+    problem, x = posed("x[0] > 9", 12, **tables), [*map(Affine.variable, range(4))]
+    rng = np.random.default_rng(seed)
+    cells = np.sort(rng.uniform(0.25, 0.75, (100, 4, 2)))
+    starts = loops_starts.Starts.of(problem.cases[0].init, 4, Budget())
+    tube = Loop(problem, search.MARGIN).follow(starts, cells, 12, Budget(), tube=True).tube
+    follower = Follower(problem, Starts(4, x), (), 1, 176, 0, x)
+    for step in (3, 12):
+        seen, theirs = follower.follow(cells, step, step, ["", ""])[1], tube[:, step - 1]
+        tame = np.abs(theirs).max(axis=(1, 2)) < 10
+        assert (seen * (-1, 1) <= theirs * (-1, 1))[tame].all()
+        assert step > 3 or tame.any()
 
 
 def test_a_sum_of_rows_needs_its_multipliers():

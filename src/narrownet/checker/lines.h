@@ -96,8 +96,10 @@ static Band band_of(const Neuron *f, Interval x, Interval z, Interval y) {
     if (f->op == OP_GATE) return x.hi >= 0 && bounded(z) ? gate_band(0.5, z) : flat(y);
     Band band;
     double a = midpoint(x);
-    if (f->op == OP_FLOOR || f->op == OP_ROUND) band = stair_band(f->op);
-    else if (f->op == OP_LEAKY_RELU && x.hi <= 0)
+    // A staircase's band holds that of any smaller box, so a search's margin cannot hurt it.
+    if (f->op == OP_FLOOR || f->op == OP_ROUND)
+        return bounded(x) && y.lo < y.hi ? stair_band(f->op) : flat(y);
+    if (f->op == OP_LEAKY_RELU && x.hi <= 0)
         band = (Band){{f->parameter.lo, 0}, mul(x, plus(f->parameter, -f->parameter.lo))};
     else if (!bounded(x) || !bounded(z) || !bounded(y)) return flat(y);
     else if (width(x) == 0 && width(z) == 0) return flat(y);

@@ -132,6 +132,10 @@ static inline Band rectifier_band(interval x, interval leak) {
     return (Band){{slope, 0}, padded(low - doubt, high, fabs(left) + fabs(right) + doubt)};
 }
 
+static inline Band stair_band(const Operator *op) {
+    return (Band){{1, 0}, op->code == FLOOR ? (interval){-1, 0} : (interval){-0.5, 0.5}};
+}
+
 // Return a band that holds an operator, and set `y` to its range: UNDEFINED if it may be undefined.
 // The band of a curve may be wider than need be by a share `tolerance`.
 static inline Band relax(const Operator *op, interval x, interval z, interval *y,
@@ -148,7 +152,7 @@ static inline Band relax(const Operator *op, interval x, interval z, interval *y
     case FLOOR:
     case ROUND:
         *y = enclose(op, x, z);
-        band = (Band){{1, 0}, op->code == FLOOR ? (interval){-1, 0} : (interval){-0.5, 0.5}};
+        band = stair_band(op);
         break;
     case GATE:
         *y = enclose(op, x, z);
@@ -207,6 +211,8 @@ static inline double provable_end(const Operator *op, double end, double sign) {
 // Widen a band by a share `margin`, and it and the range y by what the checker cannot tell.
 static inline void leave_margin(const Operator *op, double margin, Band *band, interval *y) {
     if (width(band->offset) == 0) return;
+    // The checker takes this band across a single jump too.
+    if ((op->code == FLOOR || op->code == ROUND) && is_bounded(*y)) *band = stair_band(op);
     double pad = width(band->offset) * (margin / 2) + checker_error(op, *y);
     band->offset = (interval){band->offset.low - pad, band->offset.high + pad};
     *y = (interval){-provable_end(op, -y->low, -1), provable_end(op, y->high, 1)};
