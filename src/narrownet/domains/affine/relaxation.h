@@ -211,8 +211,11 @@ static inline double provable_end(const Operator *op, double end, double sign) {
 // Widen a band by a share `margin`, and it and the range y by what the checker cannot tell.
 static inline void leave_margin(const Operator *op, double margin, Band *band, interval *y) {
     if (width(band->offset) == 0) return;
-    // The checker takes this band across a single jump too.
-    if ((op->code == FLOOR || op->code == ROUND) && is_bounded(*y)) *band = stair_band(op);
+    if ((op->code == FLOOR || op->code == ROUND) && is_bounded(*y)) {
+        // The checker takes this very band, across a single jump too.
+        *band = stair_band(op);
+        return;
+    }
     double pad = width(band->offset) * (margin / 2) + checker_error(op, *y);
     band->offset = (interval){band->offset.low - pad, band->offset.high + pad};
     *y = (interval){-provable_end(op, -y->low, -1), provable_end(op, y->high, 1)};

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,9 +47,11 @@ _SAMPLING_SHARE = 1 / 4
 # Splitting gives up after so many cells, once orbits touch a target or an operator's domain ends.
 _PATIENCE = 200_000
 _MAX_EXACT_SIDES = 10
+# After so many turns of a search that writes a proof, one without gets this share beside it.
+_HEAD_START, _UNPROVED_SHARE = 32, 1 / 8
 # So often it is looked at whether workers can take over.
 _LOOK_SECONDS = 0.05
-_SLIM = "orbits come so near the unsafe set that a checker's rounding could not tell them from it"
+_SLIM = "the bounds miss the unsafe set by less than the margin that a proof needs"
 
 Turns: TypeAlias = Iterator[Sat | None]
 
@@ -253,7 +255,11 @@ class _OneCase(Search):
         self._provers = len(provers)
         searches = [(self._counted(prover), weight) for prover, weight in provers]
         searches.insert(1, (self._sample(cells, falsifier, budget), _SAMPLING_SHARE))
-        for found in interleaved(searches):
+        turns = interleaved(searches)
+        if self._proving and not alone:
+            shares = [(turns, 1), (self._without_proof(budget), _UNPROVED_SHARE)]
+            turns = chain(islice(turns, _HEAD_START), interleaved(shares))
+        for found in turns:
             if found and found.step and single and found.step > (self.safe_steps or 0):
                 # From a single start, the step must be the least one.
                 found = next(filter(None, self._follow(cells, found.step - 1, budget)), found)
@@ -281,6 +287,14 @@ class _OneCase(Search):
         yield from prover
         self._provers -= 1
         yield None
+
+    def _without_proof(self, budget: Budget) -> Turns:
+        """Seek the verdict without the margin too, since splitting cannot always make up for it."""
+        search, verdict = LoopSearch(replace(self.problem, cases=(self._case,)), None), None
+        while not verdict and self._provers:
+            verdict = search.advance(budget, budget.slice(_LOOK_SECONDS / 4))
+            self._unproved = Unsat(_SLIM) if verdict == Unsat() else self._unproved
+            yield verdict if isinstance(verdict, Sat) else None
 
     def _orbits(self, cells: Reachability, last: int) -> Orbits:
         return Orbits(self._loop, cells.starts, min(self.problem.horizon.first, last), last)
