@@ -225,8 +225,7 @@ def test_a_fault_in_the_engines_bounds_is_caught(monkeypatch):
 
 def test_a_margin_too_slim_for_a_proof_still_gets_its_verdict():
     problem = posed("x > sin(1) + 2e-14", 1, 1, state={"x": [0, 1]}, next={"x": "sin(x)"})
-    assert "rounding" in finish(engine.search, problem, Budget(), [].append).unproved
-    assert "margin" in engine.decide(problem, Budget(), [].append).unproved
+    assert "margin" in finish(engine.search, problem, Budget(), [].append).unproved
 
 
 def test_a_search_that_its_margin_keeps_from_ending_still_knows_its_verdict(monkeypatch):

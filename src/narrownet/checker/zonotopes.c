@@ -138,7 +138,8 @@ static void store(Memory *m, const Pass *pass) {
         const Form *form = &pass->forms[results[i]];
         double size = form->radius + m->values[i].slack;
         for (int h = 0; merges && h < m->columns; h++) size += fabs(m->terms[i * m->stride + h]);
-        if (form->count) m->values[i].slack += size * rounding(merges ? guests : form->count) + TINY;
+        if (form->count)
+            m->values[i].slack += size * rounding(merges ? guests : form->count) + TINY;
     }
 }
 
@@ -152,9 +153,10 @@ static void load(const Memory *m, Pass *pass, const Interval *noise) {
         set_input(pass, i, x.center, m->terms + i * m->stride, 0, m->columns, x.slack, x.range);
         x.range = pass->ranges[i];
         // A form much looser than its own range only spreads its looseness.
+        int own = m->columns + i;
         if (!form->count || !(form->radius + form->slack <= 2 * width(x.range)))
-            set_side(pass, i, x.range, m->columns + i);
-        else settle(pass, i, x.range, single_sum(pass, &i, &(double){1}, 1, point(0), m->columns + i));
+            set_side(pass, i, x.range, own);
+        else settle(pass, i, x.range, single_sum(pass, &i, &(double){1}, 1, point(0), own));
     }
     for (int64_t i = n; i < pass->graph->inputs; i++) set_side(pass, i, *noise++, m->columns + i);
 }
@@ -169,7 +171,8 @@ static bool fails(const Loop *loop, const Pass *pass, int64_t row) {
 static bool misses(Memory *m, Pass *pass, int64_t cell, int64_t step) {
     const Loop *loop = m->loop;
     memset(m->missed, 0, loop->targets);
-    while (m->summands < m->summands_end && m->summands->cell == cell && m->summands->step <= step) {
+    while (m->summands < m->summands_end && m->summands->cell == cell &&
+           m->summands->step <= step) {
         Summand head = *m->summands;
         int64_t sources[MAX_SUMMED], count = 0;
         const double *factors = m->factors;
@@ -179,8 +182,8 @@ static bool misses(Memory *m, Pass *pass, int64_t cell, int64_t step) {
             sources[count++] = pass->graph->results[next.row];
         }
         Form sum = single_sum(pass, sources, factors, count, point(0), -1);
-        if (size_of(&sum) < LARGE && isfinite(sum.scale) && sum.center > add_up(sum.radius, sum.slack))
-            m->missed[head.target] = true;
+        bool known = size_of(&sum) < LARGE && isfinite(sum.scale);
+        m->missed[head.target] |= known && sum.center > add_up(sum.radius, sum.slack);
     }
     for (int64_t t = 0; t < loop->targets; t++) {
         for (int64_t k = loop->target_starts[t]; k < loop->target_starts[t + 1]; k++)

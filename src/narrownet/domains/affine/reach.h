@@ -96,8 +96,8 @@ static void add_direction(const Conditions *conditions, int64_t row, double fact
 
 // Note the factors that refute a target: those of `count` members of it, and then of the cuts.
 // A row that does so alone is not worth noting.
-static void note_sum(const Follower *f, const Task *task, int64_t cell, int64_t step, int64_t target,
-                     const int64_t *members, int count, const double *factors) {
+static void note_sum(const Follower *f, const Task *task, int64_t cell, int64_t step,
+                     int64_t target, const int64_t *members, int count, const double *factors) {
     const int64_t *ends = task->conditions->target_starts + target;
     int used = 0;
     for (int r = 0; r < count + f->cuts; r++) used += factors[r] > 0;

@@ -172,6 +172,7 @@ static void store_state(const Pass *pass, Reduction *r, Zonotope *state, int kep
             size +=
                 norm_of((Block *)(state->terms + i * state->stride), blocks_for(state->columns));
         // The checker keeps more symbols, so a search that writes a proof allows for more rounding.
-        state->slacks[i] += size * (symbols + 8) * (pass->program->margin ? 32 : 2) * ROUNDOFF + TINY;
+        double roundoff = (pass->program->margin ? 32 : 2) * ROUNDOFF;
+        state->slacks[i] += size * (symbols + 8) * roundoff + TINY;
     }
 }
