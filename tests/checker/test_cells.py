@@ -33,7 +33,6 @@ from narrownet.verifier.loops import engine, search
 from narrownet.verifier.loops import starts as loops_starts
 from narrownet.verifier.loops.loop import Loop
 from narrownet.verifier.search import finish
-from narrownet.verifier.transcript import Transcript
 from narrownet.verifier.workers import Remote
 
 PEAKS = {"state": {"x": [0, 3]}, "next": {"x": "sin(3*x)*cos(3*x)"}}
@@ -225,16 +224,16 @@ def test_a_fault_in_the_engines_bounds_is_caught(monkeypatch):
 
 def test_a_margin_too_slim_for_a_proof_still_gets_its_verdict():
     problem = posed("x > sin(1) + 2e-14", 1, 1, state={"x": [0, 1]}, next={"x": "sin(x)"})
-    assert "margin" in finish(engine.search, problem, Budget(), [].append).unproved
+    assert "margin" in portfolio.decide(problem, Budget(), [].append).unproved
 
 
 def test_a_search_that_its_margin_keeps_from_ending_still_knows_its_verdict(monkeypatch):
     monkeypatch.setattr(search, "MARGIN", 2.0**60)
     tables, x = random_loop(0, 6, 9)
-    proving = engine.search(posed(f"x[0] > {x[9, :, 0].max() + 0.1}", 9, 9, **tables), Transcript())
-    while not isinstance(proving.standing(), Unsat):
-        assert proving.advance(Budget.of(100), Budget.of(0)) is None
-    assert "margin" in proving.standing().unproved
+    monkeypatch.setattr(portfolio, "_SHADOW_SECONDS", 0.1)
+    monkeypatch.setattr(portfolio, "_SHADOW_FACTOR", 0)
+    problem = posed(f"x[0] > {x[9, :, 0].max() + 0.1}", 9, 9, **tables)
+    assert "margin" in portfolio.decide(problem, Budget(), [].append).unproved
 
 
 def test_a_proof_from_two_processes_checks(monkeypatch):

@@ -23,9 +23,8 @@ from narrownet.model.numbers import (
 from narrownet.model.problem import Horizon
 from narrownet.model.system.definition import Definition
 from narrownet.model.system.lowering import MAX_TRACE_STEPS, started_at
-from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.model.verdict import TimedOut, Unknown, Unsat, Verdict
 from narrownet.passes.chain import network_of
-from narrownet.verifier import portfolio
 from narrownet.verifier.flow.ranges import Flowpipe, RangeSearch
 from narrownet.verifier.flow.search import TICKS, FlowSat
 from narrownet.verifier.flow.trajectory import follow, known_rows, recording
@@ -37,13 +36,6 @@ Fields: TypeAlias = dict[str, Any]
 
 class FlowQuestion(PosedFlow):
     """A question, with the ways to put its answers."""
-
-    def without_proof(self, budget: Budget) -> Sat | Unsat | None:
-        """Return the verdict of a search that keeps no margin for the checker, if it has one."""
-        verdict = portfolio.decide(self.problem, budget)
-        if isinstance(verdict, Unsat):
-            return Unsat("the property holds by less than the margin that the checker needs")
-        return verdict if isinstance(verdict, Sat) else None
 
     def explained(self, verdict: Verdict, budget: Budget) -> Fields:
         """Return what a `Verification` has to say of a verdict."""

@@ -33,7 +33,7 @@ from narrownet.model.numbers import Number, Point, rational
 from narrownet.model.problem import Horizon, Problem
 from narrownet.model.proof import Sink
 from narrownet.model.query import Query, contradictory
-from narrownet.model.verdict import Sat, TimedOut, Unknown, Unsat, Verdict
+from narrownet.model.verdict import Sat, TimedOut, Unsat, Verdict
 from narrownet.verifier import portfolio
 from narrownet.verifier.shape import Shape
 from narrownet.verifier.workers import Remote
@@ -120,8 +120,6 @@ def verify(
             problem = flow.problem if flow else question.problem
             named = _by_certificate(subject, problem, horizon, budget, proof)
             verdict = named or _decide(problem, budget, remote, proof, checkpoint)
-            if flow and proof and isinstance(verdict, Unknown) and horizon.last is not None:
-                verdict = flow.without_proof(budget) or verdict
         else:
             verdict = _decide_delta(None if flow else question, delta, source, proof, budget)
     if flow:

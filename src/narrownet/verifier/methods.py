@@ -38,6 +38,8 @@ class Role(Enum):
     LEADS = 4.0, 2.0
     # It gets a small share, in case the others fail.
     HELPS = 1.0, 0.5
+    # It writes no proof, in case the margin for one is all that keeps another from deciding.
+    SHADOWS = 0.1, 0.1
 
 
 class Method(NamedTuple):
@@ -47,6 +49,7 @@ class Method(NamedTuple):
     `ranges(problem, gap, budget)`, a generator of `RangeSteps`.
     `role` is given the problem's `Shape`; if the method is for `flows`, the `FlowProblem` itself.
     If it `guesses`, only the checker can tell that it is right, and `search` also takes `confirm`.
+    If it keeps a `margin` for the checker's rounding, it may decide less while it writes a proof.
     """
 
     name: str
@@ -56,6 +59,7 @@ class Method(NamedTuple):
     bounds: bool = False
     flows: bool = False
     guesses: bool = False
+    margin: bool = False
 
     def load(self) -> ModuleType:
         """Import the method."""
@@ -233,8 +237,8 @@ def _legs(problem: FlowProblem) -> Role | None:
 METHODS = (
     Method("planar", "planar.engine", _planar, bounds=True),
     Method("learning", "learning.search", _learning),
-    Method("affine", "affine_splitting.engine", _affine, bounds=True),
-    Method("loops", "loops.engine", _loops, bounds=True),
+    Method("affine", "affine_splitting.engine", _affine, bounds=True, margin=True),
+    Method("loops", "loops.engine", _loops, bounds=True, margin=True),
     Method("unrolled", "loops.unrolled", _unrolled, decides=False, bounds=True),
     Method("touching", "certificates.touching", _touching),
     Method("ellipsoids", "certificates.ellipsoids", _ellipsoids),
@@ -243,8 +247,8 @@ METHODS = (
     Method("enumeration", "enumeration.engine", _enumeration, bounds=True),
     Method("regular", "regular.search", _regular, guesses=True),
     Method("bisection", "bisection", _bisection, decides=False, bounds=True),
-    Method("flow", "flow.search", _flow, flows=True),
-    Method("legs", "flow.restarts", _legs, flows=True),
+    Method("flow", "flow.search", _flow, flows=True, margin=True),
+    Method("legs", "flow.restarts", _legs, flows=True, margin=True),
 )
 
 

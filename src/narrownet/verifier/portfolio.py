@@ -1,5 +1,7 @@
 """Gives turns to the methods that suit a problem, until one decides it. None is ever restarted."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -12,11 +14,15 @@ from narrownet.model.problem import Problem
 from narrownet.model.proof import Confirm, Sink
 from narrownet.model.verdict import Sat, TimedOut, Undecided, Unknown, Unsat, Verdict
 from narrownet.verifier.methods import METHODS, Method, Role, suited
-from narrownet.verifier.search import BEYOND_FLOATS, NO_TIME_TO_PROVE, Search, proved
+from narrownet.verifier.search import NO_TIME_TO_PROVE, Search, proved
 from narrownet.verifier.transcript import Archive, Transcript
 from narrownet.verifier.workers import Crew, Remote
 
-_TOO_CLOSE = "the target is missed by less than the margin that a proof needs"
+_TOO_CLOSE = "the target seems to be missed by less than the margin that a proof needs"
+_UNPROVING = " without a proof"
+# A method with a margin gets a shadow after these seconds. Once that has said `unsat`, the method
+# may take this many times as long as it did, and a second more each time.
+_SHADOW_SECONDS, _SHADOW_FACTOR = 5.0, 20
 # Of the time left, so that a short limit still reaches every method.
 _LONGEST_TURN, _SHORTEST_SECONDS = 0.6, 0.05
 
@@ -37,7 +43,8 @@ def turns(roles: dict[_T, Role], budget: Budget) -> Iterator[tuple[_T, Budget]]:
 
     One that overstays a turn makes up for that in its later ones.
     """
-    overstayed, later = dict.fromkeys(roles, 0.0), False
+    overstayed: dict[_T, float] = defaultdict(float)
+    later = False
     while roles:
         for key in list(roles):
             budget.check()
@@ -92,7 +99,7 @@ def decide(
         methods = dict(suited(problem, lambda m: m.name in able and m.name not in progress.ended))
 
         def begin(method: Method) -> Search:
-            transcript = Transcript() if proof else None
+            transcript = Transcript() if proof and methods[method] is not Role.SHADOWS else None
             search: Search = method.load().search(problem, transcript, *[confirm] * method.guesses)
             return search
 
@@ -109,10 +116,6 @@ def decide(
             checkpoint.save(progress, last=True)
     standings = {name: search.standing() for name, search in progress.searches.items()}
     best = _best(progress.ended | standings, stopped)
-    if proof and best == Unknown(BEYOND_FLOATS):
-        # A search that writes a proof keeps a margin, and may stop short of what floats can tell.
-        again = decide(problem, budget, remote=remote, confirm=confirm)
-        best = Unsat(_TOO_CLOSE) if again == Unsat() else again if isinstance(again, Sat) else best
     if not isinstance(best, Unsat):
         return best
     return Unsat(best.unproved or NO_TIME_TO_PROVE) if proof else Unsat()
@@ -129,7 +132,10 @@ def _race(
 ) -> Sat | Unsat | Search | None:
     """Return the verdict, or the search that can prove it. A method that gives up is removed."""
     searches, ended = progress.searches, progress.ended
+    spent: dict[Method, float] = defaultdict(float)
+    patience = min(_SHADOW_SECONDS, budget.left / 4)
     for method, turn in turns(methods, budget):
+        started = time.monotonic()
         unsat = any(isinstance(verdict, Unsat) for verdict in ended.values())
         search = searches[method.name] = crew.share(searches.get(method.name) or begin(method))
         try:
@@ -147,8 +153,16 @@ def _race(
             return verdict
         if verdict == Unsat() and search.proof:
             return search
+        spent[method] += time.monotonic() - started
+        if proving and method.margin and not isinstance(verdict, Unsat):
+            shadow = method._replace(name=method.name + _UNPROVING, margin=False)
+            if shadow.name not in ended and (verdict or spent[method] > patience):
+                methods[shadow] = Role.SHADOWS
+            hopeless = spent[method] > _SHADOW_FACTOR * (spent[shadow] + 1)
+            if hopeless and isinstance(ended.get(shadow.name), Unsat):
+                verdict = Unknown()
         if verdict:
-            ended[method.name] = verdict
+            ended[method.name] = Unsat(_TOO_CLOSE) if verdict == Unsat() else verdict
             del searches[method.name], methods[method]
         if checkpoint:
             checkpoint.save(progress, last=False)
@@ -157,7 +171,8 @@ def _race(
 
 def _best(verdicts: dict[str, Undecided | Unsat], stopped: bool) -> Verdict:
     """Return the most that can be said when no method has settled the question, proof and all."""
-    ordered = [verdicts[method.name] for method in METHODS if method.name in verdicts]
+    names = (method.name + ending for ending in ("", _UNPROVING) for method in METHODS)
+    ordered = [verdicts[name] for name in names if name in verdicts]
     undecided = [verdict for verdict in ordered if not isinstance(verdict, Unsat)]
     if unsat := [verdict for verdict in ordered if isinstance(verdict, Unsat)]:
         return unsat[0]

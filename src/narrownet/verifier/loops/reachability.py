@@ -85,14 +85,10 @@ class Reachability:
         self.reach = reach if self.horizon.last is None else min(reach, self.horizon.last)
         self.fresh, self.waiting = self.fresh + self.waiting, self.waiting[:0]
 
-    def retry(self) -> None:
-        """Give the cells that were stuck another try."""
-        self.fresh, self.stuck = self.fresh + self.stuck, self.stuck[:0]
-
     def rely_on(self, invariant: Invariant, reach: int) -> None:
         """Let cells end in an invariant."""
         self.invariant = invariant
-        self.retry()
+        self.fresh, self.stuck = self.fresh + self.stuck, self.stuck[:0]
         self.extend(reach + invariant.delay)
 
     def halve(self) -> "Reachability":

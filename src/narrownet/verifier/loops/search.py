@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, count, islice
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,8 +47,6 @@ _SAMPLING_SHARE = 1 / 4
 # Splitting gives up after so many cells, once orbits touch a target or an operator's domain ends.
 _PATIENCE = 200_000
 _MAX_EXACT_SIDES = 10
-# After so many turns of a search that writes a proof, one without gets this share beside it.
-_HEAD_START, _UNPROVED_SHARE = 32, 1 / 8
 # So often it is looked at whether workers can take over.
 _LOOK_SECONDS = 0.05
 _SLIM = "the bounds miss the unsafe set by less than the margin that a proof needs"
@@ -88,7 +86,7 @@ class _OneCase(Search):
         self._draft: Transcript | None = None
         self._from_one = self._apart = False
         # Whether this part writes the section, and whether its bounds leave the checker a margin.
-        self._leads, self._proving = True, bool(self.proof)
+        self._leads = True
         self._unproved: Unsat | None = None
         self.cells: Reachability | None = None
         # No step below these meets a target, except that the second says nothing of step 0.
@@ -103,7 +101,7 @@ class _OneCase(Search):
 
     @property
     def _loop(self) -> Loop:
-        margin = MARGIN * self._proving
+        margin = MARGIN if self.proof else 0.0
         return self.setup.get((Loop, margin), lambda: Loop(self.problem, margin))
 
     @property
@@ -145,17 +143,12 @@ class _OneCase(Search):
                 self.proof.adopt(self.cells.proof)
         if (safe := self.safe_steps) is None:
             return self._concluded(budget)
-        if self._proving and not self._unproved and self.cells and not self.cells.open.crowded:
-            # The margin may be all that stands in the way, so go on without it and without a proof.
-            self._proving, self._work, self.cells.proof, self.cells.followed = False, None, None, 0
-            self.cells.retry()
-            return None
         return self._unproved or Unknown(self._obstacle(safe), safe)
 
     def _concluded(self, budget: Budget) -> Unsat:
         """Return the verdict once no step meets a target, and put the section together."""
-        if not self.proof or not self._leads or not self._proving:
-            return Unsat(_SLIM) if self.proof and not self._proving else Unsat()
+        if not self.proof or not self._leads:
+            return Unsat()
         problem, cells, section = self.problem, self.cells, Transcript()
         if not problem.horizon.first and (self._from_one if self._draft else self._apart):
             section(["start"])
@@ -179,7 +172,7 @@ class _OneCase(Search):
 
     def _drafted(self, records: Iterable[Record], from_one: bool) -> None:
         """Keep a section that is complete, if a proof is wanted."""
-        if self._proving:
+        if self.proof:
             self._draft, self._from_one = Transcript(), from_one
             for record in records:
                 self._draft(record)
@@ -224,7 +217,7 @@ class _OneCase(Search):
         if self.cells is None:
             starts = Starts.of(case.init, problem.states, budget, problem.initially)
             if starts is None or (not case.targets and problem.network.total):
-                if self._proving:
+                if self.proof:
                     reason = ["empty", None] if starts else proofs.empty(case, problem.states)
                     self._drafted([reason], False)
                 self._followed = math.inf
@@ -233,11 +226,11 @@ class _OneCase(Search):
             if isinstance(at_start, Sat):
                 yield at_start
             self._apart = at_start is not None
-            if self._apart and not last and self._proving:
+            if self._apart and not last and self.proof:
                 self._drafted([proofs.apart(case, problem.states)], False)
                 self._followed = math.inf
                 return
-            draft = Transcript() if self._proving else None
+            draft = Transcript() if self.proof else None
             self.cells = Reachability(loop, starts, problem.horizon, int(self._apart), draft)
             self.cells.extend(SHORT_HORIZON if short else invariants.FIRST_REACH)
         cells, alone = self.cells, self.portable
@@ -255,11 +248,7 @@ class _OneCase(Search):
         self._provers = len(provers)
         searches = [(self._counted(prover), weight) for prover, weight in provers]
         searches.insert(1, (self._sample(cells, falsifier, budget), _SAMPLING_SHARE))
-        turns = interleaved(searches)
-        if self._proving and not alone:
-            shares = [(turns, 1), (self._without_proof(budget), _UNPROVED_SHARE)]
-            turns = chain(islice(turns, _HEAD_START), interleaved(shares))
-        for found in turns:
+        for found in interleaved(searches):
             if found and found.step and single and found.step > (self.safe_steps or 0):
                 # From a single start, the step must be the least one.
                 found = next(filter(None, self._follow(cells, found.step - 1, budget)), found)
@@ -287,14 +276,6 @@ class _OneCase(Search):
         yield from prover
         self._provers -= 1
         yield None
-
-    def _without_proof(self, budget: Budget) -> Turns:
-        """Seek the verdict without the margin too, since splitting cannot always make up for it."""
-        search, verdict = LoopSearch(replace(self.problem, cases=(self._case,)), None), None
-        while not verdict and self._provers:
-            verdict = search.advance(budget, budget.slice(_LOOK_SECONDS / 4))
-            self._unproved = Unsat(_SLIM) if verdict == Unsat() else self._unproved
-            yield verdict if isinstance(verdict, Sat) else None
 
     def _orbits(self, cells: Reachability, last: int) -> Orbits:
         return Orbits(self._loop, cells.starts, min(self.problem.horizon.first, last), last)
@@ -378,7 +359,7 @@ class _OneCase(Search):
                 return
 
     def _new_cover(self) -> proofs.Cover | None:
-        return proofs.Cover(self._case, self.problem.states) if self._proving else None
+        return proofs.Cover(self._case, self.problem.states) if self.proof else None
 
     def _cover_to(self, safe: float, cover: proofs.Cover | None) -> None:
         if cover and self._covered < self._last + 1 <= safe:
@@ -389,7 +370,7 @@ class _OneCase(Search):
         if self.problem.disturbances and self.problem.network.piecewise_linear:
             from narrownet.verifier.loops import unrolled
 
-            draft = Transcript() if self._proving else None
+            draft = Transcript() if self.proof else None
             for verdict in unrolled.steps(self.problem, case, budget, draft):
                 if self.proof:
                     self.proof.adopt(draft)
