@@ -61,7 +61,7 @@ def test_no_piece_is_searched_twice_or_left_out(saved):
 
 def test_input_splitting_resumes_with_its_proof_on_other_threads(data, tmp_path):
     folder = data / "vnncomp" / "acasxu"
-    (network,), (query,) = folder.rglob("*_1_1_*.onnx*"), folder.rglob("prop_1.vnnlib*")
+    (network,), (query,) = folder.rglob("*_4_9_*.onnx*"), folder.rglob("prop_1.vnnlib*")
     files = {"checkpoint": tmp_path / "saved", "proof": tmp_path / "proof"}
     first = narrownet.verify(query, network, **files, jobs=2, monitor=StopsAfter(3))
     assert first.verdict == "timed-out"
