@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from narrownet.model.memory import collector_paused
 from narrownet.model.network import GraphNetwork, Network
 from narrownet.model.numbers import as_text
 from narrownet.model.problem import Problem, Region
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "narrownet-proof", 2
 
 
+@collector_paused()
 def header(problem: Problem | FlowProblem, version: int = VERSION) -> Record:
     """Return the first record of a proof about a problem."""
     if isinstance(problem, Problem):
@@ -64,8 +66,9 @@ def _of_weights(*functions: Network | Graph) -> str:
         else:
             affine = [node for node in function.nodes if not isinstance(node, Apply)]
             arrays += [rounded(array) for node in affine for array in (node.weights, node.bias)]
-    weights = np.concatenate([array[array != 0] for array in arrays], dtype="<f8")
-    return hashlib.sha256(np.sort(weights[weights != 1]).data).hexdigest()
+    weights = np.concatenate([array[(array != 0) & (array != 1)] for array in arrays], dtype="<f8")
+    weights.sort()
+    return hashlib.sha256(weights.data).hexdigest()
 
 
 def _of_layers(network: Network) -> str:
