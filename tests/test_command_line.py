@@ -142,7 +142,7 @@ def pigeonhole(holes):
 )
 def test_a_terminal_sees_progress_and_ctrl_c_leaves_nothing_behind(tmp_path, words, answer):
     if "--jobs" in words:
-        narrownet.reduce_formula(pigeonhole(9), output=tmp_path)
+        narrownet.reduce_formula(pigeonhole(11), output=tmp_path)
     else:
         narrownet.reduce_machine(ANTIHYDRA, output=tmp_path)
     before, (screen, terminal) = set(tmp_path.iterdir()), pty.openpty()

@@ -42,7 +42,7 @@ def test_verdicts_agree_with_z3_and_every_unsat_has_a_proof(seed):
 
 
 def test_deep_blocks_whose_steps_go_by_regions_agree_with_z3(monkeypatch):
-    monkeypatch.setattr(regions, "_VENTURE", regions._REGION_COST)
+    monkeypatch.setattr(regions, "_SPARE_SHARE", regions._REGION_COST)
     rng, seen = random.Random(3), []
     while len(seen) < 60:
         problem = random_problem(rng)
