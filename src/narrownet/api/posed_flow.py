@@ -7,9 +7,9 @@ from narrownet.model.errors import InputError
 from narrownet.model.flow_problem import FlowProblem
 from narrownet.model.numbers import Rational, approximately
 from narrownet.model.problem import Horizon
+from narrownet.model.system.autonomous import description
 from narrownet.model.system.continuous import lower_flow
 from narrownet.model.system.definition import Definition
-from narrownet.model.system.lowering import describe
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class PosedFlow:
     @property
     def description(self) -> str:
         """What an answer is about."""
-        system = self.system
-        return describe(system, "pi" in system.read_by(*system.expressions) - system.declared)
+        return description(self.system)
 
     @property
     def horizon(self) -> str:

@@ -54,7 +54,7 @@ def safety_of(system: Definition, unsafe: Expression) -> Safety:
 
 
 def description(system: Definition) -> str:
-    """Return what a certificate of the system is about."""
+    """Return what a certificate of the system, or an answer on its true flow, is about."""
     return describe(system, "pi" in system.read_by(*system.expressions) - system.declared)
 
 
