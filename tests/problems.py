@@ -118,3 +118,9 @@ def folds(count):
     network = Network(fold * count)
     far = [Query.boxes([(0, 1), (0, 0)], [side, (None, None)]) for side in ((9, None), (None, -9))]
     return Query(2, 2, Or(tuple(query.formula for query in far))), network
+
+
+def random_rectifiers(rng, size):
+    """Three random blocks of ReLUs and leaky ones, in a row."""
+    parts = [random_network(rng, size, size, (RELU, RELU, LEAKY)) for _ in range(3)]
+    return Network(tuple(layer for part in parts for layer in part.layers))

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from itertools import combinations
 
 from pysat.solvers import Glucose4
 
@@ -123,3 +124,12 @@ def on_unit_box(network, target):
     return Problem(
         network, (Case(box_constraints([(0, 1)] * network.inputs), (target,)),), Horizon(1, 1)
     )
+
+
+def pigeonhole(holes):
+    """Clauses that put one pigeon too many in the holes, which takes any search very long."""
+    pigeons = [range(p * holes + 1, (p + 1) * holes + 1) for p in range(holes + 1)]
+    apart = [
+        [-a, -b] for one, other in combinations(pigeons, 2) for a, b in zip(one, other, strict=True)
+    ]
+    return [*map(list, pigeons), *apart]

@@ -7,11 +7,11 @@ import shlex
 import signal
 import subprocess
 import sys
-from itertools import combinations
 from pathlib import Path
 
 import psutil
 import pytest
+from programs import pigeonhole
 
 import narrownet
 from narrownet.cli.main import COMMANDS, _join_negative_values, _parser
@@ -120,15 +120,6 @@ def test_a_time_limit_says_how_far_the_search_got(cli):
     assert (outcome.status, outcome.out) == (0, "timed-out\n")
     assert "proved safe through step" in outcome.err and "\x1b" not in outcome.err
     assert not Path("p").exists()
-
-
-def pigeonhole(holes):
-    """Clauses that put one pigeon too many in the holes, which takes any search very long."""
-    pigeons = [range(p * holes + 1, (p + 1) * holes + 1) for p in range(holes + 1)]
-    apart = [
-        [-a, -b] for one, other in combinations(pigeons, 2) for a, b in zip(one, other, strict=True)
-    ]
-    return [*map(list, pigeons), *apart]
 
 
 @pytest.mark.parametrize(

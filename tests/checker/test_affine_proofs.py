@@ -8,7 +8,7 @@ import mpmath
 import numpy as np
 import pytest
 from affine_cases import ACTIVATIONS, image, random_graph, samples, single
-from proof_mutations import SAMPLES, accepted, mutated
+from proof_mutations import accepted, mutated
 from proof_steps import Step, damaged, kinds, section, steps_of
 
 import narrownet
@@ -258,14 +258,6 @@ def test_a_proof_from_two_processes_checks(monkeypatch):
     problem = replace(problem, cases=problem.cases * 2)
     verdict = portfolio.decide(problem, Budget(), records.append, Remote(partial(processes, 2)))
     assert verdict == Unsat() and accepted(problem, records)
-
-
-def test_the_command_writes_and_checks_and_the_stored_proof_still_checks(cli):
-    folder = SAMPLES / "v2" / "boxes"
-    question = folder / "smooth.vnnlib", "--network", folder / "smooth.json"
-    assert cli("verify", *question, "--proof", "p").out == "unsat\n"
-    for proof in ("p", folder / "smooth.proof"):
-        assert cli("check", proof, *question).out.startswith("valid")
 
 
 def test_a_public_lyapunov_condition(data, tmp_path):

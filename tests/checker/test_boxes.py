@@ -370,11 +370,12 @@ def test_a_proof_from_two_processes_checks(monkeypatch):
     assert verdict == Unsat() and len(records) > 5 and accepted(problem, records)
 
 
-def test_the_command_writes_and_checks_and_the_stored_proof_still_checks(cli):
+@pytest.mark.parametrize("name", ["relu", "smooth"])
+def test_the_command_writes_and_checks_and_the_stored_proof_still_checks(cli, name):
     folder = SAMPLES / "v2" / "boxes"
-    question = folder / "relu.vnnlib", "--network", folder / "relu.json"
+    question = folder / f"{name}.vnnlib", "--network", folder / f"{name}.json"
     assert cli("verify", *question, "--proof", "p").out == "unsat\n"
-    for proof in ("p", folder / "relu.proof"):
+    for proof in ("p", folder / f"{name}.proof"):
         assert cli("check", proof, *question).out.startswith("valid")
 
 

@@ -5,15 +5,23 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from problems import LEAKY, random_network
-from programs import checked, learning, on_unit_box, random_formula, shallow_network, solved
+from problems import random_rectifiers
+from programs import (
+    checked,
+    learning,
+    on_unit_box,
+    pigeonhole,
+    random_formula,
+    shallow_network,
+    solved,
+)
 from proof_mutations import SAMPLES, accepted, mutated
 
 import narrownet
 from narrownet.checker import curves
 from narrownet.checker.proof import check_proof
 from narrownet.checker.terms import unpacked
-from narrownet.model.activation import GATE, RELU
+from narrownet.model.activation import GATE
 from narrownet.model.affine import Affine
 from narrownet.model.budget import Budget
 from narrownet.model.network import Layer, Network
@@ -40,18 +48,11 @@ def shallow(clauses, variables=3):
     return on_unit_box(shallow_network(clauses, variables), box_constraints([(None, 0)] * 2))
 
 
-def pigeons(holes):
-    seats = [range(1 + i * holes, 1 + (i + 1) * holes) for i in range(holes + 1)]
-    pairs = [zip(one, two, strict=True) for i, one in enumerate(seats) for two in seats[:i]]
-    return [*map(list, seats), *([-a, -b] for pair in pairs for a, b in pair)]
-
-
 def test_the_circuit_is_the_network_and_its_ranges_hold():
     rng = random.Random(0)
     for _ in range(100):
         size = rng.randint(1, 3)
-        parts = [random_network(rng, size, size, (RELU, RELU, LEAKY)) for _ in range(3)]
-        network = Network(tuple(layer for part in parts for layer in part.layers))
+        network = random_rectifiers(rng, size)
         sides = [(Rational(-1), rng.choice([Rational(2), curves.INFINITY])) for _ in range(size)]
         circuit = curves.Circuit(tuple(sides))
         outputs = circuit.through(network.layers)
@@ -89,7 +90,7 @@ def test_the_stored_proof_checks():
 
 def test_a_refutation_of_many_records(monkeypatch):
     monkeypatch.setattr(solver.lrat, "_WORDS_PER_RECORD", 1000)
-    verdict, records = checked(learning(), shallow(pigeons(6), 42))
+    verdict, records = checked(learning(), shallow(pigeonhole(6), 42))
     assert verdict == Unsat()
     assert sum(record[0] == "lrat" for record in records) > 5
 

@@ -5,7 +5,14 @@ import random
 from dataclasses import replace
 
 import pytest
-from problems import LEAKY, random_constraints, random_network, random_problem, z3_verdict
+from problems import (
+    LEAKY,
+    random_constraints,
+    random_network,
+    random_problem,
+    random_rectifiers,
+    z3_verdict,
+)
 from programs import (
     checked,
     learning,
@@ -39,8 +46,7 @@ def test_a_circuit_is_its_network_and_its_ranges_hold():
     rng = random.Random(1)
     for _ in range(150):
         size = rng.randint(1, 3)
-        parts = [random_network(rng, size, size, (RELU, RELU, LEAKY)) for _ in range(3)]
-        network = Network(tuple(layer for part in parts for layer in part.layers))
+        network = random_rectifiers(rng, size)
         circuit = Circuit([(Rational(-1), Rational(2))] * size)
         outputs = circuit.inputs
         for layer in network.layers:
